@@ -1,0 +1,1 @@
+"""The operator, and the two processes of the scheduler pod."""
