@@ -1,0 +1,39 @@
+"""What can go wrong with a backend. Messages are fit for a status: they never hold a credential."""
+
+
+class BackendError(Exception):
+    """The backend refused an operation. `reason` is the matching condition reason."""
+
+    reason = "BackendError"
+
+
+class InvalidSettings(BackendError):
+    """The settings cannot work until someone edits them."""
+
+    reason = "InvalidSettings"
+
+
+class Unavailable(BackendError):
+    """The same call may succeed later. Consumers wait on these; producers fail."""
+
+    reason = "Unavailable"
+
+
+class Unreachable(Unavailable):
+    """No connection, or it broke: a command that was under way may or may not have run."""
+
+    reason = "Unreachable"
+
+
+class AuthenticationFailed(Unavailable):
+    reason = "AuthenticationFailed"
+
+
+class SecretMissing(Unavailable):
+    reason = "SecretMissing"
+
+
+class JobLost(BackendError):
+    """The job was removed, or passed to another worker, while this one held it."""
+
+    reason = "JobLost"

@@ -1,0 +1,30 @@
+"""The base of every model that people write by hand, in a manifest or a job file."""
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+
+class Model(BaseModel):
+    """camelCase outside, snake_case inside; an attribute's docstring is its description."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,  # the input may hold a credential
+        defer_build=True,  # a worker pod's start does not pay for models that it never uses
+    )
+
+
+def explain(error: ValidationError, root: str = "") -> str:
+    """One line that names each bad field and its cause."""
+    problems = []
+    for problem in error.errors(include_url=False, include_input=False):
+        path = ".".join(str(part) for part in (root, *problem["loc"]) if part != "")
+        cause = "unknown field" if problem["type"] == "extra_forbidden" else problem["msg"]
+        cause = cause.removeprefix("Value error, ")
+        problems.append(f"{path}: {cause}" if path else cause)
+    return "; ".join(problems)

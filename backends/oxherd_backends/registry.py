@@ -1,0 +1,28 @@
+"""The one place that knows every driver. A driver's client library is imported when it is opened."""
+
+import pkgutil
+from dataclasses import dataclass
+
+from oxherd_backends.errors import InvalidSettings
+from oxherd_backends.seam import Backend
+from oxherd_backends.settings import ServerSettings
+
+
+@dataclass(frozen=True)
+class Driver:
+    factory: str
+    """`module:name` of a callable that takes `ServerSettings` and returns a `Backend`."""
+    url_schemes: tuple[str, ...]
+
+
+DRIVERS = {
+    "redis": Driver("oxherd_backends.redis.backend:open_redis", ("redis", "rediss")),
+}
+
+
+def open_backend(settings: ServerSettings) -> Backend:
+    """Nothing is dialled until the first call on the result."""
+    if settings.backend not in DRIVERS:
+        raise InvalidSettings(f"backend {settings.backend!r} is not one of {', '.join(DRIVERS)}")
+    backend: Backend = pkgutil.resolve_name(DRIVERS[settings.backend].factory)(settings)
+    return backend

@@ -1,0 +1,98 @@
+"""What a driver implements, and the plain values that cross to and from it.
+
+Times are milliseconds since the epoch. Every method may raise a `BackendError`, and fails within
+seconds when the server is away; only a `Consumer` waits for it to come back.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from oxherd_backends.options import JobOptions
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """A setting of the server that can lose jobs."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    version: str
+    hazards: tuple[Hazard, ...] = ()
+
+
+@dataclass(frozen=True)
+class QueueCounts:
+    """What a backend cannot tell is None, never 0."""
+
+    waiting: int | None = None
+    active: int | None = None
+    delayed: int | None = None
+    waiting_children: int | None = None
+    completed: int | None = None
+    failed: int | None = None
+    dead_lettered: int | None = None
+    paused: bool | None = None
+    oldest_waiting_since: int | None = None
+    next_due_at: int | None = None
+
+
+@dataclass(frozen=True)
+class NewJob:
+    name: str = "default"
+    data: Any = field(default_factory=dict)
+    options: JobOptions = field(default_factory=JobOptions)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    id: str
+    job: NewJob
+    pattern: str | None = None
+    time_zone: str = "UTC"
+    every_ms: int | None = None
+    limit: int | None = None
+    start_at: int | None = None
+    end_at: int | None = None
+    immediately: bool = False
+
+
+@dataclass(frozen=True)
+class ScheduleState:
+    runs: int = 0
+    """How many of its jobs have started."""
+    last_run_at: int | None = None
+    next_run_at: int | None = None
+    """None once the limit or the end date is reached."""
+
+
+class Observer(Protocol):
+    async def describe(self) -> ServerInfo: ...
+
+    async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]: ...
+
+
+class Publisher(Protocol):
+    async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
+        """Add jobs, with the server's defaults under their options, and return their ids."""
+
+
+class Scheduler(Protocol):
+    async def keep_schedule(self, queue: str, schedule: Schedule, known: ScheduleState) -> ScheduleState:
+        """Create, update or repair a schedule, and write nothing if it already is as asked.
+
+        `known` is the last state returned for it. That carries the count of runs, and so `limit`
+        and `immediately`, across a suspension or a server that lost its data.
+        Raises `InvalidSchedule` for a bad pattern or zone.
+        """
+
+    async def remove_schedule(self, queue: str, schedule_id: str) -> None:
+        """Remove a schedule and the job of its next run. An absent schedule is no error."""
+
+
+class Backend(Observer, Publisher, Scheduler, Protocol):
+    async def close(self) -> None: ...

@@ -1,0 +1,49 @@
+"""How to reach one queue server. The operator hands this to pods as JSON in OXHERD_SETTINGS.
+
+Credentials are not in it. It names the files that hold them, and drivers read those at each
+connect, so a corrected or rotated Secret needs no restart.
+"""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from oxherd_backends.errors import SecretMissing
+from oxherd_backends.model import Model
+from oxherd_backends.options import JobDefaults
+
+SETTINGS_VARIABLE = "OXHERD_SETTINGS"
+SecretName = Literal["url", "username", "password", "ca", "cert", "key"]
+
+
+class SecretFile(Model):
+    path: Path
+    missing: str | None = None
+    """What to tell people when the file is absent, such as the Secret and field that it comes from."""
+
+
+class ServerSettings(Model):
+    backend: str = "redis"
+    url: str | None = Field(default=None, repr=False)
+    """Used unless `secrets` has a `url`."""
+    secrets: dict[SecretName, SecretFile] = Field(default_factory=dict)
+    tls: bool = False
+    """Use TLS whatever the URL says."""
+    tls_server_name: str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    """The backend's own settings, as in the QueueServer's `spec.<backend>`."""
+    defaults: JobDefaults = Field(default_factory=JobDefaults)
+
+    def secret_path(self, name: SecretName) -> Path | None:
+        secret = self.secrets.get(name)
+        if secret is None:
+            return None
+        if not secret.path.is_file():
+            raise SecretMissing(secret.missing or f"the {name} file {secret.path} does not exist")
+        return secret.path
+
+    def secret(self, name: SecretName) -> str | None:
+        path = self.secret_path(name)
+        # `echo` and editors end a value with a line break that is no part of it.
+        return path.read_text(encoding="utf-8").rstrip("\r\n") if path else None
