@@ -1,8 +1,8 @@
 """Cron patterns, with the answers that Node's BullMQ gives.
 
 The worker that starts a scheduled job computes the next one, and Node and Python workers share queues, so
-a difference of opinion would double or drop a run. The evaluation is ours because no Python library can be
-made to agree: cronsim and croniter accept other syntax and combine the two day fields differently, and
+a difference of opinion would double or drop a run. The evaluation is ours because neither cronsim nor
+croniter can be made to agree. Their syntax could be translated, but they place a skipped time elsewhere, and
 around a clock change Node's answer depends on the route of its search, which no option of theirs imitates.
 """
 

@@ -29,7 +29,7 @@ def next_run(timetable: Timetable, zone: tzinfo, after_ms: int) -> int | None:
             # passed. Take the one that it names once that hour is over.
             end_of_hour = clock.later(after, 3600 - 60 * after.minute - after.second)
             run = _Walk(timetable, end_of_hour).to_run(other_than=after_ms)
-    except (OverflowError, ValueError):  # the calendar ends with the year 9999
+    except (OverflowError, OSError, ValueError):  # the calendar ends with the year 9999
         return None
     return run
 

@@ -5,7 +5,6 @@ command line agree whatever their images hold.
 """
 
 import re
-import reprlib
 from datetime import timedelta, timezone, tzinfo
 from functools import cache
 from importlib.resources import files
@@ -13,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 from oxherd_backends.cron.errors import InvalidSchedule
 
+_SHOWN_LENGTH = 64
 _FIXED_OFFSET = re.compile(r"utc([+-])([01]?[0-9]|2[0-3])(?::([0-5][0-9]))?")
 
 
@@ -25,7 +25,7 @@ def find_zone(name: str) -> tuple[str, tzinfo]:
     if spelling := _spellings().get(key):
         return spelling, _rules(spelling)
     raise InvalidSchedule(
-        "timeZone", f"unknown time zone {reprlib.repr(name)}; use an IANA name such as Europe/Berlin"
+        "timeZone", f"unknown time zone {name[:_SHOWN_LENGTH]!r}; use an IANA name such as Europe/Berlin"
     )
 
 
