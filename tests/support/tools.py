@@ -17,6 +17,7 @@ ENVIRONMENTS = {
     "postgres": ["postgresql=18"],
     "nodejs": ["nodejs=24"],
     "kubernetes": ["kubernetes-server=1.34", "kubernetes-node=1.34", "coredns"],
+    "python": ["python=3.13", "pip"],  # the Containerfiles' version, for their local base
 }
 
 

@@ -1,0 +1,60 @@
+# Every target installs what it needs, given make, Python 3.11+ and micromamba (or mamba or conda).
+PYTHON ?= python3
+REGISTRY ?= localhost
+TAG ?= dev
+BUILDER ?= $(firstword $(foreach name,docker podman buildah,$(shell $(name) info >/dev/null 2>&1 && echo $(name))))
+
+BOOTSTRAP = $(PYTHON) -m tests.support.bootstrap
+CLUSTER = $(PYTHON) -m tests.support.cluster
+PYTEST = .venv/bin/pytest --ignore tests/benchmarks
+
+.PHONY: help demo test lint crds images env clean constraints python venv
+.NOTPARALLEL:
+
+help:
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: python ## Start a cluster, install the chart and watch the smallest example complete jobs
+	@$(CLUSTER) demo
+
+# The cluster starts ahead of pytest, which would hide its progress, unless only other tests are named.
+# pytest exits with 5 when it selects nothing, which is fine for one of the two runs.
+test: venv ## Run the tests; PYTEST_ARGS="tests/unit -k cron" narrows them
+	@$(BOOTSTRAP) test-tools
+	@$(if $(filter tests/%,$(PYTEST_ARGS)),$(if $(filter tests/cluster%,$(PYTEST_ARGS)),$(CLUSTER) up),$(CLUSTER) up)
+	@$(PYTEST) -m "not disruptive" --numprocesses 4 --dist worksteal $(PYTEST_ARGS); together=$$?; \
+	case $$together in 0 | 1 | 5) ;; *) exit $$together ;; esac; \
+	$(PYTEST) -m disruptive $(PYTEST_ARGS); alone=$$?; \
+	case $$together$$alone in 00 | 05 | 50) ;; *) exit 1 ;; esac
+
+lint: venv ## Check style, formatting, types and the layers of imports
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+crds: venv ## Generate the CRDs from the models
+	.venv/bin/python -m oxherd_operator.api.generate
+
+images: ## Build REGISTRY/oxherd-operator:TAG and REGISTRY/oxherd-worker:TAG
+	@test -n "$(BUILDER)" || { echo "error: make images needs a running Docker engine, podman or buildah" >&2; exit 1; }
+	$(BUILDER) build $(BUILD_ARGS) -f operator/Containerfile -t $(REGISTRY)/oxherd-operator:$(TAG) .
+	$(BUILDER) build $(BUILD_ARGS) -f worker-image/Containerfile -t $(REGISTRY)/oxherd-worker:$(TAG) .
+	@echo "To publish them:"
+	@for name in operator worker; do echo "    $(BUILDER) push $(REGISTRY)/oxherd-$$name:$(TAG)"; done
+
+env: venv ## eval "$(make -s env)" points KUBECONFIG at the cluster and puts the tools on PATH
+	@$(CLUSTER) env
+
+clean: python ## Remove the cluster
+	@$(CLUSTER) down
+
+constraints: python ## Pin the packages that pyproject.toml has gained
+	@$(BOOTSTRAP) constraints
+
+venv: python
+	@$(BOOTSTRAP) venv
+
+python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
+	{ echo "error: Python 3.11 or later is needed, and $(PYTHON) is not that. Name one: make PYTHON=python3.13" >&2; exit 1; }

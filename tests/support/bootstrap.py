@@ -1,0 +1,106 @@
+"""Installs what the make targets need, inside the checkout, and again only when its inputs change.
+
+python -m tests.support.bootstrap venv | test-tools | constraints ...
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+
+from tests.support.commands import SetupError, locked, once, plain_errors, run, step, succeeds
+from tests.support.tools import ENVIRONMENTS, ROOT, TOOLS, tool
+
+VENV = ROOT / ".venv"
+PIP = [VENV / "bin/python", "-m", "pip", "--disable-pip-version-check"]
+PYPROJECT = ROOT / "pyproject.toml"
+CONSTRAINTS = ROOT / "constraints.txt"
+REQUIREMENTS = ["--editable", ".[operator]", "--group", "dev"]
+NODE_PEER = ROOT / "tests/support/node"
+STAMP = ".installed"
+
+
+def create_venv():
+    if not succeeds(*PIP, "--version") and not succeeds(sys.executable, "-m", "venv", VENV):
+        raise SetupError(f"{sys.executable} cannot create {VENV}. On Debian or Ubuntu, install python3-venv.")
+    run(*PIP, "install", "pip>=25.1")  # for --group
+
+
+def install_venv():
+    def install():
+        create_venv()
+        run(*PIP, "install", "--constraint", CONSTRAINTS, *REQUIREMENTS, cwd=ROOT)
+
+    with locked("venv"):
+        once(VENV / STAMP, [PYPROJECT, CONSTRAINTS], "Installing Python packages in .venv", install)
+
+
+def write_constraints():
+    """Pin all that pyproject.toml needs. A pin that is already there stays."""
+    with locked("venv"), step("Resolving constraints.txt"):
+        create_venv()
+        CONSTRAINTS.touch()
+        resolve = ["install", "--dry-run", "--ignore-installed", "--quiet", "--report", "-"]
+        report = run(*PIP, *resolve, "--constraint", CONSTRAINTS, *REQUIREMENTS, "hatchling", cwd=ROOT)
+        packages = [found["metadata"] for found in json.loads(report)["install"] if not found["is_direct"]]
+        pins = sorted((re.sub(r"[-_.]+", "-", each["name"]).lower(), each["version"]) for each in packages)
+        header = (
+            "# Written by `make constraints`. To upgrade a package, delete its line and run that again.\n"
+        )
+        CONSTRAINTS.write_text(header + "".join(f"{name}=={version}\n" for name, version in pins))
+
+
+def conda():
+    # A shell hook makes these commands functions, and names the program in a variable.
+    for name in ("micromamba", "mamba", "conda", os.getenv("MAMBA_EXE"), os.getenv("CONDA_EXE")):
+        if name and (path := shutil.which(name)):
+            return path
+    raise SetupError("micromamba, mamba or conda must be on PATH: the tools come from conda-forge.")
+
+
+def install_environment(name):
+    prefix, packages = TOOLS / name, ENVIRONMENTS[name]
+
+    def install():
+        create = [conda(), "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+        shutil.rmtree(prefix, ignore_errors=True)
+        run(*create, "--prefix", prefix, *packages)
+
+    with locked("tools"):
+        once(prefix / STAMP, packages, f"Installing {', '.join(packages)} in .cache/tools", install)
+    return prefix
+
+
+def install_test_tools():
+    for name in ("clients", "redis", "valkey", "postgres", "nodejs"):
+        install_environment(name)
+    path = f"{tool('node').parent}{os.pathsep}{os.environ['PATH']}"
+    with locked("tools"):
+        once(
+            NODE_PEER / "node_modules" / STAMP,
+            [NODE_PEER / "package-lock.json", ENVIRONMENTS["nodejs"]],
+            "Installing Node's bullmq in tests/support/node",
+            lambda: run(tool("npm"), "ci", "--no-audit", cwd=NODE_PEER, env=os.environ | {"PATH": path}),
+        )
+
+
+def install_system_packages(packages):
+    """The one step that changes the machine outside the checkout, so it names what it installs."""
+    if not shutil.which("apt-get"):
+        raise SetupError("Without Docker and kind, the cluster needs Debian or Ubuntu. Install both of them.")
+    status = ["dpkg-query", "--show", "--showformat", "${db:Status-Status} ${Package}\n"]
+    known = run(*status).splitlines()
+    if missing := [package for package in packages if f"installed {package}" not in known]:
+        with step(f"Installing system packages with apt-get: {' '.join(missing)}"):
+            apt = ["apt-get", "--yes", "--quiet", "--option", "DPkg::Lock::Timeout=300"]
+            succeeds(*apt, "update")  # one broken third-party source must not stop us; install will tell
+            quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+            run(*apt, "install", "--no-install-recommends", *missing, env=quiet)
+
+
+if __name__ == "__main__":
+    targets = {"venv": install_venv, "test-tools": install_test_tools, "constraints": write_constraints}
+    with plain_errors():
+        for target in sys.argv[1:]:
+            targets[target]()

@@ -1,0 +1,30 @@
+#!/bin/sh
+# The steps that the two Containerfiles share.
+set -eu
+
+# Pods have a read-only root, so Python could not keep what it compiles, and the base image has no
+# bytecode even for the standard library. Unchecked bytecode also spares a stat of each source file.
+compile() { python -m compileall -q -f -j 0 --invalidation-mode unchecked-hash "$@"; }
+install() { python -m pip install --no-cache-dir --no-compile --root-user-action ignore "$@"; }
+
+case $1 in
+  project) # installs the project alone under /out, and lists its dependencies under /needs
+    cd /src
+    touch README.md # the metadata wants one, and an edit of the real one should not change the images
+    install --no-build-isolation --no-deps --root /out .
+    compile -s /out -p / /out
+    cp "$0" /needs
+    python - <<'PYTHON'
+import pathlib, tomllib
+
+project = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]
+for name, extra in {"runtime": [], **project["optional-dependencies"]}.items():
+    pathlib.Path(f"/needs/{name}.txt").write_text("\n".join(project["dependencies"] + extra))
+PYTHON
+    ;;
+  dependencies) # installs one of those lists
+    cd "$(dirname "$0")"
+    install --constraint constraints.txt --requirement "$2"
+    compile -x '/tests?/' "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
+    ;;
+esac
