@@ -22,7 +22,10 @@ for name, extra in {"runtime": [], **project["optional-dependencies"]}.items():
     pathlib.Path(f"/needs/{name}.txt").write_text("\n".join(project["dependencies"] + extra))
 PYTHON
     ;;
-  dependencies) # installs one of those lists
+  dependencies) # adds the user, and installs one of those lists
+    # Libraries look the user up by id, and containerd takes the group from here.
+    echo 'oxherd:x:65532:65532::/tmp:/usr/sbin/nologin' >>/etc/passwd
+    echo 'oxherd:x:65532:' >>/etc/group
     cd "$(dirname "$0")"
     install --constraint constraints.txt --requirement "$2"
     compile -x '/tests?/' "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"

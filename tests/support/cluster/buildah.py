@@ -65,7 +65,7 @@ def build(image, containerfile, context, base):
 def export(image):
     """The files of the image as an OCI archive, by their names in it."""
     # All images go to one layout, so that a layer is written once.
-    buildah("push", "--quiet", "--disable-compression", image, f"oci:{LAYOUT}:{image}")
+    buildah("push", "--quiet", image, f"oci:{LAYOUT}:{image}")
     index = json.loads((LAYOUT / "index.json").read_text())
     reference = "org.opencontainers.image.ref.name"
     [entry] = [each for each in index["manifests"] if each.get("annotations", {}).get(reference) == image]
