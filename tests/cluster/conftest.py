@@ -1,5 +1,6 @@
 """Fixtures for tests on the real cluster: `cluster` for the session, and a `namespace` for each test."""
 
+import os
 import re
 import secrets
 
@@ -9,18 +10,33 @@ from tests.support.cluster.kubectl import Namespace
 from tests.support.cluster.launcher import Cluster
 from tests.support.commands import locked
 
+OWNER = "oxherd.dev/test-process"
+
 
 @pytest.fixture(scope="session")
 def cluster():
     """The running cluster, with the chart installed from today's code."""
-    return Cluster().up()
+    cluster = Cluster().up()
+    # A run that was killed leaves its namespaces behind, and their pods would slow this one.
+    for found in cluster.kubectl.get("namespaces", selector=OWNER):
+        if not is_alive(int(found["metadata"]["labels"][OWNER])):
+            Namespace(found["metadata"]["name"]).remove()
+    return cluster
+
+
+def is_alive(pid):
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 @pytest.fixture
 def namespace(request, cluster):
     """A namespace of the test's own, with restricted Pod Security enforced."""
     words = re.sub(r"[^a-z0-9]+", "-", request.node.name.lower())[:40].strip("-")
-    namespace = Namespace(f"{words}-{secrets.token_hex(3)}").create()
+    namespace = Namespace(f"{words}-{secrets.token_hex(3)}").create({OWNER: str(os.getpid())})
     yield namespace
     namespace.remove()
 

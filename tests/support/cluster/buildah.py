@@ -4,6 +4,8 @@ The public base images cannot be pulled, so each has a stand-in with the same la
 Debian with the program under /usr/local, here from conda-forge.
 """
 
+import gzip
+import hashlib
 import json
 import shutil
 import tempfile
@@ -64,20 +66,35 @@ def build(image, containerfile, context, base):
 
 def export(image):
     """The files of the image as an OCI archive, by their names in it."""
-    # All images go to one layout, so that a layer is written once.
+    index, manifest = push(image)
+    # buildah spends seconds compressing every layer at every push, unless it finds it there uncompressed.
+    if packed := [layer for layer in manifest["layers"] if layer["mediaType"].endswith("gzip")]:
+        for layer in packed:
+            content = gzip.decompress(blob(layer).read_bytes())
+            (IMAGES / "layer").write_bytes(content)
+            (IMAGES / "layer").replace(blob(layer).with_name(hashlib.sha256(content).hexdigest()))
+            blob(layer).unlink()
+        index, manifest = push(image)
+    (IMAGES / "index.json").write_text(json.dumps(index))
+    files = [
+        LAYOUT / "oci-layout",
+        *map(blob, [*index["manifests"], manifest["config"], *manifest["layers"]]),
+    ]
+    return {"index.json": IMAGES / "index.json"} | {str(file.relative_to(LAYOUT)): file for file in files}
+
+
+def push(image):
+    """Write the image to the layout that all images share. Return an index of it alone, and its manifest."""
     buildah("push", "--quiet", image, f"oci:{LAYOUT}:{image}")
     index = json.loads((LAYOUT / "index.json").read_text())
     reference = "org.opencontainers.image.ref.name"
     [entry] = [each for each in index["manifests"] if each.get("annotations", {}).get(reference) == image]
     entry["annotations"]["io.containerd.image.name"] = image
-    (IMAGES / "index.json").write_text(json.dumps(index | {"manifests": [entry]}))
+    return index | {"manifests": [entry]}, json.loads(blob(entry).read_text())
 
-    def blob(descriptor):
-        return f"blobs/{descriptor['digest'].replace(':', '/')}"
 
-    manifest = json.loads((LAYOUT / blob(entry)).read_text())
-    names = ["oci-layout", *map(blob, [entry, manifest["config"], *manifest["layers"]])]
-    return {"index.json": IMAGES / "index.json"} | {name: LAYOUT / name for name in names}
+def blob(descriptor):
+    return LAYOUT / "blobs" / descriptor["digest"].replace(":", "/")
 
 
 def fetch_wheels():

@@ -28,7 +28,7 @@ class Kind:
         """Docker and kind are the user's own, and nothing else is needed."""
 
     def is_running(self):
-        return succeeds("kind", "export", "kubeconfig", "--name", NAME, "--kubeconfig", KUBECONFIG)
+        return NAME in run("kind", "get", "clusters").split()
 
     def start(self):
         config = {

@@ -88,9 +88,9 @@ class Namespace(Kubectl):
         super().__init__(KUBECONFIG, "--namespace", name)
         self.name = name
 
-    def create(self):
+    def create(self, labels=None):
         """Make the namespace, with restricted Pod Security enforced."""
-        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"} | (labels or {})
         self.apply(
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels}}
         )

@@ -106,9 +106,7 @@ class Cluster:
         if not self.provider.has_image(image):
             with step(f"Building {image}"):
                 self.provider.build(image, folder / "Containerfile", context, base)
-                self.provider.load(image)
-        else:
-            self.provider.load(image)
+        self.provider.load(image)
         return image
 
     def _release(self):
