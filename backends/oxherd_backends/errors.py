@@ -37,3 +37,9 @@ class JobLost(BackendError):
     """The job was removed, or passed to another worker, while this one held it."""
 
     reason = "JobLost"
+
+
+class InvalidJob(BackendError):
+    """The job, or the name of its queue, would be refused however often it were sent."""
+
+    reason = "InvalidJob"

@@ -10,7 +10,9 @@ def configure_logging() -> logging.Handler:
     """The level comes from OXHERD_LOG_LEVEL. Fields passed as `extra` become keys of the line."""
     handler = logging.StreamHandler()
     names = {"levelname": "level", "name": "logger", "exc_info": "trace"}
-    handler.setFormatter(JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp="time"))
+    handler.setFormatter(
+        JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp="time")
+    )
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     logging.captureWarnings(True)
     level = os.environ.get("OXHERD_LOG_LEVEL", "").strip().upper() or "INFO"

@@ -117,6 +117,6 @@ class JobOptions(ScheduledJobOptions):
         return self
 
     @classmethod
-    def layered(cls, *layers: JobDefaults) -> Self:
+    def layered(cls, *layers: JobDefaults) -> "JobOptions":
         """Each option from the last layer that sets it."""
         return cls.model_construct(**{k: v for layer in layers for k, v in layer if v is not None})

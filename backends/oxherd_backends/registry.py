@@ -26,3 +26,8 @@ def open_backend(settings: ServerSettings) -> Backend:
         raise InvalidSettings(f"backend {settings.backend!r} is not one of {', '.join(DRIVERS)}")
     backend: Backend = pkgutil.resolve_name(DRIVERS[settings.backend].factory)(settings)
     return backend
+
+
+def backend_for_url(url: str) -> str | None:
+    scheme = url.strip().lower().partition("://")[0]
+    return next((name for name, driver in DRIVERS.items() if scheme in driver.url_schemes), None)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from oxherd_backends.consuming import Source
 from oxherd_backends.options import JobOptions
 
 
@@ -42,10 +43,35 @@ class QueueCounts:
 
 
 @dataclass(frozen=True)
+class QueuePolicy:
+    """What is declared for a queue. None leaves a setting to others, and undoes what was declared before."""
+
+    paused: bool | None = None
+    concurrency: int | None = None
+    rate_limit: tuple[int, int] | None = None
+    """At most so many jobs in so many milliseconds."""
+
+
+@dataclass(frozen=True)
+class JobRef:
+    queue: str
+    id: str
+
+
+@dataclass(frozen=True)
 class NewJob:
     name: str = "default"
     data: Any = field(default_factory=dict)
     options: JobOptions = field(default_factory=JobOptions)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A job that runs once all its children have finished."""
+
+    queue: str
+    job: NewJob
+    children: Sequence["Flow"] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,19 @@ class Publisher(Protocol):
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
         """Add jobs, with the server's defaults under their options, and return their ids."""
 
+    async def publish_flow(self, flow: Flow, parent: JobRef | None = None) -> str:
+        """Add a tree of jobs in one step, optionally as a child of an existing job. Returns the root's id."""
+
+
+class Provisioner(Protocol):
+    async def provision(self, queue: str, policy: QueuePolicy) -> None:
+        """Bring a queue in line with its policy, and write nothing if it already is."""
+
+
+class Administrator(Protocol):
+    async def cancel(self, job: JobRef) -> bool:
+        """Ask the Oxherd worker that is running a job to fail it. False if none is running it."""
+
 
 class Scheduler(Protocol):
     async def keep_schedule(self, queue: str, schedule: Schedule, known: ScheduleState) -> ScheduleState:
@@ -94,5 +133,5 @@ class Scheduler(Protocol):
         """Remove a schedule and the job of its next run. An absent schedule is no error."""
 
 
-class Backend(Observer, Publisher, Scheduler, Protocol):
+class Backend(Observer, Provisioner, Publisher, Source, Scheduler, Administrator, Protocol):
     async def close(self) -> None: ...

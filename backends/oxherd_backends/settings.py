@@ -5,16 +5,17 @@ connect, so a corrected or rotated Secret needs no restart.
 """
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from oxherd_backends.errors import SecretMissing
-from oxherd_backends.model import Model
+from oxherd_backends.errors import InvalidSettings, SecretMissing
+from oxherd_backends.model import Model, explain
 from oxherd_backends.options import JobDefaults
 
 SETTINGS_VARIABLE = "OXHERD_SETTINGS"
 SecretName = Literal["url", "username", "password", "ca", "cert", "key"]
+Options = TypeVar("Options", bound=Model)
 
 
 class SecretFile(Model):
@@ -34,6 +35,12 @@ class ServerSettings(Model):
     options: dict[str, Any] = Field(default_factory=dict)
     """The backend's own settings, as in the QueueServer's `spec.<backend>`."""
     defaults: JobDefaults = Field(default_factory=JobDefaults)
+
+    def backend_options(self, model: type[Options]) -> Options:
+        try:
+            return model.model_validate(self.options)
+        except ValidationError as error:
+            raise InvalidSettings(explain(error, self.backend)) from None
 
     def secret_path(self, name: SecretName) -> Path | None:
         secret = self.secrets.get(name)

@@ -1,0 +1,84 @@
+"""The seam, for any store of BullMQ's protocol."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from oxherd_backends.bullmq import schedules
+from oxherd_backends.bullmq.consumer import BullConsumer
+from oxherd_backends.bullmq.entries import checked_queue_name, flow_entries, job_entry
+from oxherd_backends.bullmq.jobs import BullJob
+from oxherd_backends.bullmq.store import QueueStore, Store
+from oxherd_backends.consuming import Consumer, Delivery, Hold
+from oxherd_backends.options import JobDefaults
+from oxherd_backends.seam import (
+    Flow,
+    JobRef,
+    NewJob,
+    QueueCounts,
+    QueuePolicy,
+    Schedule,
+    ScheduleState,
+    ServerInfo,
+)
+
+# A field of the queue's meta data that lists the settings we made, so that we undo no one else's.
+DECLARED = "oxherd.declared"
+
+
+class BullBackend:
+    def __init__(self, store: Store, defaults: JobDefaults) -> None:
+        self._store = store
+        self._defaults = defaults
+
+    def _queue(self, name: str) -> QueueStore:
+        return self._store.queue(checked_queue_name(name))
+
+    async def describe(self) -> ServerInfo:
+        return await self._store.describe()
+
+    async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
+        return await self._store.observe([checked_queue_name(queue) for queue in queues])
+
+    async def provision(self, queue: str, policy: QueuePolicy) -> None:
+        store = self._queue(queue)
+        meta = await store.read_meta()
+        limit, duration = policy.rate_limit or (None, None)
+        settings = {
+            "concurrency": policy.concurrency,
+            "max": limit,
+            "duration": duration,
+            "paused": policy.paused,
+        }
+        declared = {name: value for name, value in settings.items() if value is not None}
+        wanted: dict[str, str | None] = dict.fromkeys(meta.get(DECLARED, "").split())
+        wanted |= {name: str(value) if value else None for name, value in declared.items()}
+        wanted[DECLARED] = " ".join(declared) or None
+        if "paused" in wanted and bool(wanted.pop("paused")) != ("paused" in meta):
+            await store.set_paused(bool(policy.paused))
+        if changes := {name: value for name, value in wanted.items() if meta.get(name) != value}:
+            await store.write_meta(changes)
+
+    async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
+        return await self._store.add([job_entry(queue, job, self._defaults) for job in jobs]) if jobs else []
+
+    async def publish_flow(self, flow: Flow, parent: JobRef | None = None) -> str:
+        return (await self._store.add(flow_entries(flow, self._defaults, parent)))[0]
+
+    def consumer(self, queue: str, worker_name: str) -> Consumer:
+        return BullConsumer(self._queue(queue), worker_name)
+
+    async def hold(self, deliveries: Sequence[Delivery]) -> list[Hold]:
+        return await self._queue(deliveries[0].queue).hold(cast(Sequence[BullJob], deliveries))
+
+    async def keep_schedule(self, queue: str, schedule: Schedule, known: ScheduleState) -> ScheduleState:
+        template = schedules.template_of(schedule, self._defaults)
+        return await schedules.keep(self._queue(queue), schedule, template, known)
+
+    async def remove_schedule(self, queue: str, schedule_id: str) -> None:
+        await self._queue(queue).remove_schedule(schedule_id)
+
+    async def cancel(self, job: JobRef) -> bool:
+        return await self._queue(job.queue).request_cancel(job.id)
+
+    async def close(self) -> None:
+        await self._store.close()

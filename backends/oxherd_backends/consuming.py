@@ -1,0 +1,103 @@
+"""The part of the seam that a worker uses: taking a job, and saying how it went."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+@dataclass(slots=True, eq=False)
+class Delivery:
+    """A job that this worker holds. Drivers extend it with what they need to settle it."""
+
+    queue: str
+    id: str
+    name: str
+    body: bytes | str
+    """The job's data, as JSON."""
+    attempt: int
+    """1 on the first try."""
+    added_at: int
+    refusal: str | None
+    """If set, the job must fail for good with this reason, without being run."""
+
+
+@dataclass(slots=True)
+class Completed:
+    result: bytes
+
+
+@dataclass(slots=True)
+class Failed:
+    reason: str
+    trace: str | None = None
+    retry: bool = True
+
+
+@dataclass(slots=True)
+class HandedBack:
+    """Another worker should run it. No attempt is spent."""
+
+
+@dataclass(slots=True)
+class WaitsForChildren:
+    """It should run again when its children have finished. No attempt is spent."""
+
+
+Outcome = Completed | Failed | HandedBack | WaitsForChildren
+
+
+class Hold(enum.Enum):
+    KEPT = 0
+    LOST = 1
+    CANCELLED = 2
+    """Still held, and someone has asked for it to be cancelled."""
+
+
+@dataclass(frozen=True)
+class Children:
+    """Results and failures by the child's key, as Node's `getChildrenValues` has them."""
+
+    values: dict[str, Any]
+    ignored_failures: dict[str, str]
+    pending: int
+
+
+class Consumer(Protocol):
+    """One worker's view of one queue. `take` and `settle` wait out an absent server."""
+
+    @property
+    def connected(self) -> bool:
+        """Whether the server answered when it was last asked."""
+
+    async def take(self) -> Delivery | None:
+        """Wait for a job; None once stopped. One caller at a time."""
+
+    async def settle(self, delivery: Delivery, outcome: Outcome, *, take_next: bool) -> Delivery | None:
+        """Record an outcome, or raise `JobLost`. With `take_next`, return another job if one is ready."""
+
+    async def maintain(self) -> None:
+        """Recover the jobs of dead workers, until cancelled."""
+
+    def stop(self) -> None:
+        """Make `take` return."""
+
+    async def close(self) -> None: ...
+
+    async def report_progress(self, delivery: Delivery, progress: bytes) -> None: ...
+
+    async def append_log(self, delivery: Delivery, line: str) -> None: ...
+
+    async def replace_data(self, delivery: Delivery, data: bytes) -> None: ...
+
+    async def children(self, delivery: Delivery) -> Children: ...
+
+
+class Source(Protocol):
+    def consumer(self, queue: str, worker_name: str) -> Consumer: ...
+
+    async def hold(self, deliveries: Sequence[Delivery]) -> list[Hold]:
+        """Keep running jobs of one queue from passing to another worker. Call it every few seconds.
+
+        The deliveries may come from another instance of the backend, in another thread.
+        """

@@ -1,0 +1,18 @@
+"""Users' values as JSON, and the limits on them."""
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from oxherd_backends.errors import InvalidJob
+
+MAX_PAYLOAD_BYTES = 16 * 2**20
+
+
+def encode(value: object, field: str) -> bytes:
+    """Dates, dataclasses and pydantic models are welcome. NaN becomes null, as in JavaScript."""
+    try:
+        payload = to_json(value, inf_nan_mode="null")
+    except PydanticSerializationError as error:
+        raise InvalidJob(f"{field} cannot be written as JSON: {error}") from None
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise InvalidJob(f"{field} takes {len(payload):,} bytes, and the limit is 16 MiB")
+    return payload

@@ -1,0 +1,97 @@
+"""A Redis server, Sentinel group or cluster as a store of BullMQ queues."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from oxherd_backends.bullmq.backend import BullBackend
+from oxherd_backends.bullmq.store import Entry, refused_entry
+from oxherd_backends.clock import now_ms
+from oxherd_backends.redis.encoding import PARENT_FLAGS, pack_options, packb
+from oxherd_backends.redis.keyspace import Call, Keyspace
+from oxherd_backends.redis.queue import RedisQueue
+from oxherd_backends.redis.router import Router
+from oxherd_backends.redis.scripts import script
+from oxherd_backends.redis.settings import RedisSettings
+from oxherd_backends.seam import Backend, Hazard, QueueCounts, ServerInfo
+from oxherd_backends.settings import ServerSettings
+
+OLDEST_VERSION = (6, 2)
+
+
+def open_redis(settings: ServerSettings) -> Backend:
+    return BullBackend(RedisStore(settings), settings.defaults)
+
+
+class RedisStore:
+    def __init__(self, settings: ServerSettings) -> None:
+        options = settings.backend_options(RedisSettings)
+        self._prefix = options.key_prefix()
+        self._router = Router(settings, options)
+
+    def _space(self, queue: str) -> Keyspace:
+        return Keyspace(self._router, self._prefix, queue)
+
+    def queue(self, name: str) -> RedisQueue:
+        return RedisQueue(self._space(name))
+
+    async def describe(self) -> ServerInfo:
+        # INFO has the eviction policy too, and unlike CONFIG it is allowed on hosted servers.
+        text: str = (await self._space("").command("INFO")).decode()
+        info = dict(line.partition(":")[::2] for line in text.splitlines())
+        version, hazards = info.get("redis_version", ""), []
+        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            message = (
+                f"maxmemory-policy is {policy}, so a full Redis drops jobs or their locks: use noeviction"
+            )
+            hazards.append(Hazard("EvictionPolicy", message))
+        if tuple(int(part) for part in version.split(".") if part.isdecimal()) < OLDEST_VERSION:
+            hazards.append(Hazard("OldVersion", f"Redis {version} is older than 6.2: upgrade it"))
+        return ServerInfo(info.get("valkey_version", version), tuple(hazards))
+
+    async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
+        counts = await asyncio.gather(*(self.queue(name).counts() for name in queues))
+        return dict(zip(queues, counts, strict=True))
+
+    async def add(self, entries: Sequence[Entry]) -> list[str]:
+        now = now_ms()
+        spaces = {queue: self._space(queue) for queue in {entry.queue for entry in entries}}
+        calls = [self._add_call(spaces[entry.queue], entry, now) for entry in entries]
+        space = spaces[entries[0].queue]
+        if len(calls) == 1:
+            replies = [await space.run(calls[0][0], calls[0][1], *calls[0][2])]
+        else:
+            replies = await space.transaction(calls)
+        for entry, reply in zip(entries, replies, strict=True):
+            if isinstance(reply, int):
+                raise refused_entry(entry, reply)
+        return [reply.decode() for reply in replies]
+
+    def _add_call(self, space: Keyspace, entry: Entry, now: int) -> Call:
+        options = entry.options
+        if entry.has_children:
+            name, keys = "addParentJob-6", "meta id delayed waiting-children completed events"
+        elif options.get("delay"):
+            name, keys = "addDelayedJob-6", "marker meta id delayed completed events"
+        elif options.get("priority"):
+            name, keys = (
+                "addPrioritizedJob-9",
+                "marker meta id prioritized delayed completed active events pc",
+            )
+        else:
+            name, keys = "addStandardJob-9", "wait paused meta id completed delayed active events marker"
+        parent: list[Any] = [None, None, None]
+        if entry.parent:
+            queue_key = f"{self._prefix}:{entry.parent.queue}"
+            key = f"{queue_key}:{entry.parent.id}"
+            flags = {short: True for long, short in PARENT_FLAGS.items() if options.get(long)}
+            parent = [key, f"{key}:dependencies", {"id": entry.parent.id, "queueKey": queue_key, **flags}]
+            options = options | {"parent": {"id": entry.parent.id, "queue": queue_key}}
+        deduplication = (
+            f"{space.base}de:{options['deduplication']['id']}" if "deduplication" in options else None
+        )
+        header = packb([space.base, entry.id, entry.name, now, *parent, None, deduplication])
+        return script(name), space.keys(keys), [header, entry.data, pack_options(options)]
+
+    async def close(self) -> None:
+        await self._router.close()

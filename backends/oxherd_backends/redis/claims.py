@@ -1,0 +1,185 @@
+"""A worker's calls on Redis. Finishing a job is the hot path: its constant parts are packed once."""
+
+import asyncio
+import contextlib
+import math
+from functools import lru_cache
+from typing import Any
+
+from hiredis import ReplyError
+
+from oxherd_backends.bullmq.consumer import LONGEST_WAIT
+from oxherd_backends.bullmq.jobs import BullJob, Keep
+from oxherd_backends.bullmq.store import LOCK_MS, METRICS_MINUTES, ChildrenInTheWay, Failure, Idle
+from oxherd_backends.clock import now_ms
+from oxherd_backends.errors import BackendError, JobLost, Unavailable
+from oxherd_backends.redis.encoding import packb, read_job
+from oxherd_backends.redis.keyspace import Keyspace
+from oxherd_backends.redis.router import OutOfMemory
+from oxherd_backends.redis.scripts import script
+from oxherd_backends.redis.wire import SILENT_SECONDS, Wire, pack, pack_parts
+
+_FETCH_KEYS = "wait active prioritized events stalled limiter delayed paused meta pc"
+_NOTHING = Idle()
+
+
+class RedisClaims:
+    def __init__(self, space: Keyspace, worker_name: str) -> None:
+        self._space = space
+        self._worker = {"name": worker_name, "lockDuration": LOCK_MS}
+        self._base = space.base.encode()
+        self._finisher = script("moveToFinished-14")
+        self._completed = self._finish_template("completed", "returnvalue")
+        self._failed = self._finish_template("failed", "failedReason")
+        self._finish_options = lru_cache(maxsize=4096)(self._pack_finish_options)
+        self._fetch_keys = space.keys(f"{_FETCH_KEYS} marker")
+        self._blocking: Wire | None = None
+        self._blocking_beside: Wire | None = None
+        self._pop: asyncio.Future[Any] | None = None
+        self._listening = False
+
+    def _finish_template(self, state: str, result_field: str) -> bytes:
+        def fixed(*parts: str | int) -> bytes:
+            return pack_parts(*parts).replace(b"%", b"%%")
+
+        blank, space = b"$%d\r\n%b\r\n", self._space
+        return b"".join([
+            b"*26\r\n",
+            fixed("EVALSHA", self._finisher.sha, 14, *space.keys(f"{_FETCH_KEYS} {state}")),
+            blank,  # the job's key
+            fixed(*space.keys(f"metrics:{state} marker")),
+            blank,  # its id
+            b"$13\r\n%d\r\n",  # now
+            fixed(result_field),
+            blank,  # the result
+            fixed(state),
+            b"$1\r\n%d\r\n",  # whether to fetch
+            fixed(space.base),
+            b"%b",  # the options, packed
+            blank,  # further fields to set
+        ])  # fmt: skip
+
+    def _pack_finish_options(self, token: str, attempts: int, keep: Keep) -> bytes:
+        kept = {"count": keep.count, "age": keep.age_s, "limit": keep.limit}
+        options = {
+            "token": token,
+            "attempts": attempts,
+            "maxMetricsSize": METRICS_MINUTES,
+            "keepJobs": {name: value for name, value in kept.items() if value is not None},
+        }
+        return pack_parts(packb(self._worker | options))
+
+    async def fetch(self, token: str) -> BullJob | Idle:
+        arguments = (self._base, now_ms(), packb(self._worker | {"token": token}))
+        try:
+            reply = await self._space.run(script("moveToActive-11"), self._fetch_keys, *arguments)
+        except OutOfMemory:
+            despite = script("despite_memory", around="moveToActive-11")
+            reply = await self._space.run(despite, self._fetch_keys, *arguments)
+        return self._fetched(reply, token)
+
+    def _fetched(self, reply: list[Any], token: str) -> BullJob | Idle:
+        fields, job_id, limited_for, due_at = reply
+        if job_id:
+            return read_job(self._space.queue, job_id, fields, token)
+        return Idle(due_at or None, now_ms() + limited_for if limited_for else None)
+
+    async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | Idle:
+        return await self._finish(self._completed, job, job.rules.keep_completed, result, b"", fetch)
+
+    async def fail(self, job: BullJob, failure: Failure, fetch: bool) -> BullJob | Idle:
+        reason = failure.reason.encode()
+        return await self._finish(self._failed, job, job.rules.keep_failed, reason, _fields(failure), fetch)
+
+    async def _finish(
+        self, template: bytes, job: BullJob, keep: Keep, result: bytes, fields: bytes, fetch: bool
+    ) -> BullJob | Idle:
+        job_id = job.id.encode()
+        key, options = self._base + job_id, self._finish_options(job.token, job.rules.attempts, keep)
+        blanks = (len(key), key, len(job_id), job_id, now_ms(), len(result), result, fetch, options)
+        reply = await self._space.send(template % (*blanks, len(fields), fields), self._finisher)
+        if type(reply) is list:
+            return self._fetched(reply, job.token)
+        _check(reply)
+        if not fetch:
+            await self._wake_others()
+        return _NOTHING
+
+    async def retry(self, job: BullJob, failure: Failure, delay_ms: int) -> None:
+        space, key = self._space, self._space.base + job.id
+        if delay_ms:
+            keys = [*space.keys("marker active prioritized delayed"), key]
+            keys += space.keys("events meta stalled wait limiter pc")
+            arguments = (space.base, now_ms(), job.id, job.token, delay_ms, 0, _fields(failure), 0)
+            _check(await space.run(script("moveToDelayed-11"), keys, *arguments))
+            return
+        keys = [*space.keys("active wait paused"), key, *space.keys("meta events delayed prioritized pc")]
+        push = "RPUSH" if job.rules.options.get("lifo") else "LPUSH"
+        arguments_now = (space.base, now_ms(), push, job.id, job.token, _fields(failure))
+        _check(await space.run(script("retryJob-11"), [*keys, *space.keys("marker stalled")], *arguments_now))
+
+    async def hand_back(self, job_id: str, token: str) -> None:
+        space = self._space
+        keys = space.keys("active wait stalled paused meta limiter prioritized marker events")
+        _check(await space.run(script("moveJobFromActiveToWait-9"), keys, job_id, token, space.base + job_id))
+        await self._wake_others()
+
+    async def wait_for_children(self, job: BullJob) -> bool:
+        space, key = self._space, self._space.base + job.id
+        keys = [*space.keys("active waiting-children"), key, f"{key}:dependencies", f"{key}:unsuccessful"]
+        keys += space.keys("stalled events")
+        reply = await space.run(
+            script("moveToWaitingChildren-7"), keys, job.token, "", now_ms(), job.id, space.base
+        )
+        return _check(reply) == 0
+
+    async def _wake_others(self) -> None:
+        """BullMQ leaves no marker when a place under the global concurrency is given up."""
+        with contextlib.suppress(Unavailable):
+            await self._space.command("ZADD", self._space.base + "marker", 0, "0")
+
+    async def wait_for_work(self, timeout: float) -> None:
+        # Redis ends a blocking call up to 100 ms late, so the pop stays open and the timer is ours.
+        shared = await self._space.router.route(self._space.slot)
+        if self._blocking is None or self._blocking.broken or self._blocking_beside is not shared:
+            self._stop_blocking()
+            self._blocking, self._blocking_beside = await self._space.router.dial(shared.address), shared
+            self._blocking.patience = math.ceil(LONGEST_WAIT) + SILENT_SECONDS
+        if self._pop is None or self._pop.done():
+            self._pop = self._blocking.send(pack("BZPOPMIN", self._space.base + "marker", LONGEST_WAIT))
+            self._pop.add_done_callback(self._return_marker)
+        self._listening = True
+        try:
+            await asyncio.wait([self._pop], timeout=timeout)
+        finally:
+            self._listening = False
+        if self._pop.done() and isinstance(reply := self._pop.result(), ReplyError):
+            raise self._space.router.failure(self._blocking, reply)
+
+    def _return_marker(self, pop: asyncio.Future[Any]) -> None:
+        """A marker that arrives while every slot is busy was meant for another worker."""
+        if not self._listening and not pop.exception() and isinstance(marker := pop.result(), list):
+            with contextlib.suppress(BackendError):
+                if wire := self._space.router.open_route(self._space.slot):
+                    wire.send(pack("ZADD", marker[0], marker[2], marker[1]))
+
+    def _stop_blocking(self) -> None:
+        if self._blocking:
+            self._blocking.abort()
+
+    async def close(self) -> None:
+        self._stop_blocking()
+        if self._space.router.open_route(self._space.slot):
+            await self._wake_others()
+
+
+def _fields(failure: Failure) -> bytes:
+    return packb(["failedReason", failure.reason, "stacktrace", failure.traces])
+
+
+def _check(code: int) -> int:
+    if code in (-4, -9):
+        raise ChildrenInTheWay(failed=code == -9)
+    if code < 0:
+        raise JobLost("the job was removed" if code == -1 else "the job's lock was lost")
+    return code

@@ -1,0 +1,30 @@
+"""Lua scripts: BullMQ's, read from the installed package, and our own in lua/."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from oxherd_backends.bullmq.package import package_folder
+
+OURS = Path(__file__).with_name("lua")
+
+
+@dataclass(frozen=True)
+class Script:
+    source: bytes
+    sha: str
+
+
+def _bullmq_source(name: str) -> bytes:
+    # The number in the file's name is its count of keys, so a changed signature fails here.
+    return (package_folder() / "commands" / f"{name}.lua").read_bytes()
+
+
+@cache
+def script(name: str, *, around: str | None = None) -> Script:
+    """A script of ours (`hold`) or BullMQ's (`pause-7`). Ours can call the one named by `around`."""
+    source = _bullmq_source(name) if "-" in name else (OURS / f"{name}.lua").read_bytes()
+    if around:
+        source = b"local function bullmq(KEYS, ARGV)\n%b\nend\n%b" % (_bullmq_source(around), source)
+    return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest())
