@@ -1,1 +1,39 @@
-"""What handlers import."""
+"""What handlers import. The names load on first use, which keeps `oxherd --help` quick."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from oxherd.job import Job, Unrecoverable, WaitForChildren
+    from oxherd.producer import Producer
+    from oxherd_backends.consuming import Children
+    from oxherd_backends.options import Backoff, Deduplication, JobOptions, Retention
+    from oxherd_backends.seam import Flow, NewJob
+
+__all__ = [
+    "Backoff",
+    "Children",
+    "Deduplication",
+    "Flow",
+    "Job",
+    "JobOptions",
+    "NewJob",
+    "Producer",
+    "Retention",
+    "Unrecoverable",
+    "WaitForChildren",
+]
+_HOMES = (
+    "oxherd.job",
+    "oxherd.producer",
+    "oxherd_backends.consuming",
+    "oxherd_backends.options",
+    "oxherd_backends.seam",
+)
+
+
+def __getattr__(name: str) -> Any:
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := importlib.import_module(home), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'oxherd' has no attribute {name!r}")

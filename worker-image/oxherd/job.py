@@ -1,0 +1,91 @@
+"""The job that a handler receives."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
+
+from oxherd.bridge import Bridge
+from oxherd.producer import Producer
+from oxherd_backends import payloads
+from oxherd_backends.consuming import Children, Consumer, Delivery
+
+Data = TypeVar("Data", default=Any)
+
+
+class Unrecoverable(Exception):
+    """Raise this to fail a job for good, whatever attempts it has left."""
+
+
+class WaitForChildren(Exception):
+    """Raise this after adding children. The handler is called again when they have all finished."""
+
+
+@dataclass(frozen=True)
+class Services:
+    """What all the jobs of one worker share."""
+
+    consumer: Consumer
+    producer: Producer
+    bridge: Bridge
+
+
+class Job(Generic[Data]):
+    """In an `async def` handler, await the methods. In a plain `def` they block until they are done."""
+
+    __slots__ = ("_delivery", "_services", "cancelled", "data")
+
+    def __init__(self, delivery: Delivery, data: Data, services: Services) -> None:
+        self._delivery = delivery
+        self._services = services
+        self.data = data
+        self.cancelled = False
+        """True once the job has timed out, or been cancelled or handed back. A thread should then return."""
+
+    def __repr__(self) -> str:
+        return f"Job(queue={self.queue!r}, id={self.id!r}, name={self.name!r})"
+
+    @property
+    def id(self) -> str:
+        return self._delivery.id
+
+    @property
+    def name(self) -> str:
+        return self._delivery.name
+
+    @property
+    def queue(self) -> str:
+        return self._delivery.queue
+
+    @property
+    def attempt(self) -> int:
+        """1 on the first try."""
+        return self._delivery.attempt
+
+    @property
+    def added_at(self) -> datetime:
+        return datetime.fromtimestamp(self._delivery.added_at / 1000, UTC)
+
+    @property
+    def producer(self) -> Producer:
+        return self._services.producer
+
+    def progress(self, value: Any) -> asyncio.Future[None]:
+        """Publish a number, or any JSON value. It is dropped while the server is away."""
+        progress = payloads.encode(value, "progress")
+        return self._services.bridge.call(self._services.consumer.report_progress(self._delivery, progress))
+
+    def log(self, line: str) -> asyncio.Future[None]:
+        """Add a line to the log that is stored with the job. It is dropped while the server is away."""
+        return self._services.bridge.call(self._services.consumer.append_log(self._delivery, str(line)))
+
+    def update_data(self, data: Data) -> asyncio.Future[None]:
+        """Replace the stored data, so that a later attempt can go on from here."""
+        encoded = payloads.encode(data, "data")
+        self.data = data
+        return self._services.bridge.call(self._services.consumer.replace_data(self._delivery, encoded))
+
+    def children(self) -> asyncio.Future[Children]:
+        return self._services.bridge.call(self._services.consumer.children(self._delivery))

@@ -1,0 +1,47 @@
+"""Adding jobs from a handler, to any queue of the worker's server."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from oxherd.bridge import Bridge
+from oxherd_backends.options import JobOptions
+from oxherd_backends.seam import Flow, JobRef, NewJob, Publisher
+
+if TYPE_CHECKING:
+    from oxherd.job import Job
+
+
+class Producer:
+    """Calls fail fast when the server is away. Raised in a handler, that retries the job."""
+
+    def __init__(self, publisher: Publisher, bridge: Bridge) -> None:
+        self._publisher = publisher
+        self._bridge = bridge
+
+    def add(
+        self,
+        queue: str,
+        data: Any,
+        *,
+        name: str = "default",
+        options: JobOptions | None = None,
+        parent: "Job[Any] | None" = None,
+    ) -> asyncio.Future[str]:
+        """Add a job and return its id. A `parent` cannot complete before this job has finished."""
+        job = NewJob(name, data, options or JobOptions())
+        if parent:
+            return self.add_flow(Flow(queue, job), parent=parent)
+        return self._bridge.call(self._add_one(queue, job))
+
+    async def _add_one(self, queue: str, job: NewJob) -> str:
+        return (await self._publisher.publish(queue, [job]))[0]
+
+    def add_bulk(self, queue: str, jobs: Iterable[NewJob]) -> asyncio.Future[list[str]]:
+        """Add jobs in order and in one step, and return their ids."""
+        return self._bridge.call(self._publisher.publish(queue, list(jobs)))
+
+    def add_flow(self, flow: Flow, *, parent: "Job[Any] | None" = None) -> asyncio.Future[str]:
+        """Add a tree of jobs in one step, and return the id of its root."""
+        parent_ref = JobRef(parent.queue, parent.id) if parent else None
+        return self._bridge.call(self._publisher.publish_flow(flow, parent_ref))

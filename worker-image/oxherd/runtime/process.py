@@ -1,0 +1,34 @@
+"""The worker as a process: signals, probes and the lock keeper around the loop."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+
+from oxherd.runtime.handlers import Handler
+from oxherd.runtime.keeper import keeping_locks
+from oxherd.runtime.probes import serve_probes
+from oxherd.runtime.worker import Worker, WorkerOptions
+from oxherd_backends.registry import open_backend
+from oxherd_backends.settings import ServerSettings
+
+log = logging.getLogger(__name__)
+
+
+async def work(
+    settings: ServerSettings, handler: Handler, options: WorkerOptions, probe_port: int | None
+) -> None:
+    backend = open_backend(settings)
+    try:
+        worker = Worker(backend, handler, options)
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop_signal, worker.stop)
+        if probe_port:
+            serve_probes(probe_port, {"/livez": worker.is_live, "/readyz": worker.is_ready})
+        log.info("worker started", extra={"queue": options.queue, "concurrency": options.concurrency})
+        with keeping_locks(settings, worker.attempts):
+            await worker.run()
+    finally:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(backend.close(), 0.5)
+    log.info("worker stopped")
