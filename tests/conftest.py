@@ -1,0 +1,72 @@
+"""Real servers, each started once for a test process, and the two sides of a queue on them."""
+
+import contextlib
+import secrets
+
+import pytest
+import uvloop
+
+from oxherd_backends.registry import open_backend
+from tests.support.peer import Peer
+from tests.support.servers.catalog import SERVERS, STORES
+from tests.support.workers import working
+
+
+def pytest_asyncio_loop_factories(config, item):
+    return {"uvloop": uvloop.new_event_loop}
+
+
+def pytest_generate_tests(metafunc):
+    """A test that uses `server` runs on each store, or on the servers that its `on` mark names."""
+    if "server_kind" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("on")
+        metafunc.parametrize("server_kind", mark.args if mark else STORES)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """`shared(key, create)` enters a context manager once, and leaves it when the tests end."""
+    entered = {}
+    with contextlib.ExitStack() as stack:
+
+        def enter(key, create):
+            if key not in entered:
+                entered[key] = stack.enter_context(create())
+            return entered[key]
+
+        yield enter
+
+
+@pytest.fixture
+def server(shared, server_kind):
+    return shared(server_kind, SERVERS[server_kind])
+
+
+@pytest.fixture
+def queue():
+    return f"queue-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+async def backend(server):
+    backend = open_backend(server.settings())
+    yield backend
+    await backend.close()
+
+
+@pytest.fixture
+def node(shared, server):
+    peer = shared(("peer", server), lambda: Peer(server.peer_config()))
+    yield peer
+    peer.run("await reset()")
+
+
+@pytest.fixture
+async def work(server, queue):
+    """`await work(handler, concurrency=2)` starts a worker of ours on `queue`, until the test ends."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(handler, on=queue, **options):
+            return await stack.enter_async_context(working(server.settings(), on, handler, **options))
+
+        yield start

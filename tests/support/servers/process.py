@@ -1,0 +1,74 @@
+"""A server process on a loopback port, which a test can kill, freeze and start again."""
+
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support.waiting import wait_until
+
+
+def free_port():
+    """A port below the kernel's ephemeral range, so that no client takes it while its server is down."""
+    while True:
+        port = 10_000 + int.from_bytes(os.urandom(2)) % 22_000
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+
+
+class ServerProcess:
+    """Subclasses give `command()` and `answers()`."""
+
+    user = None
+
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory(prefix="oxherd-server-")
+        self.folder = Path(self._folder.name)
+        self.port = free_port()
+        self.process = None
+
+    def start(self):
+        log = self.folder / "log"
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                self.command(), cwd=self.folder, stdout=output, stderr=output, user=self.user, process_group=0
+            )
+
+        def up():
+            if self.process.poll() is not None:
+                raise RuntimeError(f"{self.command()[0]} ended:\n{log.read_text()}")
+            return self.answers()
+
+        wait_until(up, interval=0.02)
+        return self
+
+    def send_signal(self, number):
+        os.killpg(self.process.pid, number)
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            self.send_signal(signal.SIGKILL)
+            self.process.wait()
+
+    def freeze(self):
+        self.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.send_signal(signal.SIGCONT)
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+        self._folder.cleanup()
