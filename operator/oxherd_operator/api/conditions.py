@@ -1,0 +1,66 @@
+"""The conditions' types, and who writes each.
+
+Status is the only channel between the operator, the scheduler and the sidecar. Each has its own
+field manager, fields and condition types, so they never overwrite each other.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from oxherd_operator.api.resource import AnyResource, Condition
+
+READY = "Ready"
+RECONCILING = "Reconciling"
+STALLED = "Stalled"
+SCHEDULED = "Scheduled"
+BACKEND_REACHABLE = "BackendReachable"
+BACKEND_SAFE = "BackendSafe"
+
+_LONGEST_MESSAGE = 1000
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True)
+class Author:
+    manager: str
+    fields: frozenset[str]
+    conditions: frozenset[str]
+
+
+OPERATOR = Author(
+    "oxherd-operator",
+    frozenset({"observed_generation", "replicas", "ready_replicas", "selector"}),
+    frozenset({READY, RECONCILING, STALLED}),
+)
+SCHEDULER = Author(
+    "oxherd-scheduler", frozenset({"next_run_at", "last_run_at", "runs", "applied"}), frozenset({SCHEDULED})
+)
+SIDECAR = Author(
+    "oxherd-sidecar", frozenset({"backend", "queues", "queue"}), frozenset({BACKEND_REACHABLE, BACKEND_SAFE})
+)
+
+
+def condition(
+    resource: AnyResource, type_: str, holds: bool, reason: str, message: str, now: datetime
+) -> Condition:
+    """A condition about the resource's present spec. Its time moves only when its status does."""
+    before = resource.status.condition(type_)
+    unchanged = before and before.holds == holds
+    return Condition(
+        type=type_,
+        status="True" if holds else "False",
+        reason=reason,
+        message=message[:_LONGEST_MESSAGE],
+        observed_generation=resource.metadata.generation,
+        last_transition_time=before.last_transition_time if unchanged else now.replace(microsecond=0),
+    )
+
+
+def from_millis(millis: int | None) -> datetime | None:
+    """A backend's time as a status shows it: in whole seconds, as all of Kubernetes' times are."""
+    latest = datetime.max.replace(microsecond=0, tzinfo=UTC) - _EPOCH  # a producer may ask for any delay
+    return None if millis is None else _EPOCH + timedelta(seconds=min(millis // 1000, latest.total_seconds()))
+
+
+def to_millis(time: datetime | None) -> int | None:
+    return None if time is None else (time - _EPOCH) // timedelta(milliseconds=1)

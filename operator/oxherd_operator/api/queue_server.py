@@ -1,0 +1,132 @@
+"""The QueueServer resource."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from oxherd_backends.model import Model
+from oxherd_backends.options import JobDefaults
+from oxherd_backends.redis.settings import RedisSettings
+from oxherd_operator.api.resource import (
+    Column,
+    ObjectName,
+    PodTemplate,
+    QueueStatus,
+    Reported,
+    Resource,
+    Status,
+    embedded,
+    keyed_by,
+    own_kind,
+    rules,
+)
+from oxherd_operator.kube.kinds import Json
+
+_URL_RULES = rules(
+    ("self.matches('^[a-zA-Z][a-zA-Z0-9+.-]*://')", "must be a URL, such as redis://host:6379"),
+    (
+        "!self.matches('://[^@]*:.*@|(?i)[?&]password=')",
+        "must not hold a password: use passwordFrom, or put the whole URL in a Secret and use urlFrom",
+    ),
+)
+
+
+def _unchanged(field: str, default: str) -> tuple[str, str]:
+    def value(spec: str) -> str:
+        # Not `orValue`: the API server cannot bound the cost of comparing its results.
+        return f"(has({spec}.managed) && has({spec}.managed.{field}) ? {spec}.managed.{field} : '{default}')"
+
+    return (
+        f"{value('self')} == {value('oldSelf')}",
+        f"managed.{field} cannot be changed: the volume exists, so edit its PersistentVolumeClaim",
+    )
+
+
+class SecretKey(Model):
+    name: ObjectName
+    """The name of a Secret in the same namespace."""
+    key: Annotated[str, Field(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")]
+    """The key in that Secret."""
+
+
+class Connection(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(("has(self.url) != has(self.urlFrom)", "set exactly one of url and urlFrom"))
+    )
+
+    url: Annotated[str, Field(max_length=2048, json_schema_extra=_URL_RULES)] | None = None
+    """The server's address, such as `redis://host:6379/0`. A password in it is refused."""
+    url_from: SecretKey | None = None
+    """The address, from a Secret. This one may hold credentials."""
+    username_from: SecretKey | None = None
+    """The user name, from a Secret."""
+    password_from: SecretKey | None = None
+    """The password, from a Secret, as it is: nothing needs escaping."""
+
+
+class Managed(Model):
+    storage: Annotated[str, Field(max_length=32, pattern=r"^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])$")] = "1Gi"
+    """The size of the volume. Immutable."""
+    storage_class_name: ObjectName | None = None
+    """The volume's storage class. Default: the cluster's. Immutable."""
+    resources: Annotated[Json, embedded("V1ResourceRequirements")] | None = None
+    """The Redis container's `requests` and `limits`, as in a pod."""
+
+
+class QueueServerSpec(Model):
+    """Where the queues are. Empty, it asks for a managed Redis."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("!(has(self.connection) && has(self.managed))", "set at most one of connection and managed"),
+            ("self.backend == oldSelf.backend", "backend cannot be changed: make another QueueServer"),
+            (
+                "has(self.connection) == has(oldSelf.connection)",
+                "connection cannot be added or removed, as jobs would stay behind: make another QueueServer",
+            ),
+            _unchanged("storage", "1Gi"),
+            _unchanged("storageClassName", ""),
+        )
+    )
+
+    backend: Literal["redis"] = "redis"
+    """The kind of server. `redis` is BullMQ on Redis or Valkey. Immutable."""
+    connection: Connection | None = None
+    """An existing server. Without it, Oxherd runs a Redis. It cannot be added or removed later."""
+    managed: Managed | None = None
+    """The Redis that Oxherd runs: one pod with a password, an append-only file and no eviction.
+    Producers find `url`, `host`, `port` and `password` in the Secret `<name>-redis`.
+    The volume stays when the QueueServer is deleted, and one of the same name finds it again."""
+    redis: RedisSettings | None = None
+    defaults: JobDefaults | None = None
+    """Options for the jobs that Oxherd adds. A job's own options win."""
+    scheduler_template: PodTemplate | None = None
+    """A pod template, merged over that of the scheduler pod, for placement, pull secrets and resources.
+    Its containers are `scheduler` and `status-sidecar`."""
+
+
+class BackendStatus(Reported):
+    version: str
+    """The server's version."""
+
+
+class NamedQueueStatus(QueueStatus):
+    name: str
+    """The queue's name."""
+
+
+class QueueServerStatus(Status):
+    """What Oxherd observed."""
+
+    backend: BackendStatus | None = None
+    """What the server says of itself. Absent while it cannot be reached."""
+    queues: Annotated[list[NamedQueueStatus], Field(json_schema_extra=keyed_by("name"))] | None = None
+    """The queues of this server's Workers and JobSchedulers. Absent while it cannot be reached."""
+
+
+class QueueServer(Resource[QueueServerSpec, QueueServerStatus]):
+    """A server that holds queues: an existing one, or a Redis that Oxherd runs."""
+
+    KIND = own_kind("QueueServer")
+    SPEC = QueueServerSpec
+    COLUMNS = (Column("Backend", ".spec.backend"), Column("Version", ".status.backend.version"))

@@ -1,0 +1,93 @@
+"""The Worker resource."""
+
+from typing import Annotated, Any, cast
+
+from pydantic import Field
+
+from oxherd_backends.durations import Duration
+from oxherd_backends.model import Model
+from oxherd_operator.api.resource import (
+    LONGER_THAN_ZERO,
+    Column,
+    ObjectName,
+    PodTemplate,
+    QueueName,
+    QueueStatus,
+    Resource,
+    ServerRef,
+    Status,
+    own_kind,
+    rules,
+)
+
+_FUNCTION_RULES = rules(
+    (
+        r"self.matches(r'^[\pL\pN_]+(\.[\pL\pN_]+)*:[\pL\pN_]+(\.[\pL\pN_]+)*$')",
+        "must be MODULE:NAME, such as mail:send for the function send in mail.py",
+    )
+)
+
+
+class PythonHandler(Model):
+    function: Annotated[str, Field(max_length=512, json_schema_extra=_FUNCTION_RULES)]
+    """`MODULE:NAME` of the function that takes each job: `mail:send` is `send` in mail.py."""
+    config_map: ObjectName | None = None
+    """A ConfigMap whose keys are the code's files. Editing it replaces the pods gracefully.
+    Without it, the module must be in the image that `template` gives the container `worker`."""
+
+
+class Handler(Model):
+    python: PythonHandler
+    """A Python function."""
+
+
+class WorkerSpec(Model):
+    """What to consume, and with what."""
+
+    server_ref: ServerRef
+    """The QueueServer that holds the queue."""
+    queue: QueueName
+    """The queue to take jobs from."""
+    handler: Handler
+    """What runs each job."""
+    concurrency: Annotated[int, Field(ge=1, le=100_000)] = 1
+    """How many jobs one pod runs at once."""
+    timeout: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
+    """How long one attempt at a job may take before it fails. Default: no limit."""
+    drain_timeout: Duration = Field(default=cast(Any, "30s"), validate_default=True)
+    """How long a stopping pod may finish its jobs before it hands them back. Sets the grace period."""
+    replicas: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    """How many pods to run. `kubectl scale` sets it. Default: 1."""
+    template: PodTemplate | None = None
+    """A pod template, merged over Oxherd's. The container `worker` is the consumer."""
+
+
+class WorkerStatus(Status):
+    """What Oxherd observed."""
+
+    replicas: int | None = None
+    """How many pods there are."""
+    ready_replicas: int | None = None
+    """How many of them have loaded the handler and reach the backend."""
+    selector: str | None = None
+    """The label selector of the pods."""
+    queue: QueueStatus | None = None
+    """The queue's counts. Absent while the backend cannot be reached."""
+
+
+class Worker(Resource[WorkerSpec, WorkerStatus]):
+    """Pods that run the jobs of a queue."""
+
+    KIND = own_kind("Worker")
+    SPEC = WorkerSpec
+    SCALES = True
+    COLUMNS = (
+        Column("Server", ".spec.serverRef.name", wide=True),
+        Column("Queue", ".spec.queue"),
+        Column("Pods", ".status.readyReplicas", "integer"),
+        Column("Waiting", ".status.queue.waiting", "integer"),
+        Column("Active", ".status.queue.active", "integer"),
+        Column("Delayed", ".status.queue.delayed", "integer", wide=True),
+        Column("Completed", ".status.queue.completed", "integer"),
+        Column("Failed", ".status.queue.failed", "integer"),
+    )

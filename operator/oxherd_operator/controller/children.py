@@ -1,0 +1,51 @@
+"""Making a child what the plan says, with no write when it already is."""
+
+from http import HTTPStatus
+
+from oxherd_operator.api.resource import AnyResource
+from oxherd_operator.controller.caches import Caches, owns
+from oxherd_operator.controller.drift import satisfies
+from oxherd_operator.errors import NotReady, PassingError, TerminalError
+from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.events import Event
+from oxherd_operator.kube.kinds import Json, Key, Kind
+from oxherd_operator.manifests.metadata import revision
+
+
+async def apply_child(client: Client, caches: Caches, owner: AnyResource, wanted: Json) -> Event | None:
+    """Returns what was done, if anything."""
+    kind, key = Kind.of(wanted), Key.of(wanted)
+    store, title = caches.stores[kind], f"{kind.name} {key.name}"
+    # The cache holds only objects with Oxherd's label, so a miss does not prove that the name is free.
+    live = store.get(key) or await client.get(kind, key)
+    if live and not owns(owner, live):
+        raise _name_taken(owner, live, title)
+    if live and ("deletionTimestamp" in live["metadata"] or satisfies(live, wanted)):
+        return None
+    try:
+        applied = await client.apply(wanted)
+    except ApiError as error:
+        if _is_refusal(error):
+            raise TerminalError("InvalidSpec", f"Kubernetes refuses {title}: {error}") from error
+        raise
+    changed = not live or applied["metadata"]["resourceVersion"] != live["metadata"]["resourceVersion"]
+    store.refresh(applied)
+    if live is None:
+        return Event("Created", f"Created {title}")
+    if revision(live) != revision(wanted):
+        return Event("Updated", f"Updated {title}")
+    return Event("Repaired", f"Undid an edit of {title}", warning=True) if changed else None
+
+
+def _is_refusal(error: ApiError) -> bool:
+    # A field that this version of Kubernetes does not know is answered with a 500.
+    unknown_field = "failed to create typed patch object" in str(error)
+    return unknown_field or error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+def _name_taken(owner: AnyResource, live: Json, title: str) -> NotReady:
+    owners = {(each["kind"], each["name"]) for each in live["metadata"].get("ownerReferences", [])}
+    if (owner.KIND.name, owner.name) in owners:
+        return PassingError("Progressing", f"Waiting for {title} of an earlier {owner.KIND.name} to go")
+    advice = f"delete it, or name the {owner.KIND.name} otherwise"
+    return TerminalError("NameTaken", f"{title} exists and is not this {owner.KIND.name}'s: {advice}")

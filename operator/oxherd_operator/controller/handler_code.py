@@ -1,0 +1,64 @@
+"""Digests of the ConfigMaps that hold handlers' code.
+
+They are users' objects and carry no label of Oxherd's, so all ConfigMaps have to be watched. Only
+their metadata is, and nothing of it is kept: a change just marks a digest as stale.
+"""
+
+from oxherd_operator.api.worker import Worker
+from oxherd_operator.controller.caches import Caches, code_key
+from oxherd_operator.kube.client import Client
+from oxherd_operator.kube.kinds import CONFIG_MAP, Json, Key
+from oxherd_operator.kube.store import version_of
+from oxherd_operator.kube.watching import follow
+from oxherd_operator.manifests.metadata import digest
+
+_BEING_READ = ""
+
+
+class HandlerCode:
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self._client = client
+        self._caches = caches
+        self._digests: dict[Key, str | None] = {}
+        self._changes = 0
+        caches.stores[Worker.KIND].listeners.append(self._worker_changed)
+
+    async def digest(self, key: Key) -> str | None:
+        """None if the ConfigMap does not exist."""
+        if (known := self._digests.setdefault(key, _BEING_READ)) != _BEING_READ:
+            return known
+        changes = self._changes
+        body = await self._client.get(CONFIG_MAP, key)
+        found = digest([body.get("data"), body.get("binaryData")]) if body else None
+        if changes == self._changes:  # or else the answer may be stale already
+            self._digests[key] = found
+        return found
+
+    async def watch(self) -> None:
+        await follow(
+            self._client,
+            CONFIG_MAP,
+            None,
+            {},
+            start=self._start,
+            on_event=lambda _, body: self._forget(Key.of(body)),
+            metadata_only=True,
+        )
+
+    async def _start(self) -> int:
+        page = await anext(self._client.pages(CONFIG_MAP, None, {"limit": "1"}, metadata_only=True))
+        for key in list(self._digests):
+            self._forget(key)
+        return version_of(page)
+
+    def _forget(self, key: Key) -> None:
+        users = self._caches.users_of(key)
+        if users or key in self._digests:
+            self._digests.pop(key, None)
+            self._changes += 1
+            self._caches.wake(Worker.KIND, users)
+
+    def _worker_changed(self, old: Json | None, new: Json | None) -> None:
+        before = old and code_key(old)
+        if before and before != (new and code_key(new)) and not self._caches.users_of(before):
+            self._forget(before)

@@ -1,0 +1,74 @@
+"""The managed Redis's Secret, kept in place by an operator that may only create Secrets.
+
+Every other verb would return a Secret's content. So the Secret owns a marker, a ConfigMap that the
+operator can watch. When the Secret is deleted, garbage collection takes the marker, and a new Secret
+is made. It has a new password, and its UID in the pod templates restarts Redis with that.
+"""
+
+import secrets
+import time
+from http import HTTPStatus
+
+from oxherd_operator.api.queue_server import QueueServer
+from oxherd_operator.controller.caches import Caches
+from oxherd_operator.errors import PassingError
+from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.kinds import CONFIG_MAP, STATEFUL_SET, Json
+from oxherd_operator.manifests import managed_redis
+
+# If a person has replaced the Secret, a marker for its predecessor is collected at once, again and again.
+_SECONDS_BETWEEN_MARKERS = 30
+
+
+class ManagedSecrets:
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self._client = client
+        self._caches = caches
+        self._made: dict[str, str] = {}  # a Secret's UID by its server's UID
+        self._marked_again_at: dict[str, float] = {}
+        caches.stores[QueueServer.KIND].listeners.append(self._forget_deleted)
+
+    async def ensure(self, server: QueueServer) -> tuple[str, bool]:
+        """The Secret's UID, and whether the Secret was made just now."""
+        owner = server.metadata.uid
+        markers = [marker.get("data", {}) for marker in self._caches.children(server, CONFIG_MAP)]
+        for marker in markers:
+            if marker.get("serverUid") == owner:
+                return marker["secretUid"], False
+        if made := await self._create(managed_redis.secret(server, secrets.token_hex(24))):
+            uid = self._made[owner] = made["metadata"]["uid"]
+            await self._create(managed_redis.secret_marker(server, uid))
+            return uid, True
+        uid = self._made.get(owner) or self._uid_in_use(server)
+        recent = time.monotonic() - _SECONDS_BETWEEN_MARKERS
+        if self._marked_again_at.get(owner, recent) <= recent:
+            marked = await self._create(managed_redis.secret_marker(server, uid))
+            if marked:
+                self._marked_again_at[owner] = time.monotonic()
+        return uid, False
+
+    def _uid_in_use(self, server: QueueServer) -> str:
+        if redis := self._caches.workload(server, STATEFUL_SET, managed_redis.name(server)).live:
+            annotations = redis["spec"]["template"]["metadata"].get("annotations", {})
+            if uid := annotations.get(managed_redis.SECRET_UID):
+                return str(uid)
+        # This passes by itself when the Secret is that of a QueueServer that was deleted a moment ago.
+        raise PassingError(
+            "NameTaken",
+            f"Secret {managed_redis.secret_name(server)} exists and is not this QueueServer's: "
+            "delete it, name the QueueServer otherwise, or set spec.connection to use an existing Redis",
+        )
+
+    async def _create(self, body: Json) -> Json | None:
+        """None if it exists."""
+        try:
+            return await self._client.create(body)
+        except ApiError as error:
+            if error.status == HTTPStatus.CONFLICT:
+                return None
+            raise
+
+    def _forget_deleted(self, old: Json | None, new: Json | None) -> None:
+        if old and not new:
+            self._made.pop(old["metadata"]["uid"], None)
+            self._marked_again_at.pop(old["metadata"]["uid"], None)

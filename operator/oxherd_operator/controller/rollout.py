@@ -1,0 +1,85 @@
+"""How far a Deployment or a StatefulSet has come, and what is in its way.
+
+A workload's own status says only that pods are missing. The cause is on the pods, so it is read there.
+"""
+
+from dataclasses import dataclass, field
+
+from oxherd_operator.controller.plan import progressing
+from oxherd_operator.errors import NotReady, PassingError, TerminalError
+from oxherd_operator.kube.kinds import Json
+from oxherd_operator.manifests import worker_pods
+from oxherd_operator.manifests.metadata import revision
+
+_IMAGE_ERRORS = {
+    "ErrImagePull": PassingError,
+    "ImagePullBackOff": PassingError,
+    "RegistryUnavailable": PassingError,
+    "ErrImageNeverPull": TerminalError,
+    "InvalidImageName": TerminalError,
+}
+_START_ERRORS = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
+
+
+@dataclass(frozen=True)
+class Workload:
+    live: Json | None = None
+    pods: list[Json] = field(default_factory=list)
+
+    def count(self, name: str) -> int:
+        return int((self.live or {}).get("status", {}).get(name, 0))
+
+
+def rollout_trouble(wanted: Json, workload: Workload) -> NotReady | None:
+    """None once exactly the wanted pods are there and ready."""
+    live, title = workload.live, f"{wanted['kind']} {wanted['metadata']['name']}"
+    if (
+        live is None
+        or revision(live) != revision(wanted)
+        or workload.count("observedGeneration") < live["metadata"]["generation"]
+    ):
+        return progressing(f"Waiting for the pods of {title}")
+    counts = {workload.count(name) for name in ("replicas", "updatedReplicas", "availableReplicas")}
+    if counts == {wanted["spec"]["replicas"]}:
+        return None
+    conditions = {each["type"]: each for each in live["status"].get("conditions", [])}
+    current = revision(wanted["spec"]["template"])
+    pods = (pod for pod in workload.pods if revision(pod) == current)
+    trouble = next(filter(None, map(_pod_trouble, pods)), None)
+    if not trouble and (refusal := conditions.get("ReplicaFailure")):
+        trouble = PassingError("PodsRefused", refusal["message"])
+    if conditions.get("Progressing", {}).get("reason") == "ProgressDeadlineExceeded":
+        trouble = trouble or NotReady("ProgressDeadlineExceeded", f"The pods of {title} did not become ready")
+        return TerminalError(trouble.reason, trouble.message)
+    return trouble or progressing(f"Waiting for the pods of {title}")
+
+
+def _pod_trouble(pod: Json) -> NotReady | None:
+    if "deletionTimestamp" in pod["metadata"]:
+        return None
+    status = pod["status"]
+    for each in status.get("conditions", []):
+        if each["type"] == "PodScheduled" and each.get("reason") == "Unschedulable":
+            return PassingError("Unschedulable", f"Pod {pod['metadata']['name']}: {each.get('message')}")
+    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    return next(
+        filter(None, (_container_trouble(pod, each) for each in containers if not each["ready"])), None
+    )
+
+
+def _container_trouble(pod: Json, container: Json) -> NotReady | None:
+    title = f"Container {container['name']} of pod {pod['metadata']['name']}"
+    waiting = container["state"].get("waiting", {})
+    cause = waiting.get("message") or waiting.get("reason")
+    if error := _IMAGE_ERRORS.get(waiting.get("reason")):
+        return error("ImagePullFailed", f"Cannot pull the image {container['image']}: {cause}")
+    if waiting.get("reason") in _START_ERRORS:
+        return PassingError("ContainerFailed", f"{title} cannot start: {cause}")
+    ended = container["state"].get("terminated") or container.get("lastState", {}).get("terminated")
+    if not ended or ended["exitCode"] == 0:
+        return None
+    said = ended.get("message", "").strip()
+    if container["name"] == worker_pods.CONTAINER and ended["exitCode"] == 1 and said:
+        return TerminalError("HandlerFailed", said)
+    cause = said or ended.get("reason", "see its log")
+    return PassingError("ContainerFailed", f"{title} exited with code {ended['exitCode']}: {cause}")

@@ -1,0 +1,71 @@
+"""What a QueueServer should have, and whether it is ready."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from oxherd_operator.api.conditions import BACKEND_REACHABLE, READY
+from oxherd_operator.api.job_scheduler import JobScheduler
+from oxherd_operator.api.queue_server import QueueServer
+from oxherd_operator.controller.plan import (
+    DELETING,
+    Plan,
+    Ready,
+    Verdict,
+    plan_deletion,
+    progressing,
+    reported_trouble,
+)
+from oxherd_operator.controller.rollout import Workload, rollout_trouble
+from oxherd_operator.errors import NotReady, PassingError
+from oxherd_operator.manifests import managed_redis, scheduler_pod
+from oxherd_operator.manifests.pods import Images
+
+
+@dataclass(frozen=True)
+class ServerFacts:
+    scheduler: Workload = field(default_factory=Workload)
+    redis: Workload = field(default_factory=Workload)
+    secret_uid: str | None = None
+    """Of the managed Redis's Secret. None for a server with a `connection`."""
+
+
+def plan_server(server: QueueServer, facts: ServerFacts, images: Images) -> Plan:
+    children, trouble = [], None
+    if facts.secret_uid:
+        redis = managed_redis.stateful_set(server, images, facts.secret_uid)
+        children += [managed_redis.service(server), redis]
+        trouble = rollout_trouble(redis, facts.redis)
+    scheduler = scheduler_pod.deployment(server, images, facts.secret_uid)
+    children += [*scheduler_pod.access(server), scheduler]
+    return Plan(trouble or rollout_trouble(scheduler, facts.scheduler) or _backend_verdict(server), children)
+
+
+def _backend_verdict(server: QueueServer) -> Verdict:
+    reachable = server.current(BACKEND_REACHABLE)
+    if reachable is None:
+        return progressing("Waiting for the status sidecar to reach the backend")
+    return Ready("Connected", reachable.message) if reachable.holds else reported_trouble(reachable)
+
+
+def plan_server_deletion(server: QueueServer, schedulers: list[JobScheduler], now: datetime) -> Plan:
+    """Its pods stay as long as it does, so that they can remove the schedules."""
+    holders = [each.name for each in schedulers if each.status.applied]
+    named = ", ".join(holders[:5]) + (f" and {len(holders) - 5} more" if holders[5:] else "")
+    return plan_deletion(server, f"the schedule of JobScheduler {named}" if holders else None, now)
+
+
+def server_absence(name: str, server: QueueServer | None) -> NotReady | None:
+    """For a Worker or a JobScheduler: whether its QueueServer is missing, or about to be."""
+    if server is None:
+        return PassingError("ServerNotFound", f"QueueServer {name} does not exist (spec.serverRef.name)")
+    if server.deleting:
+        return PassingError("ServerNotFound", f"QueueServer {name} is being deleted (spec.serverRef.name)")
+    return None
+
+
+def awaiting_report(server: QueueServer) -> NotReady:
+    """For a Worker or a JobScheduler on which the scheduler pod has not reported: the likely cause."""
+    ready = server.status.condition(READY)
+    if ready is None or ready.holds or ready.reason == DELETING:
+        return progressing(f"Waiting for the scheduler pod of QueueServer {server.name}")
+    return PassingError(ready.reason, f"QueueServer {server.name} is not ready: {ready.message}")

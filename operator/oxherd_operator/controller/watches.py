@@ -1,0 +1,93 @@
+"""kopf's watches, which fill the caches, and the lists that keep the caches honest.
+
+Only `on.event` is used. kopf's other handlers keep state in annotations, run without a limit and see
+no drift. It does not tell when its first list is complete, nor of a deletion during a gap in a watch,
+so a list of metadata does both.
+"""
+
+import asyncio
+import logging
+from typing import Any
+
+import kopf
+
+from oxherd_operator.controller.caches import CHILD_KINDS, Caches
+from oxherd_operator.kube import client as api
+from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.kinds import POD, Json, Key, Kind
+from oxherd_operator.kube.store import Store, version_of
+from oxherd_operator.kube.watching import record
+from oxherd_operator.manifests.metadata import MANAGED_BY, selector_text
+
+log = logging.getLogger(__name__)
+_SWEEP_PERIOD = 45
+_OURS = selector_text(MANAGED_BY)
+
+
+async def run_kopf(caches: Caches) -> None:
+    logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs each event that it hands over
+    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.networking.request_timeout = api.REQUEST_TIMEOUT
+    settings.networking.connect_timeout = settings.watching.connect_timeout = api.CONNECT_TIMEOUT
+    settings.watching.server_timeout = api.WATCH_TIMEOUT
+    settings.watching.client_timeout = api.WATCH_TIMEOUT + 5
+    settings.watching.chunk_size = api.PAGE_SIZE
+    settings.queueing.idle_timeout = 0.5  # an idle task of kopf's holds on to its object's last body
+    kopf.on.login(registry=registry)(_login)
+    for kind, store in caches.stores.items():
+        kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
+            _recorder(kind, store)
+        )
+        if kind in CHILD_KINDS:
+            settings.watching.label_selectors[kind.api_version, kind.plural] = _OURS
+    await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+
+
+async def _login(**_: Any) -> kopf.ConnectionInfo:
+    return kopf.ConnectionInfo(
+        server=str(api.in_cluster_url()),
+        ca_path=api.SERVICE_ACCOUNT_DIR / "ca.crt",
+        token=api.service_account_token(),
+    )
+
+
+def _recorder(kind: Kind, store: Store) -> Any:
+    async def on_event(event: Json, **_: Any) -> None:
+        body = event["object"]
+        if kind == POD:
+            body = {"metadata": body["metadata"], "status": body.get("status", {})}
+        # kopf goes on using its copy, from which the store would strip fields.
+        record(store, event["type"], body | {"metadata": dict(body["metadata"])})
+
+    return on_event
+
+
+async def sweep(client: Client, caches: Caches) -> bool:
+    """Drop what no longer exists from the caches, and say whether they hold all that does."""
+    complete = True
+    for kind, store in caches.stores.items():
+        uids = set()
+        query = {"labelSelector": _OURS} if kind in CHILD_KINDS else {}
+        async for page in client.pages(kind, None, query, metadata_only=True):
+            for body in page["items"] or ():
+                uids.add(body["metadata"]["uid"])
+                complete &= Key.of(body) in store
+        store.keep_only(uids, version_of(page))
+    return complete
+
+
+async def sweep_when_possible(client: Client, caches: Caches) -> bool:
+    while True:
+        try:
+            return await sweep(client, caches)
+        except ApiError as error:
+            log.warning("Cannot list Oxherd's objects. Are its CRDs and its ClusterRole installed? %s", error)
+            await asyncio.sleep(2)
+
+
+async def sweep_regularly(client: Client, caches: Caches) -> None:
+    while True:
+        await asyncio.sleep(_SWEEP_PERIOD)
+        await sweep_when_possible(client, caches)

@@ -1,0 +1,50 @@
+"""Kinds of objects, and their addresses in the API."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, body: Json) -> "Key":
+        return cls(body["metadata"]["namespace"], body["metadata"]["name"])
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    name: str
+
+    @classmethod
+    def of(cls, body: Json) -> "Kind":
+        return cls(body["apiVersion"], body["kind"])
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    def path(self, namespace: str | None = None, *rest: str) -> str:
+        root = "/apis" if "/" in self.api_version else "/api"
+        scope = ("namespaces", namespace) if namespace else ()
+        return "/".join((root, self.api_version, *scope, self.plural, *rest))
+
+    def body(self, key: Key, **fields: Any) -> Json:
+        metadata = {"namespace": key.namespace, "name": key.name, **fields.pop("metadata", {})}
+        return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **fields}
+
+
+CONFIG_MAP = Kind("v1", "ConfigMap")
+DEPLOYMENT = Kind("apps/v1", "Deployment")
+EVENT = Kind("v1", "Event")
+POD = Kind("v1", "Pod")
+ROLE = Kind("rbac.authorization.k8s.io/v1", "Role")
+ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding")
+SECRET = Kind("v1", "Secret")
+SERVICE = Kind("v1", "Service")
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount")
+STATEFUL_SET = Kind("apps/v1", "StatefulSet")

@@ -1,0 +1,94 @@
+"""A cache of the objects of one kind.
+
+Objects are kept as JSON bytes. That takes a fraction of the memory of dicts, parsing one back takes
+microseconds, and nobody can change a cached object by accident.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from oxherd_operator.kube.kinds import Json, Key
+
+Listener = Callable[[Json | None, Json | None], None]
+"""Called with an object as it was and as it is. None stands for its absence."""
+
+
+class _Entry(NamedTuple):
+    uid: str
+    version: int
+    body: bytes
+
+
+def version_of(body: Json) -> int:
+    return int(body["metadata"]["resourceVersion"])
+
+
+class Store:
+    def __init__(self, topics: Callable[[Json], Iterable[Hashable]] = lambda _: ()) -> None:
+        """`topics` gives the values under which `about` finds an object."""
+        self._topics = topics
+        self._entries: dict[Key, _Entry] = {}
+        self._index: dict[Hashable, set[Key]] = {}
+        self.listeners: list[Listener] = []
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._entries
+
+    def keys(self) -> list[Key]:
+        return list(self._entries)
+
+    def get(self, key: Key) -> Json | None:
+        entry = self._entries.get(key)
+        return from_json(entry.body) if entry else None
+
+    def topics(self) -> list[Hashable]:
+        return list(self._index)
+
+    def keys_about(self, topic: Hashable) -> list[Key]:
+        return sorted(self._index.get(topic, ()))
+
+    def about(self, topic: Hashable) -> list[Json]:
+        return [from_json(self._entries[key].body) for key in self.keys_about(topic)]
+
+    def put(self, body: Json) -> None:
+        key, metadata = Key.of(body), body["metadata"]
+        if key in self._entries and self._entries[key].version >= version_of(body):
+            return
+        metadata.pop("managedFields", None)
+        metadata.get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        self._replace(key, body)
+
+    def refresh(self, body: Json) -> None:
+        """Take in the answer to a write, ahead of the watch, unless the object has gone meanwhile."""
+        if self._holds(body):
+            self.put(body)
+
+    def remove(self, body: Json) -> None:
+        if self._holds(body):
+            self._replace(Key.of(body), None)
+
+    def keep_only(self, uids: set[str], listed_at: int) -> None:
+        """Drop what a list no longer shows: a deletion during a gap in a watch is never delivered."""
+        for key, entry in list(self._entries.items()):
+            if entry.uid not in uids and entry.version <= listed_at:
+                self._replace(key, None)
+
+    def _holds(self, body: Json) -> bool:
+        entry = self._entries.get(Key.of(body))
+        return entry is not None and entry.uid == body["metadata"]["uid"]
+
+    def _replace(self, key: Key, new: Json | None) -> None:
+        if old := self.get(key):
+            del self._entries[key]
+            for topic in set(self._topics(old)):
+                self._index[topic].remove(key)
+                if not self._index[topic]:
+                    del self._index[topic]
+        if new:
+            self._entries[key] = _Entry(new["metadata"]["uid"], version_of(new), to_json(new))
+            for topic in self._topics(new):
+                self._index.setdefault(topic, set()).add(key)
+        for listener in self.listeners:
+            listener(old, new)

@@ -1,0 +1,66 @@
+"""List, then watch, for ever."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+
+from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.kinds import Json, Kind
+from oxherd_operator.kube.store import Store, version_of
+
+log = logging.getLogger(__name__)
+_RETRY_DELAY = 1
+
+
+async def follow(
+    client: Client,
+    kind: Kind,
+    namespace: str | None,
+    query: dict[str, str],
+    *,
+    start: Callable[[], Awaitable[int]],
+    on_event: Callable[[str, Json], None],
+    metadata_only: bool = False,
+) -> None:
+    """`start` catches up and gives the version to watch from. It runs again when events were missed."""
+    version = None
+    while True:
+        try:
+            version = version or await start()
+            since = {**query, "resourceVersion": str(version)}
+            async for event in client.watch(kind, namespace, since, metadata_only=metadata_only):
+                version = version_of(event["object"])
+                if event["type"] != "BOOKMARK":
+                    on_event(event["type"], event["object"])
+        except ApiError as error:
+            if error.status is not None:
+                version = None
+            if error.status != HTTPStatus.GONE:
+                log.warning("Cannot watch %s: %s", kind.plural, error)
+            await asyncio.sleep(_RETRY_DELAY)
+
+
+def record(store: Store, event_type: str | None, body: Json) -> None:
+    if event_type == "DELETED":
+        store.remove(body)
+    else:
+        store.put(body)
+
+
+async def mirror(
+    client: Client, kind: Kind, namespace: str, query: dict[str, str], store: Store, listed: asyncio.Event
+) -> None:
+    """Keep a store equal to the objects that a query selects."""
+
+    async def load() -> int:
+        uids = set()
+        async for page in client.pages(kind, namespace, query):
+            for body in page["items"]:
+                uids.add(body["metadata"]["uid"])
+                store.put(body)
+        store.keep_only(uids, version_of(page))
+        listed.set()
+        return version_of(page)
+
+    await follow(client, kind, namespace, query, start=load, on_event=lambda *event: record(store, *event))

@@ -1,0 +1,74 @@
+"""Keys that need a look, each handled by one task at a time.
+
+Events only name a key, and the handler reads the present state, so any number of them collapse into
+one pass. A key that is added is handled at once: nothing waits to batch.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Hashable
+from http import HTTPStatus
+from typing import Generic, TypeVar
+
+from oxherd_operator.kube.client import ApiError
+
+log = logging.getLogger(__name__)
+K = TypeVar("K", bound=Hashable)
+_FIRST_RETRY = 0.05
+_LONGEST_RETRY = 30
+
+
+class Retry(Exception):
+    """The handler has already reported its trouble, and wants another pass after a backoff."""
+
+
+class WorkQueue(Generic[K]):
+    def __init__(self) -> None:
+        self._line: asyncio.Queue[K] = asyncio.Queue()
+        self._wanted: set[K] = set()
+        self._running: set[K] = set()
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._backoffs: dict[K, float] = {}
+
+    def add(self, *keys: K) -> None:
+        for key in keys:
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            if key not in self._wanted and key not in self._running:
+                self._line.put_nowait(key)
+            self._wanted.add(key)
+
+    async def run(self, handle: Callable[[K], Awaitable[float | None]], tasks: int) -> None:
+        """`handle` returns the seconds after which it wants the key again, or None."""
+        async with asyncio.TaskGroup() as group:
+            for _ in range(tasks):
+                group.create_task(self._serve(handle))
+
+    async def _serve(self, handle: Callable[[K], Awaitable[float | None]]) -> None:
+        while True:
+            key = await self._line.get()
+            self._wanted.remove(key)
+            self._running.add(key)
+            delay = await self._attempt(handle, key)
+            self._running.remove(key)
+            if key in self._wanted:
+                self._line.put_nowait(key)
+            elif delay is not None:
+                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+            await asyncio.sleep(0)  # a long line of passes that write nothing must not starve the watches
+
+    async def _attempt(self, handle: Callable[[K], Awaitable[float | None]], key: K) -> float | None:
+        try:
+            delay = await handle(key)
+        except Retry:
+            pass
+        except ApiError as error:
+            raced = error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+            log.log(logging.DEBUG if raced else logging.WARNING, "Will retry %s: %s", key, error)
+        except Exception:
+            log.exception("Will retry %s", key)
+        else:
+            self._backoffs.pop(key, None)
+            return delay
+        self._backoffs[key] = min(_LONGEST_RETRY, 2 * self._backoffs.get(key, _FIRST_RETRY))
+        return self._backoffs[key]

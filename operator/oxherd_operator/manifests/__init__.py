@@ -1,0 +1,1 @@
+"""Pure builders: from a resource to the objects that it should own."""

@@ -1,0 +1,66 @@
+"""How a pod learns to reach a QueueServer's backend.
+
+The operator never sees a credential: it mounts the Secrets by reference. They are optional volumes,
+so that a pod starts without them and can report by name which one is missing.
+"""
+
+from pathlib import Path
+
+from oxherd_backends.options import JobDefaults
+from oxherd_backends.settings import SETTINGS_VARIABLE, SecretFile, SecretName, ServerSettings
+from oxherd_operator.api.queue_server import QueueServer, SecretKey
+from oxherd_operator.kube.kinds import Json
+from oxherd_operator.manifests import managed_redis
+from oxherd_operator.manifests.pods import literal
+
+_DIRECTORY = Path("/var/run/oxherd/credentials")
+CREDENTIALS_MOUNT = {"name": "oxherd-credentials", "mountPath": str(_DIRECTORY), "readOnly": True}
+
+
+def _secret_keys(server: QueueServer) -> dict[SecretName, SecretKey]:
+    if (connection := server.spec.connection) is None:
+        return {"password": SecretKey(name=managed_redis.secret_name(server), key="password")}
+    keys: dict[SecretName, SecretKey | None] = {
+        "url": connection.url_from,
+        "username": connection.username_from,
+        "password": connection.password_from,
+    }
+    return {name: key for name, key in keys.items() if key}
+
+
+def server_settings(server: QueueServer) -> ServerSettings:
+    spec = server.spec
+
+    def secret_file(name: SecretName, source: SecretKey) -> SecretFile:
+        field = f"spec.connection.{name}From" if spec.connection else "the managed Redis"
+        missing = (
+            f'Secret {source.name} does not exist or has no key "{source.key}" '
+            f"({field} of QueueServer {server.name})"
+        )
+        return SecretFile(path=_DIRECTORY / name, missing=missing)
+
+    options = getattr(spec, spec.backend)
+    return ServerSettings(
+        backend=spec.backend,
+        url=spec.connection.url if spec.connection else managed_redis.url(server),
+        secrets={name: secret_file(name, source) for name, source in _secret_keys(server).items()},
+        options=options.model_dump(mode="json", exclude_none=True) if options else {},
+        defaults=spec.defaults or JobDefaults(),
+    )
+
+
+def settings_text(server: QueueServer) -> str:
+    # Defaults are left out, so that a release which adds a setting changes no pod.
+    return server_settings(server).model_dump_json(exclude_defaults=True)
+
+
+def settings_variable(server: QueueServer) -> Json:
+    return {"name": SETTINGS_VARIABLE, "value": literal(settings_text(server))}
+
+
+def credentials_volume(server: QueueServer) -> Json:
+    sources = [
+        {"secret": {"name": source.name, "optional": True, "items": [{"key": source.key, "path": name}]}}
+        for name, source in _secret_keys(server).items()
+    ]
+    return {"name": CREDENTIALS_MOUNT["name"], "projected": {"sources": sources}}

@@ -1,0 +1,99 @@
+"""The Redis of a QueueServer that has no `connection`."""
+
+from oxherd_operator.api.queue_server import Managed, QueueServer
+from oxherd_operator.kube.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Json
+from oxherd_operator.manifests.metadata import child, child_name, host_name, selector
+from oxherd_operator.manifests.pods import Images, container, pod_template
+
+COMPONENT = "redis"
+PORT = 6379
+SECRET_UID = "oxherd.dev/secret-uid"
+_CONFIG_DIRECTORY = "/etc/oxherd"
+_CONFIG_FILE = "redis.conf"
+
+
+def name(server: QueueServer) -> str:
+    return host_name(server.name, COMPONENT)
+
+
+def secret_name(server: QueueServer) -> str:
+    return child_name(server.name, COMPONENT)
+
+
+def host(server: QueueServer) -> str:
+    return f"{name(server)}.{server.metadata.namespace}.svc"
+
+
+def url(server: QueueServer, credentials: str = "") -> str:
+    return f"redis://{credentials}{host(server)}:{PORT}"
+
+
+def secret(server: QueueServer, password: str) -> Json:
+    """`password` must be safe in a URL and in Redis's configuration as it is."""
+    body = child(server, SECRET, secret_name(server), COMPONENT)
+    body["stringData"] = {
+        "url": url(server, f"default:{password}@"),
+        "host": host(server),
+        "port": str(PORT),
+        "password": password,
+        _CONFIG_FILE: f"requirepass {password}\n",
+    }
+    return body
+
+
+def secret_marker(server: QueueServer, secret_uid: str) -> Json:
+    """A ConfigMap that the Secret owns, and that therefore disappears with it."""
+    data = {
+        "about": f"Oxherd may not read Secrets. While this exists, it knows that {secret_name(server)} does.",
+        "serverUid": server.metadata.uid,
+        "secretUid": secret_uid,
+    }
+    marker_name = child_name(server.name, f"{COMPONENT}-{secret_uid[:8]}")
+    marker = child(server, CONFIG_MAP, marker_name, COMPONENT, data=data, immutable=True)
+    owner = {"apiVersion": "v1", "kind": SECRET.name, "name": secret_name(server), "uid": secret_uid}
+    marker["metadata"]["ownerReferences"] = [owner]
+    return marker
+
+
+def service(server: QueueServer) -> Json:
+    spec = {"selector": selector(server, COMPONENT), "ports": [{"name": "redis", "port": PORT}]}
+    return child(server, SERVICE, name(server), COMPONENT, spec=spec)
+
+
+def stateful_set(server: QueueServer, images: Images, secret_uid: str) -> Json:
+    managed = server.spec.managed or Managed()
+    settings = {"dir": "/data", "appendonly": "yes", "save": "", "maxmemory-policy": "noeviction"}
+    redis = container(
+        COMPONENT,
+        images.redis,
+        command=["redis-server", f"{_CONFIG_DIRECTORY}/{_CONFIG_FILE}"],
+        args=[word for setting, value in settings.items() for word in (f"--{setting}", value)],
+        ports=[{"name": "redis", "containerPort": PORT}],
+        readinessProbe={"tcpSocket": {"port": PORT}, "periodSeconds": 2},
+        resources=managed.resources or {"requests": {"cpu": "10m", "memory": "64Mi"}},
+        volumeMounts=[
+            {"name": "data", "mountPath": "/data"},
+            {"name": "config", "mountPath": _CONFIG_DIRECTORY, "readOnly": True},
+        ],
+    )
+    config = {"secretName": secret_name(server), "items": [{"key": _CONFIG_FILE, "path": _CONFIG_FILE}]}
+    pod = {
+        "containers": [redis],
+        "volumes": [{"name": "config", "secret": config}],
+        "securityContext": {"fsGroup": 65532, "fsGroupChangePolicy": "OnRootMismatch"},
+    }
+    claim: Json = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": managed.storage}}}
+    if managed.storage_class_name:
+        claim["storageClassName"] = managed.storage_class_name
+    # Redis reads its password once, so a new Secret needs a new pod.
+    rolls = {"metadata": {"annotations": {SECRET_UID: secret_uid}}}
+    spec = {
+        "replicas": 1,
+        "serviceName": name(server),
+        "podManagementPolicy": "Parallel",  # in order, a pod that cannot start would block its own fix
+        "selector": {"matchLabels": selector(server, COMPONENT)},
+        "template": pod_template(server, COMPONENT, pod, override=rolls),
+        # The claim has no owner, so it outlives the QueueServer.
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+    }
+    return child(server, STATEFUL_SET, name(server), COMPONENT, spec=spec)

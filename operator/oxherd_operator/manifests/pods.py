@@ -1,0 +1,115 @@
+"""What all of Oxherd's pods share, and how a user's template is merged over one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from oxherd_operator.api.resource import AnyResource
+from oxherd_operator.errors import TerminalError
+from oxherd_operator.kube.kinds import Json
+from oxherd_operator.manifests.metadata import MANAGED_BY, REVISION, digest, selector
+
+_UNPRIVILEGED = 65532
+_ITEM_KEYS = {"containers": "name", "env": "name", "volumes": "name", "volumeMounts": "mountPath"}
+_PROBE_ACTIONS = {"exec", "grpc", "httpGet", "tcpSocket"}
+
+
+@dataclass(frozen=True)
+class Images:
+    operator: str
+    worker: str
+    redis: str
+
+
+def literal(text: str) -> str:
+    """In arguments and variables, Kubernetes expands `$(NAME)` and reads `$$` as `$`."""
+    return text.replace("$", "$$")
+
+
+def from_field(name: str, path: str) -> Json:
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+
+
+def container(name: str, image: str, **fields: Any) -> Json:
+    security = {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+    return {"name": name, "image": image, "securityContext": security, **fields}
+
+
+def probes(port: int) -> Json:
+    def probe(path: str, period: int, failures: int) -> Json:
+        action = {"path": path, "port": port}
+        return {"httpGet": action, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+
+    return {
+        "startupProbe": probe("/livez", 1, 300),
+        "readinessProbe": probe("/readyz", 2, 3),
+        "livenessProbe": probe("/livez", 10, 6),
+    }
+
+
+def declared_ports(template: Json | None) -> set[int]:
+    spec = (template or {}).get("spec", {})
+    containers = spec.get("containers", []) + spec.get("initContainers", [])
+    return {port["containerPort"] for each in containers for port in each.get("ports", [])}
+
+
+def pod_template(
+    owner: AnyResource,
+    component: str,
+    spec: Json,
+    *,
+    override: Json | None = None,
+    field: str = "",
+    rolls_with: str | None = None,
+) -> Json:
+    """`override` is the user's template, found at `field`. A change of `rolls_with` replaces the pods."""
+    security = {
+        "runAsNonRoot": True,
+        "runAsUser": _UNPRIVILEGED,
+        "runAsGroup": _UNPRIVILEGED,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    defaults = {
+        "securityContext": security,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+    }
+    own = merge(defaults, spec)
+    _refuse_clashes(own, (override or {}).get("spec", {}), field)
+    template = merge({"spec": own}, override or {})
+    # These labels are how pods are found, so they win over the template's.
+    template = merge(template, {"metadata": {"labels": MANAGED_BY | selector(owner, component)}})
+    return merge(template, {"metadata": {"annotations": {REVISION: digest([template, rolls_with])}}})
+
+
+def _refuse_clashes(own: Json, theirs: Json, field: str) -> None:
+    taken = {volume["name"] for volume in own["volumes"]}
+    for index, volume in enumerate(theirs.get("volumes", [])):
+        if volume["name"] in taken:
+            message = f"{field}.spec.volumes[{index}].name: Oxherd uses {volume['name']}; choose another name"
+            raise TerminalError("InvalidSpec", message)
+
+
+def merge(base: Json, over: Json) -> Json:
+    """Objects merge field by field, and containers by name. A variable, volume or mount is replaced whole."""
+    merged = dict(base)
+    for name, value in over.items():
+        if name in _ITEM_KEYS and name in base:
+            items = {item[_ITEM_KEYS[name]]: item for item in base[name]}
+            for item in value:
+                key = item[_ITEM_KEYS[name]]
+                items[key] = merge(items.get(key, {}), item) if name == "containers" else item
+            merged[name] = list(items.values())
+        elif isinstance(value, dict) and name in base and not _replaces(name, value):
+            merged[name] = merge(base[name], value)
+        else:
+            merged[name] = value
+    return merged
+
+
+def _replaces(name: str, value: Json) -> bool:
+    # A probe has one action, and Oxherd's requests could exceed the user's limits.
+    return name == "resources" or bool(_PROBE_ACTIONS & value.keys())

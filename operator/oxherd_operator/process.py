@@ -1,0 +1,49 @@
+"""The life of each of the three processes: probes, signals, and tasks that fail together."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from aiohttp import web
+
+from oxherd_backends.logs import configure_logging
+
+Task = Coroutine[Any, Any, object]
+
+
+async def until_first_ends(*coroutines: Task) -> None:
+    """A process with one of its tasks gone would go silent, so it ends, and Kubernetes restarts it."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+def run(main: Callable[[asyncio.Event], Task], probe_port: int) -> None:
+    """`main` sets the event that it is given once it is ready."""
+    configure_logging()
+    asyncio.run(_serve(main, probe_port))
+
+
+async def _serve(main: Callable[[asyncio.Event], Task], probe_port: int) -> None:
+    ready, stop = asyncio.Event(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async def probe(request: web.BaseRequest) -> web.Response:
+        statuses = {"/livez": 200, "/readyz": 200 if ready.is_set() else 503}
+        return web.Response(status=statuses.get(request.path, 404))
+
+    runner = web.ServerRunner(web.Server(probe, access_log=None))
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, port=probe_port).start()
+        await until_first_ends(main(ready), stop.wait())
+    finally:
+        await runner.cleanup()

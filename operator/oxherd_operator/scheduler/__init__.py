@@ -1,0 +1,1 @@
+"""The scheduler: keeps the schedules in one backend equal to its QueueServer's JobSchedulers."""

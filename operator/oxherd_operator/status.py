@@ -1,0 +1,56 @@
+"""Writing one author's share of a status: only on change, and figures no more often than is useful."""
+
+import time
+from collections.abc import Callable
+
+from oxherd_operator.api.conditions import Author
+from oxherd_operator.api.resource import AnyResource, Status
+from oxherd_operator.kube.client import Client
+from oxherd_operator.kube.kinds import Json
+from oxherd_operator.kube.store import Store
+
+STEADY_INTERVAL = 5.0
+
+
+def share(status: Status, author: Author) -> Json:
+    """The fields and conditions of a status that one author owns."""
+    fields = status.model_dump(mode="json", exclude_none=True, include=set(author.fields))
+    own = sorted((c for c in status.conditions if c.type in author.conditions), key=lambda c: c.type)
+    return fields | {"conditions": [condition.to_json() for condition in own]}
+
+
+class StatusWriter:
+    def __init__(
+        self, client: Client, author: Author, interval: float = 0, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._client = client
+        self._author = author
+        self._interval = interval
+        self._clock = clock
+        self._quiet_until: dict[str, float] = {}  # by UID, soonest first
+
+    async def write(
+        self, resource: AnyResource, status: Status, store: Store, *, guarded: bool = False
+    ) -> float | None:
+        """Returns the seconds to wait if the write was held back. A changed condition never is.
+
+        A `guarded` write goes out at once, and is refused if the resource has changed since it was read.
+        """
+        before, after = share(resource.status, self._author), share(status, self._author)
+        if before == after:
+            return None
+        wait = self._quiet_until.get(resource.metadata.uid, 0) - self._clock()
+        if wait > 0 and not guarded and before["conditions"] == after["conditions"]:
+            return wait
+        guard = {"resourceVersion": resource.metadata.resource_version} if guarded else {}
+        body = resource.KIND.body(resource.key, metadata=guard, status=after)
+        store.refresh(await self._client.apply(body, "status"))
+        self._note_write(resource.metadata.uid)
+        return None
+
+    def _note_write(self, uid: str) -> None:
+        now = self._clock()
+        self._quiet_until.pop(uid, None)
+        self._quiet_until[uid] = now + self._interval
+        while (first := next(iter(self._quiet_until), None)) and self._quiet_until[first] <= now:
+            del self._quiet_until[first]
