@@ -17,7 +17,7 @@ def pytest_asyncio_loop_factories(config, item):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that uses `server` runs on each store, or on the servers that its `on` mark names."""
+    """A test that uses `server` runs on each store, or on the servers that an `on` mark names."""
     if "server_kind" in metafunc.fixturenames:
         mark = metafunc.definition.get_closest_marker("on")
         metafunc.parametrize("server_kind", mark.args if mark else STORES)

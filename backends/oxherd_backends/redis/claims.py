@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from base64 import b64encode
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +34,8 @@ class RedisClaims:
         self._failed = self._finish_template("failed", "failedReason")
         self._finish_options = lru_cache(maxsize=4096)(self._pack_finish_options)
         self._fetch_keys = space.keys(f"{_FETCH_KEYS} marker")
+        prefix, queue = space.prefix, b64encode(space.queue.encode()).decode()
+        self._name_connection = pack("CLIENT", "SETNAME", f"{prefix}:{queue}:w:{worker_name}")
         self._blocking: Wire | None = None
         self._blocking_beside: Wire | None = None
         self._pop: asyncio.Future[Any] | None = None
@@ -144,6 +147,8 @@ class RedisClaims:
         if self._blocking is None or self._blocking.broken or self._blocking_beside is not shared:
             self._stop_blocking()
             self._blocking, self._blocking_beside = await self._space.router.dial(shared.address), shared
+            # This name is how Node's getWorkers() finds workers. Hosted servers may refuse it.
+            self._blocking.send(self._name_connection)
             self._blocking.patience = math.ceil(LONGEST_WAIT) + SILENT_SECONDS
         if self._pop is None or self._pop.done():
             self._pop = self._blocking.send(pack("BZPOPMIN", self._space.base + "marker", LONGEST_WAIT))

@@ -15,6 +15,7 @@ Call = tuple[Script, Sequence[str], Sequence[Part]]
 class Keyspace:
     def __init__(self, router: Router, prefix: str, queue: str) -> None:
         self.router = router
+        self.prefix = prefix
         self.queue = queue
         self.base = f"{prefix}:{queue}:"
         self.slot = router.slot(self.base)
