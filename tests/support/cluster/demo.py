@@ -21,13 +21,17 @@ def show_demo():
     def completed():
         return namespace.get("worker", "mailer").get("status", {}).get("queue", {}).get("completed", 0)
 
+    def runs():
+        return namespace.get("jobscheduler", "digest").get("status", {}).get("runs", 0)
+
     try:
         with step(f"Applying {EXAMPLE} in the restricted namespace {NAMESPACE}"):
             namespace.apply(ROOT / EXAMPLE)
-            namespace("wait", "--for=condition=Ready", "--filename", ROOT / EXAMPLE, "--timeout=180s")
+            namespace("wait", "--for=condition=Ready", "oxherd", "--all", "--timeout=180s")
         with step(f"Waiting for {JOBS_TO_SEE} scheduled jobs to complete"):
-            goal = completed() + JOBS_TO_SEE
-            wait_until(lambda: completed() >= goal, timeout=120, interval=1)
+            # On a cluster that has been up for long, `completed` rests at the example's retention limit.
+            goal = runs() + JOBS_TO_SEE
+            wait_until(lambda: runs() >= goal and completed() >= JOBS_TO_SEE, timeout=120, interval=1)
     except AssertionError:
         say(namespace.report())
         raise

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.bootstrap import install_environment, install_system_packages
 from tests.support.cluster import buildah
 from tests.support.cluster.kubectl import KUBECONFIG, NAME, Kubectl
-from tests.support.commands import SetupError, digest, run, succeeds
+from tests.support.commands import SetupError, digest, run, step, succeeds
 from tests.support.tools import ROOT, TOOLS
 from tests.support.waiting import wait_until
 
@@ -47,6 +47,7 @@ class Node:
             raise SetupError("The cluster needs a running Docker engine and kind, or else root on Linux.")
         install_system_packages(SYSTEM_PACKAGES)
         install_environment("kubernetes")
+        self._remove_abandoned()
 
     def is_running(self):
         """True only for a cluster that finished starting, from today's scripts."""
@@ -54,7 +55,6 @@ class Node:
         return stamp.exists() and stamp.read_text() == self._version() and succeeds(*script("running"))
 
     def start(self):
-        self._remove_abandoned()
         pause = buildah.pause_image()
         STATE.mkdir(parents=True, mode=0o700)
         (STATE / "checkout").symlink_to(ROOT)
@@ -79,11 +79,12 @@ class Node:
             return
         present = {line.removeprefix("sha256:") for line in run(*ctr, "content", "list", "--quiet").split()}
         archive = STATE / "image.tar"
-        with tarfile.open(archive, "w") as tar:
-            for name, file in buildah.export(image).items():
-                if file.name not in present:
-                    tar.add(file, name)
-        run(*ctr, "images", "import", archive)
+        with step(f"Loading {image}"):
+            with tarfile.open(archive, "w") as tar:
+                for name, file in buildah.export(image).items():
+                    if file.name not in present:
+                        tar.add(file, name)
+            run(*ctr, "images", "import", archive)
         archive.unlink()
 
     def inside(self, *command):
@@ -104,7 +105,7 @@ class Node:
             raise SetupError(f"The cluster did not start: {error}\nIts logs are in {STATE}/logs.") from error
 
     def _remove_abandoned(self):
-        """A deleted checkout can no longer run `make clean`."""
+        """A deleted checkout can no longer run `make clean`, so its cluster is removed here."""
         for state in CLUSTERS.glob("*/"):
             if (state / "checkout").is_symlink() and not (state / "checkout").exists():
                 run(*script("remove", state=state))
