@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import sys
 import tarfile
 from pathlib import Path
@@ -11,6 +10,7 @@ from tests.support.bootstrap import install_environment, install_system_packages
 from tests.support.cluster import buildah
 from tests.support.cluster.kubectl import KUBECONFIG, NAME, Kubectl
 from tests.support.commands import SetupError, digest, run, step, succeeds
+from tests.support.servers.process import free_port
 from tests.support.tools import ROOT, TOOLS
 from tests.support.waiting import wait_until
 
@@ -29,11 +29,6 @@ def script(*arguments, state=STATE):
     """The command line of node.sh."""
     path = f"{TOOLS}/kubernetes/bin:{TOOLS}/clients/bin:{os.environ['PATH']}:/usr/sbin:/sbin"
     return ["env", f"PATH={path}", HERE / "node.sh", state, *arguments]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Node:
