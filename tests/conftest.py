@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 
+import hypothesis
 import pytest
 import uvloop
 
@@ -10,6 +11,12 @@ from oxherd_backends.registry import open_backend
 from tests.support.peer import Peer
 from tests.support.servers.catalog import SERVERS, STORES
 from tests.support.workers import working
+
+# The same examples on every run, and no verdict that depends on how busy the machine is.
+hypothesis.settings.register_profile(
+    "steady", derandomize=True, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("steady")
 
 
 def pytest_asyncio_loop_factories(config, item):

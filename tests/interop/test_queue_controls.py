@@ -62,7 +62,7 @@ async def test_node_hears_the_events_of_a_job(sides):
     sides.node.run(
         """const heard = (state.heard = []), listener = events(q, {lastEventId: '0'});
         for (const name of ['added', 'waiting', 'active', 'progress', 'completed', 'failed'])
-          listener.on(name, (event) => heard.push([name, event.returnvalue ?? event.failedReason ?? event.data]));
+          listener.on(name, (e) => heard.push([name, e.returnvalue ?? e.failedReason ?? e.data]));
         await listener.waitUntilReady();""",
         q=sides.queue,
     )

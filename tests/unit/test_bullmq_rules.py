@@ -1,4 +1,4 @@
-from hypothesis import given, seed
+from hypothesis import given
 from hypothesis import strategies as st
 
 from oxherd_backends.bullmq.jobs import LONGEST_BACKOFF_MS, Rules
@@ -12,7 +12,6 @@ json_values = st.recursive(
 )
 
 
-@seed(1)
 @given(times, times, st.integers(1, 10**9))
 def test_an_interval_keeps_its_phase_and_collapses_missed_ticks(previous, now, every):
     tick = following({"every": every}, previous, now)
@@ -22,7 +21,6 @@ def test_an_interval_keeps_its_phase_and_collapses_missed_ticks(previous, now, e
     assert tick - every <= max(previous, now - 1)
 
 
-@seed(1)
 @given(st.integers(0, 10**9), st.integers(1, 10**6), st.floats(0, 1))
 def test_a_backoff_stays_within_its_jitter_and_is_bounded(delay, attempt, jitter):
     rules = Rules.read({"backoff": {"type": "exponential", "delay": delay, "jitter": jitter}})
@@ -30,7 +28,6 @@ def test_a_backoff_stays_within_its_jitter_and_is_bounded(delay, attempt, jitter
     assert longest * (1 - jitter) - 1 <= rules.backoff_ms(attempt) <= longest
 
 
-@seed(1)
 @given(st.dictionaries(st.sampled_from(["attempts", "removeOnComplete", "removeOnFail"]), json_values))
 def test_any_options_give_whole_numbers_or_a_stated_problem(options):
     rules = Rules.read(options)

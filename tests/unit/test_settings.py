@@ -2,7 +2,7 @@ from datetime import timedelta
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, seed
+from hypothesis import given
 from hypothesis import strategies as st
 
 from oxherd_backends.durations import format_duration, parse_duration
@@ -15,7 +15,6 @@ def resolve(url, **fields):
     return resolve_url(ServerSettings(url=url, **fields), ("redis", "rediss"), 6379)
 
 
-@seed(1)
 @given(st.integers(0, 10**11))
 def test_a_duration_survives_being_written(ms):
     assert parse_duration(format_duration(timedelta(milliseconds=ms))) == timedelta(milliseconds=ms)
@@ -29,7 +28,6 @@ def test_what_is_no_duration_is_refused(value):
         parse_duration(value)
 
 
-@seed(1)
 @given(st.text(min_size=1))
 def test_an_escaped_password_is_read_back(password):
     url = resolve(f"redis://me:{quote(password, safe='')}@db:1/2")

@@ -167,9 +167,6 @@ class Router:
             return InvalidSettings("in a Redis cluster, redis.prefix needs a hash tag, such as {bull}")
         if code == "OOM":
             return OutOfMemory(f"{server} is out of memory (maxmemory)")
-        if code == "NOAUTH":
-            wire.abort()
-            return AuthenticationFailed(f"{server} needs a password, and none was given")
         if code == "NOPERM" or "ACL failure" in text:
             return AuthenticationFailed(text)
         if code in _WRONG_SERVER:

@@ -5,6 +5,7 @@ worker does, so from then on commands are packed by the caller and replies go st
 """
 
 import asyncio
+import contextlib
 import ssl
 from collections import deque
 from collections.abc import Mapping
@@ -120,7 +121,12 @@ async def open_wire(address: Address, tls: Mapping[str, Any], **login: Any) -> W
     try:
         async with asyncio.timeout(CONNECT_SECONDS):
             await connection.connect()  # type: ignore[no-untyped-call]
+            # The kernel accepts connections for a frozen server, which would run our commands on waking.
+            await connection.send_command("PING")
+            with contextlib.suppress(exceptions.ResponseError):  # an ACL may lack PING
+                await connection.read_response()
     except (TimeoutError, exceptions.RedisError) as error:
+        await connection.disconnect(nowait=True)
         raise _connect_error(name_of(address), error) from None
     return Wire(address, connection.give_up_writer())
 
@@ -133,6 +139,10 @@ def _connect_error(server: str, error: Exception) -> BackendError:
     # Replies to AUTH are never quoted: a server that does not know the command repeats its arguments.
     if "without any password configured" in str(error):
         return PasswordNotNeeded(f"{server} has no password, but one was given")
+    if "Authentication required" in str(error):
+        return AuthenticationFailed(f"{server} needs a password, and none was given")
+    if isinstance(error, exceptions.BusyLoadingError):
+        return Unavailable(f"{server} is loading its data")
     if isinstance(error, exceptions.AuthenticationError):
         return AuthenticationFailed(f"{server} refused the username or password")
     if isinstance(error, exceptions.ResponseError):

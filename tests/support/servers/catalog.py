@@ -1,9 +1,16 @@
 """Every kind of server that the contract tests run on."""
 
-from tests.support.servers.redis import RedisServer
+from tests.support.servers.redis import DURABLE, RedisServer
+from tests.support.servers.redis_topologies import RedisCluster, SecuredRedis, SentinelGroup
 
 SERVERS = {
     "redis": RedisServer,
+    "redis-tls": SecuredRedis,
+    "redis-sentinel": SentinelGroup,
+    "redis-cluster": RedisCluster,
+    "valkey": lambda: RedisServer(program="valkey-server"),
 }
 # One of each store, for what does not depend on the topology.
 STORES = ["redis"]
+# The stores again, set up to keep every write through a kill.
+DURABLE_SERVERS = SERVERS | {"redis": lambda: RedisServer(*DURABLE)}

@@ -167,14 +167,13 @@ class Worker:
             attempt.interrupt(HandedBack())
 
     async def _close(self, fetching: asyncio.Task[None]) -> None:
+        """Wait for the last outcomes to be recorded, but hardly at all once the backend is away."""
         self._slot_freed.set()
-        try:
-            async with asyncio.timeout(
-                CLOSE_SECONDS if self._consumer.connected else CLOSE_SECONDS_WITHOUT_BACKEND
-            ):
-                await asyncio.wait([fetching])  # it may bring one last job to hand back
-                await self._until_no_jobs()
-        except TimeoutError:
-            if self.attempts:
+        started = time.monotonic()
+        while self.attempts or not fetching.done():  # the last fetch may bring a job to hand back
+            patience = CLOSE_SECONDS if self._consumer.connected else CLOSE_SECONDS_WITHOUT_BACKEND
+            if time.monotonic() > started + patience:
                 log.warning("leaving jobs to be recovered as stalled", extra={"jobs": len(self.attempts)})
+                break
+            await asyncio.sleep(0.01)
         await self._consumer.close()
