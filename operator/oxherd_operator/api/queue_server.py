@@ -79,6 +79,10 @@ class QueueServerSpec(Model):
     model_config = ConfigDict(
         json_schema_extra=rules(
             ("!(has(self.connection) && has(self.managed))", "set at most one of connection and managed"),
+            (
+                "has(self.connection) || !has(self.redis) || self.redis.mode == 'standalone'",
+                "redis.mode needs a connection: the managed Redis is standalone",
+            ),
             ("self.backend == oldSelf.backend", "backend cannot be changed: make another QueueServer"),
             (
                 "has(self.connection) == has(oldSelf.connection)",

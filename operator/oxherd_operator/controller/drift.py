@@ -15,6 +15,11 @@ _MERGED_LISTS = {
     *("imagePullSecrets", "hostAliases", "topologySpreadConstraints", "ownerReferences"),
 }
 _WHOLE_MAPS = {"selector", "nodeSelector"}
+# Elsewhere false and 0 are kept, and their absence means something else: `allowPrivilegeEscalation`.
+_DROPPED_WHEN_ZERO = {
+    *("readOnly", "stdin", "stdinOnce", "tty", "hostNetwork", "hostPID", "hostIPC"),
+    *("hostPort", "initialDelaySeconds"),
+}
 _QUANTITY_HOLDERS = {"limits", "requests", "overhead", "sizeLimit", "divisor"}
 _FACTORS = {"": Decimal(1), "m": Decimal("0.001")}
 _FACTORS |= {unit: Decimal(1000) ** power for power, unit in enumerate("kMGTPE", 1)}
@@ -23,7 +28,9 @@ _FACTORS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KM
 
 def satisfies(live: Any, wanted: Any, field: str = "", parent: str = "") -> bool:
     if live is None:
-        return not wanted or (isinstance(wanted, dict) and satisfies({}, wanted, field))
+        if isinstance(wanted, dict):
+            return satisfies({}, wanted, field)
+        return wanted in ("", []) or (not wanted and field in _DROPPED_WHEN_ZERO)
     if isinstance(wanted, dict):
         if not isinstance(live, dict) or (field in _WHOLE_MAPS and live.keys() != wanted.keys()):
             return False

@@ -1,5 +1,6 @@
 """Requests to the Kubernetes API, as a pod's service account."""
 
+import logging
 import os
 import ssl
 from collections.abc import AsyncIterator
@@ -14,6 +15,7 @@ from yarl import URL
 
 from oxherd_operator.kube.kinds import Json, Key, Kind
 
+log = logging.getLogger(__name__)
 SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 CONNECT_TIMEOUT = 10
 REQUEST_TIMEOUT = 30
@@ -115,6 +117,7 @@ class Client:
         # The body is UTF-8 because apply reads YAML, which refuses the surrogate pairs of ASCII-only JSON.
         headers = {"Content-Type": f"{content_type}; charset=utf-8"}
         query["fieldManager"] = self.manager
+        log.debug("%s %s", method, path)
         return await self._request(method, path, query, headers, to_json(body))
 
     async def _request(

@@ -44,7 +44,7 @@ def server_settings(server: QueueServer) -> ServerSettings:
         backend=spec.backend,
         url=spec.connection.url if spec.connection else managed_redis.url(server),
         secrets={name: secret_file(name, source) for name, source in _secret_keys(server).items()},
-        options=options.model_dump(mode="json", exclude_none=True) if options else {},
+        options=options.model_dump(mode="json", exclude_defaults=True) if options else {},
         defaults=spec.defaults or JobDefaults(),
     )
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from oxherd_backends.cron import InvalidSchedule
 from oxherd_backends.errors import BackendError
-from oxherd_backends.seam import Schedule, ScheduleState
+from oxherd_backends.seam import NewJob, Schedule, ScheduleState
 from oxherd_operator.api.conditions import SCHEDULED, SCHEDULER, condition, from_millis, to_millis
 from oxherd_operator.api.job_scheduler import Claim, JobScheduler, JobSchedulerStatus
 from oxherd_operator.api.resource import FINALIZER
@@ -100,9 +100,14 @@ class Keeper:
         if (held := scheduler.status.applied) is None:
             return
         heirs = [each for each in self._others(scheduler, held) if each.status.applied == each.claim == held]
+        state = self._state(scheduler)
         if all(each.deleting for each in heirs) or self._server_is_going:
+            # Ending it first gives the runs since the last look, which `limit` and `immediately` depend on.
+            ended = Schedule(held.scheduler_id, NewJob(), every_ms=1, end_at=1)
+            state = await self._scope.backend().keep_schedule(held.queue, ended, state)
+            self._states[scheduler.metadata.uid] = state
             await self._scope.backend().remove_schedule(held.queue, held.scheduler_id)
-        self._states[scheduler.metadata.uid] = replace(self._state(scheduler), next_run_at=None)
+        self._states[scheduler.metadata.uid] = replace(state, next_run_at=None)
 
     async def _claim(self, scheduler: JobScheduler) -> None:
         # A claim on a backend that was never reached would only hold up the JobScheduler's deletion.

@@ -39,6 +39,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - {message: set at most one of connection and managed, rule: '!(has(self.connection) && has(self.managed))'}
+            - {message: 'redis.mode needs a connection: the managed Redis is standalone', rule: has(self.connection)
+                || !has(self.redis) || self.redis.mode == 'standalone'}
             - {message: 'backend cannot be changed: make another QueueServer', rule: self.backend == oldSelf.backend}
             - {message: 'connection cannot be added or removed, as jobs would stay behind: make another QueueServer',
               rule: has(self.connection) == has(oldSelf.connection)}

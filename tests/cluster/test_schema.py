@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from tests.support.commands import CommandFailed
+from tests.support.manifests import EXAMPLES, job_scheduler, queue_server, worker, worker_container
+from tests.support.tools import ROOT
+
+KEY = {"name": "redis", "key": "url"}
+REFUSED = [
+    (queue_server(backend="kafka"), "spec.backend"),
+    (queue_server(connection={}), "exactly one of url and urlFrom"),
+    (queue_server(connection={"url": "redis://redis", "urlFrom": KEY}), "exactly one of url and urlFrom"),
+    (queue_server(connection={"url": "redis:6379"}), "must be a URL"),
+    (queue_server(connection={"url": "redis://:p@ss/w#rd:%@redis"}), "must not hold a password"),
+    (queue_server(connection={"url": "redis://user:pass@redis"}), "must not hold a password"),
+    (queue_server(connection={"url": "redis://redis?password=x"}), "must not hold a password"),
+    (queue_server(connection={"urlFrom": KEY}, managed={}), "at most one of connection and managed"),
+    (queue_server(managed={"storage": "1 GB"}), "spec.managed.storage"),
+    (queue_server(redis={"mode": "cluster"}), "redis.mode needs a connection"),
+    (worker(queue="a:b"), "no colon"),
+    (worker(queue=""), "spec.queue"),
+    (worker(function="mail.py"), "MODULE:NAME"),
+    (worker(concurrency=0), "spec.concurrency"),
+    (worker(timeout="30"), "spec.timeout"),
+    (worker(timeout="0s"), "at least 1ms"),
+    (worker(handler=None), "spec.handler"),
+    (worker(autoscaling={"maxReplicas": 3}), "spec.autoscaling"),
+    (worker(template=worker_container(imgae="x")), "imgae"),
+    (job_scheduler(every=None), "exactly one of pattern and every"),
+    (job_scheduler(pattern="* * * * *", every="1s"), "exactly one of pattern and every"),
+    (job_scheduler(timeZone="UTC"), "only to a pattern"),
+    (job_scheduler(startDate="tomorrow"), "spec.startDate"),
+    (job_scheduler(startDate="2030-01-02T00:00:00Z", endDate="2030-01-01T00:00:00Z"), "after startDate"),
+    (job_scheduler(job={"options": {"attempts": 0}}), "spec.job.options.attempts"),
+]
+
+
+def dry_run(namespace, manifest):
+    return namespace("apply", "--dry-run=server", "--filename", "-", stdin=json.dumps(manifest))
+
+
+def test_bad_manifests_are_refused_when_applied_and_the_message_names_the_cause(namespace):
+    for manifest, cause in REFUSED:
+        with pytest.raises(CommandFailed, match=cause):
+            dry_run(namespace, manifest)
+
+
+def test_the_examples_and_the_crds_apply_as_they_are(namespace):
+    namespace("apply", "--dry-run=server", "--filename", EXAMPLES, "--filename", ROOT / "crds")
+    dry_run(namespace, queue_server(connection={"url": "redis://user@[::1]:6379/2"}))
+    dry_run(namespace, {key: value for key, value in queue_server().items() if key != "spec"})
+
+
+def test_what_would_strand_jobs_or_schedules_cannot_be_edited(namespace):
+    unschedulable = {"spec": {"schedulingGates": [{"name": "test"}]}}
+    server = queue_server(connection={"urlFrom": KEY}, schedulerTemplate=unschedulable)
+    namespace.apply(server, job_scheduler())
+    for edit, cause in [
+        (queue_server(), "connection cannot be added or removed"),
+        (queue_server(managed={"storage": "2Gi"}), "managed.storage cannot be changed"),
+        (job_scheduler(server="other"), "serverRef cannot be changed"),
+    ]:
+        with pytest.raises(CommandFailed, match=cause):
+            dry_run(namespace, edit)

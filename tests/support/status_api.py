@@ -1,0 +1,25 @@
+"""A stand-in for the one API call that the scheduler and the sidecar make: applying a status."""
+
+from oxherd_operator.kube.client import ApiError
+from oxherd_operator.kube.kinds import Key, Kind
+from tests.support.objects import next_version
+
+
+class StatusApi:
+    """With a single author, an apply replaces the status."""
+
+    def __init__(self, stores=None):
+        self.stores = stores or {}
+        self.writes = []
+
+    async def apply(self, body, subresource):
+        assert subresource == "status"
+        live = self.stores[Kind.of(body)].get(Key.of(body))
+        version = live["metadata"]["resourceVersion"]
+        if body["metadata"].get("resourceVersion", version) != version:
+            raise ApiError(409, "the object has been modified")
+        self.writes.append(body)
+        return live | {
+            "status": body["status"],
+            "metadata": live["metadata"] | {"resourceVersion": next_version()},
+        }

@@ -1,0 +1,62 @@
+import pytest
+
+from oxherd_operator.api.queue_server import QueueServer
+from oxherd_operator.api.worker import Worker
+from oxherd_operator.controller.caches import Caches
+from oxherd_operator.kube.kinds import POD, Key
+from oxherd_operator.kube.store import Store
+from tests.support.manifests import queue_server, worker
+from tests.support.objects import reported, stored
+
+MAILER = Key("shop", "mailer")
+
+
+def test_a_late_event_or_answer_never_undoes_a_newer_one():
+    store = Store()
+    older, newer = stored(worker(replicas=1)), stored(worker(replicas=2))
+    store.put(newer)
+    store.put(older)
+    store.remove(stored(worker(), uid="a predecessor"))
+    assert store.get(MAILER)["spec"]["replicas"] == 2
+    store.remove(newer)
+    store.refresh(stored(worker()))
+    assert store.get(MAILER) is None
+
+
+def test_a_list_evicts_what_it_lacks_unless_that_is_newer_than_the_list():
+    store = Store(lambda body: [body["spec"]["queue"]])
+    store.put(stored(worker("ghost", queue="gone"), resourceVersion="9"))
+    store.put(stored(worker("listed"), resourceVersion="8"))
+    store.put(stored(worker("newer"), resourceVersion="11"))
+    store.keep_only({"uid-listed"}, listed_at=10)
+    assert [key.name for key in store.keys_about("emails")] == ["listed", "newer"]
+    assert store.topics() == ["emails"]
+
+
+@pytest.fixture
+def woken():
+    return []
+
+
+@pytest.fixture
+def stores(woken):
+    stores = Caches(lambda item: woken.append(item.key.name)).stores
+    stores[QueueServer.KIND].put(stored(queue_server()))
+    for body in (worker(), worker("other"), worker("elsewhere", server="second")):
+        stores[Worker.KIND].put(stored(body))
+    woken.clear()
+    return stores
+
+
+def test_a_pod_wakes_only_its_owner(stores, woken):
+    stores[POD].put(stored({"metadata": {"name": "pod", "labels": {"oxherd.dev/worker": "mailer"}}}))
+    assert woken == ["mailer"]
+
+
+def test_a_servers_counts_wake_no_worker_and_its_readiness_wakes_its_own(stores, woken):
+    stores[QueueServer.KIND].put(stored(queue_server(), {"queues": [{"name": "emails", "waiting": 1}]}))
+    assert woken == ["jobs"]
+    stores[QueueServer.KIND].put(
+        stored(queue_server(), {"conditions": [reported("Ready", True, "Connected")]})
+    )
+    assert woken == ["jobs", "jobs", "mailer", "other"]

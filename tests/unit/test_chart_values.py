@@ -1,0 +1,44 @@
+import pytest
+import yaml
+
+from tests.support.commands import CommandFailed, run
+from tests.support.tools import ROOT, tool
+
+IMAGES = ("images.operator=my/operator:1", "images.worker=my/worker:1")
+
+
+def render(*values):
+    options = [f"--set={value}" for value in values]
+    text = run(tool("helm"), "template", "oxherd", ROOT / "charts/oxherd", "--kube-version=1.34.0", *options)
+    return list(yaml.safe_load_all(text))
+
+
+@pytest.mark.parametrize(
+    ("values", "advice"),
+    [
+        ((), r"images\.operator is required.*make images"),
+        (IMAGES[:1], r"images\.worker is required"),
+        ((*IMAGES, "image.worker=typo"), "'image' not allowed"),
+        ((*IMAGES, "logLevel=loud"), "logLevel"),
+    ],
+)
+def test_missing_and_mistaken_values_are_refused_by_name(values, advice):
+    with pytest.raises(CommandFailed, match=advice):
+        render(*values)
+
+
+def test_the_chart_installs_the_same_crds_as_the_folder_and_keeps_them_on_uninstall():
+    crds = {
+        each["metadata"]["name"]: each
+        for each in render(*IMAGES)
+        if each["kind"] == "CustomResourceDefinition"
+    }
+    plain = [yaml.safe_load(path.read_text()) for path in (ROOT / "crds").iterdir()]
+    assert {name: each["spec"] for name, each in crds.items()} == {
+        e["metadata"]["name"]: e["spec"] for e in plain
+    }
+    assert {each["metadata"]["annotations"]["helm.sh/resource-policy"] for each in crds.values()} == {"keep"}
+
+
+def test_the_crds_can_be_left_out():
+    assert "CustomResourceDefinition" not in {each["kind"] for each in render(*IMAGES, "crds.install=false")}

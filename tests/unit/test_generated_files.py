@@ -1,0 +1,31 @@
+import json
+
+import pytest
+
+from oxherd_operator.api.crd import RESOURCES, definition, resource_schema
+from oxherd_operator.api.generate import generated_files
+
+EMBEDDED = {"template", "schedulerTemplate", "resources"}
+
+
+def test_the_generated_files_match_the_models():
+    stale = [str(path) for path, text in generated_files().items() if path.read_text() != text]
+    assert stale == [], "run make crds"
+
+
+@pytest.mark.parametrize("resource", RESOURCES)
+def test_every_field_outside_kubernetes_own_types_has_a_description(resource):
+    def undescribed(node, path):
+        for name, field in node.get("items", node).get("properties", {}).items():
+            if not field.get("description"):
+                yield f"{path}.{name}"
+            if name not in EMBEDDED:
+                yield from undescribed(field, f"{path}.{name}")
+
+    fields = resource_schema(resource)["properties"]
+    assert list(undescribed({"properties": {part: fields[part] for part in ("spec", "status")}}, "")) == []
+
+
+@pytest.mark.parametrize("resource", RESOURCES)
+def test_a_crd_fits_the_annotation_of_a_plain_kubectl_apply(resource):
+    assert len(json.dumps(definition(resource))) < 256 * 1024

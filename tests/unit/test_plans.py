@@ -1,0 +1,170 @@
+from datetime import timedelta
+
+import pytest
+
+from oxherd_operator.api.resource import FINALIZER
+from oxherd_operator.controller.plan import news, settled_status
+from oxherd_operator.controller.rollout import Workload
+from oxherd_operator.controller.schedule_plan import plan_schedule
+from oxherd_operator.controller.server_plan import ServerFacts, plan_server, plan_server_deletion
+from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
+from tests.support.manifests import job_scheduler, queue_server, worker
+from tests.support.objects import IMAGES, NOW, outcome, parsed, reported, rolled_out
+
+REACHABLE = reported("BackendReachable", True, "Connected")
+SERVER = parsed(queue_server(), reported("Ready", True, "Connected"))
+WORKER = parsed(worker(), REACHABLE)
+(DEPLOYMENT,) = plan_worker(WORKER, WorkerFacts(SERVER, code_digest="code"), IMAGES).children
+DELETED = {"deletionTimestamp": NOW.isoformat(), "finalizers": [FINALIZER]}
+APPLIED = {"applied": {"queue": "emails", "schedulerId": "digest"}}
+
+
+def worker_plan(resource=WORKER, server=SERVER, workload=None, code="code"):
+    return plan_worker(resource, WorkerFacts(server, workload or rolled_out(DEPLOYMENT), code), IMAGES)
+
+
+def stuck(state, last=None, template=DEPLOYMENT["spec"]["template"], **status):
+    container = {"name": "worker", "image": "mine:1", "ready": False, "state": state, "lastState": last or {}}
+    pod = {"metadata": template["metadata"] | {"name": "pod"}, "status": {"containerStatuses": [container]}}
+    return rolled_out(DEPLOYMENT, [pod], replicas=2, **status)
+
+
+def test_a_worker_is_ready_once_its_pods_are_and_only_the_first_time_is_news():
+    assert outcome(WORKER, worker_plan()) == ("Ready", "Running")
+    assert news(WORKER, worker_plan().verdict).reason == "Running"
+    ready = parsed(worker(), REACHABLE, reported("Ready", True, "Running"))
+    assert news(ready, worker_plan(ready).verdict) is None
+    assert settled_status(ready, worker_plan(ready), NOW).condition("Ready").last_transition_time < NOW
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"workload": Workload()},
+        {"code": "edited"},
+        {"workload": rolled_out(DEPLOYMENT, observedGeneration=0)},
+        {"workload": rolled_out(DEPLOYMENT, replicas=2)},
+        {"workload": rolled_out(DEPLOYMENT, availableReplicas=0)},
+        {"resource": parsed(worker())},
+        {"workload": stuck({"waiting": {"reason": "InvalidImageName"}}, template={"metadata": {}})},
+    ],
+    ids=["no pods", "new code", "unseen", "an old pod", "unready", "no report", "an old pod's trouble"],
+)
+def test_a_worker_is_not_ready_before_exactly_its_present_pods_are(facts):
+    assert outcome(WORKER, worker_plan(**facts)) == ("Reconciling", "Progressing")
+
+
+PULLING = {"waiting": {"reason": "ImagePullBackOff", "message": "not found"}}
+BACKING_OFF = {"waiting": {"reason": "CrashLoopBackOff"}}
+TOO_LONG = [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]
+
+
+@pytest.mark.parametrize(
+    ("workload", "expected", "cause"),
+    [
+        (stuck(PULLING), ("Reconciling", "ImagePullFailed"), "mine:1: not found"),
+        (stuck(PULLING, conditions=TOO_LONG), ("Stalled", "ImagePullFailed"), "mine:1: not found"),
+        (
+            stuck({"running": {}}, conditions=TOO_LONG),
+            ("Stalled", "ProgressDeadlineExceeded"),
+            "mailer-worker",
+        ),
+        (
+            stuck(BACKING_OFF, {"terminated": {"exitCode": 1, "message": "no module app\n"}}),
+            ("Stalled", "HandlerFailed"),
+            "no module app",
+        ),
+        (
+            stuck(BACKING_OFF, {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}),
+            ("Reconciling", "ContainerFailed"),
+            "137: OOMKilled",
+        ),
+    ],
+)
+def test_what_keeps_a_pod_from_running_shows_with_its_cause(workload, expected, cause):
+    plan = worker_plan(workload=workload)
+    assert outcome(WORKER, plan) == expected
+    assert cause in plan.verdict.message
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({"server": None}, ("Reconciling", "ServerNotFound")),
+        ({"server": parsed(queue_server(), **DELETED)}, ("Reconciling", "ServerNotFound")),
+        ({"server": parsed(queue_server(defaults={"attempts": 0}))}, ("Reconciling", "InvalidSpec")),
+        ({"code": None}, ("Reconciling", "ConfigMapNotFound")),
+        ({"resource": parsed(worker(timeout="999999h"))}, ("Stalled", "InvalidSpec")),
+    ],
+)
+def test_while_something_is_missing_the_running_pods_are_left_alone(facts, expected):
+    plan = worker_plan(**facts)
+    assert (outcome(WORKER, plan), plan.children, plan.status["ready_replicas"]) == (expected, [], 1)
+
+
+def test_dependents_with_no_report_show_why_the_scheduler_pod_gives_none():
+    server = parsed(queue_server(), reported("Ready", False, "ImagePullFailed"))
+    unreported, scheduler = parsed(worker()), parsed(job_scheduler())
+    assert outcome(unreported, worker_plan(unreported, server)) == ("Reconciling", "ImagePullFailed")
+    assert outcome(scheduler, plan_schedule(scheduler, server, NOW)) == ("Reconciling", "ImagePullFailed")
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        (REACHABLE, ("Ready", "Connected")),
+        (reported("BackendReachable", True, "Connected", generation=0), ("Reconciling", "Progressing")),
+        (reported("BackendReachable", False, "SecretMissing"), ("Reconciling", "SecretMissing")),
+        (reported("BackendReachable", False, "InvalidSettings"), ("Stalled", "InvalidSettings")),
+    ],
+)
+def test_a_server_with_its_pod_is_as_ready_as_the_sidecar_says_of_its_present_spec(report, expected):
+    server = parsed(queue_server(connection={"url": "redis://redis"}), report)
+    first = plan_server(server, ServerFacts(), IMAGES)
+    assert outcome(server, first) == ("Reconciling", "Progressing")
+    assert [child["kind"] for child in first.children] == [
+        "ServiceAccount",
+        "Role",
+        "RoleBinding",
+        "Deployment",
+    ]
+    assert (
+        outcome(server, plan_server(server, ServerFacts(rolled_out(first.children[-1])), IMAGES)) == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        (reported("Scheduled", True, "Scheduled"), ("Ready", "Scheduled")),
+        (reported("Scheduled", True, "Scheduled", generation=0), ("Reconciling", "Progressing")),
+        (reported("Scheduled", False, "Suspended"), ("Ready", "Suspended")),
+        (reported("Scheduled", False, "Finished"), ("Ready", "Finished")),
+        (reported("Scheduled", False, "Unreachable"), ("Reconciling", "Unreachable")),
+        (reported("Scheduled", False, "Conflict"), ("Stalled", "Conflict")),
+        (reported("Scheduled", False, "InvalidSchedule"), ("Stalled", "InvalidSchedule")),
+    ],
+)
+def test_a_job_scheduler_is_as_ready_as_the_scheduler_says(report, expected):
+    scheduler = parsed(job_scheduler(), report)
+    assert outcome(scheduler, plan_schedule(scheduler, SERVER, NOW)) == expected
+
+
+@pytest.mark.parametrize(
+    "plan_at",
+    [
+        lambda held, now: plan_schedule(parsed(job_scheduler(), status=held, **DELETED), None, now),
+        lambda held, now: plan_server_deletion(
+            parsed(queue_server(), **DELETED), [parsed(job_scheduler(), status=held)], now
+        ),
+    ],
+    ids=["JobScheduler", "QueueServer"],
+)
+def test_a_deletion_waits_for_the_schedule_to_go_and_gives_up_after_a_minute(plan_at):
+    deadline = NOW + timedelta(seconds=60)
+    waiting = plan_at(APPLIED, deadline - timedelta(seconds=1))
+    assert (waiting.release, waiting.recheck_at) == (False, deadline)
+    assert outcome(SERVER, waiting) == ("Reconciling", "Deleting")
+    assert (plan_at({}, NOW).release, plan_at({}, NOW).warning) == (True, None)
+    assert plan_at(APPLIED, deadline).release
+    assert "digest" in plan_at(APPLIED, deadline).warning.message
