@@ -17,6 +17,7 @@ class Driver:
 
 DRIVERS = {
     "redis": Driver("oxherd_backends.redis.backend:open_redis", ("redis", "rediss")),
+    "postgres": Driver("oxherd_backends.postgres.backend:open_postgres", ("postgres", "postgresql")),
 }
 
 

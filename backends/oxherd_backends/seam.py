@@ -111,6 +111,9 @@ class Publisher(Protocol):
 
 
 class Provisioner(Protocol):
+    async def prepare(self) -> None:
+        """Set up what all queues need, and clear away what piles up. Call it at start and every 30 s."""
+
     async def provision(self, queue: str, policy: QueuePolicy) -> None:
         """Bring a queue in line with its policy, and write nothing if it already is."""
 

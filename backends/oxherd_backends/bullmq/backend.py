@@ -39,6 +39,9 @@ class BullBackend:
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         return await self._store.observe([checked_queue_name(queue) for queue in queues])
 
+    async def prepare(self) -> None:
+        await self._store.prepare()
+
     async def provision(self, queue: str, policy: QueuePolicy) -> None:
         store = self._queue(queue)
         meta = await store.read_meta()

@@ -25,7 +25,14 @@ from oxherd_backends.bullmq.store import (
     QueueStore,
 )
 from oxherd_backends.consuming import Children, Completed, Delivery, Failed, Hold, Outcome, WaitsForChildren
-from oxherd_backends.errors import BackendError, InvalidSettings, JobLost, Unavailable, Unreachable
+from oxherd_backends.errors import (
+    BackendError,
+    InvalidJob,
+    InvalidSettings,
+    JobLost,
+    Unavailable,
+    Unreachable,
+)
 
 log = logging.getLogger(__name__)
 
@@ -124,6 +131,8 @@ class BullConsumer:
         while True:
             if isinstance(error, ChildrenInTheWay):
                 outcome = Failed(str(error), retry=not error.failed)
+            elif isinstance(error, InvalidJob) and isinstance(outcome, Completed):
+                outcome = Failed(str(error), retry=False)  # the store cannot hold this result
             elif isinstance(error, Unavailable):
                 self._note_failure(error)
                 may_be_recorded |= isinstance(error, Unreachable)

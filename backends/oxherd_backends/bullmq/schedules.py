@@ -4,6 +4,7 @@ The scheduler pod starts that chain, and mends it when it differs from the manif
 """
 
 import json
+from fractions import Fraction
 from typing import Any
 
 from oxherd_backends import payloads
@@ -122,8 +123,10 @@ def _state(stored: StoredSchedule | None, known: ScheduleState, now: int) -> Sch
 
 def _same(stored: Template, wanted: Template) -> bool:
     def canonical(template: Template) -> str:
-        parts = [template.name, json.loads(template.data), template.options, template.repeat]
-        return json.dumps(parts, sort_keys=True)
+        # Numbers by their value: PostgreSQL gives 1e21 back with all its zeros.
+        data = json.loads(template.data, parse_int=Fraction, parse_float=Fraction)
+        parts = [template.name, data, template.options, template.repeat]
+        return json.dumps(parts, sort_keys=True, default=lambda number: {"\0": str(number)})
 
     return canonical(stored) == canonical(wanted)
 

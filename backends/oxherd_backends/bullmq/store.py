@@ -154,6 +154,8 @@ class QueueStore(Protocol):
 class Store(Observer, Protocol):
     def queue(self, name: str) -> QueueStore: ...
 
+    async def prepare(self) -> None: ...
+
     async def add(self, entries: Sequence[Entry]) -> list[str]:
         """Add jobs in order and in one step. Parents come before their children."""
 

@@ -35,6 +35,9 @@ class RedisStore:
     def queue(self, name: str) -> RedisQueue:
         return RedisQueue(self._space(name))
 
+    async def prepare(self) -> None:
+        """Redis needs no schema, and BullMQ's scripts trim what they write."""
+
     async def describe(self) -> ServerInfo:
         # INFO has the eviction policy too, and unlike CONFIG it is allowed on hosted servers.
         text: str = (await self._space("").command("INFO")).decode()

@@ -1,5 +1,6 @@
 """Every kind of server that the contract tests run on."""
 
+from tests.support.servers.postgres import PostgresServer
 from tests.support.servers.redis import DURABLE, RedisServer
 from tests.support.servers.redis_topologies import RedisCluster, SecuredRedis, SentinelGroup
 
@@ -9,8 +10,11 @@ SERVERS = {
     "redis-sentinel": SentinelGroup,
     "redis-cluster": RedisCluster,
     "valkey": lambda: RedisServer(program="valkey-server"),
+    "postgres": PostgresServer,
+    "postgres-upgraded-by-node": lambda: PostgresServer(migrated_by=["oxherd", "node", "oxherd"]),
+    "postgres-made-by-node": lambda: PostgresServer(migrated_by=["node", "oxherd"]),
 }
 # One of each store, for what does not depend on the topology.
-STORES = ["redis"]
+STORES = ["redis", "postgres"]
 # The stores again, set up to keep every write through a kill.
 DURABLE_SERVERS = SERVERS | {"redis": lambda: RedisServer(*DURABLE)}

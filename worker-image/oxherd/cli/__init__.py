@@ -2,7 +2,7 @@
 
 import typer
 
-from oxherd.cli import jobs, schedules, worker
+from oxherd.cli import jobs, schedules, server, worker
 
 app = typer.Typer(
     help="Run workers, add jobs and look at queues.",
@@ -16,6 +16,7 @@ app.command()(jobs.add)
 app.command()(jobs.counts)
 app.command()(jobs.cancel)
 app.command("next")(schedules.next_runs)
+app.command()(server.prepare)
 
 
 def main() -> None:

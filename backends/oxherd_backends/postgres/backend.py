@@ -1,0 +1,103 @@
+"""A schema in a PostgreSQL database as a store of BullMQ queues."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from oxherd_backends.bullmq.backend import BullBackend
+from oxherd_backends.bullmq.store import Entry, refused_entry
+from oxherd_backends.clock import now_ms
+from oxherd_backends.errors import InvalidJob
+from oxherd_backends.postgres import schema
+from oxherd_backends.postgres.dialling import Dialler
+from oxherd_backends.postgres.encoding import as_jsonb, job_fields
+from oxherd_backends.postgres.failures import PermissionDenied, Refused
+from oxherd_backends.postgres.listener import Listener
+from oxherd_backends.postgres.pool import Pool
+from oxherd_backends.postgres.queue import PostgresQueue
+from oxherd_backends.postgres.settings import PostgresSettings
+from oxherd_backends.seam import Backend, Hazard, QueueCounts, ServerInfo
+from oxherd_backends.settings import ServerSettings
+
+OLDEST_VERSION = 13
+_HAZARDS_WHEN_OFF = {
+    "fsync": Hazard("FsyncOff", "fsync is off, so a power failure can corrupt the queues: turn it on"),
+    "synchronous_commit": Hazard(
+        "AsynchronousCommit", "synchronous_commit is off, so a crash loses the newest jobs: turn it on"
+    ),
+    "autovacuum": Hazard("AutovacuumOff", "autovacuum is off, so each job slows down the next: turn it on"),
+}
+
+
+def open_postgres(settings: ServerSettings) -> Backend:
+    return BullBackend(PostgresStore(settings), settings.defaults)
+
+
+class PostgresStore:
+    def __init__(self, settings: ServerSettings) -> None:
+        self._options = settings.backend_options(PostgresSettings)
+        dialler = Dialler(settings, self._options.schema_name)
+        self._listener = Listener(dialler)
+        self._pool = Pool(dialler, self._options.pool_size, on_loss=self._listener.drop)
+        self._without_counter: set[str] = set()
+
+    def queue(self, name: str) -> PostgresQueue:
+        return PostgresQueue(self._pool, self._listener, name)
+
+    async def prepare(self) -> None:
+        if self._options.migrate:
+            await schema.migrate(self._pool, self._options.schema_name)
+        await schema.tidy(self._pool)
+
+    async def describe(self) -> ServerInfo:
+        rows = await self._pool.rows("describe", ["server_version", "server_version_num", *_HAZARDS_WHEN_OFF])
+        found = {row["name"]: row["setting"] for row in rows}
+        version = found["server_version"].partition(" ")[0]
+        hazards = [hazard for name, hazard in _HAZARDS_WHEN_OFF.items() if found[name] == "off"]
+        if int(found["server_version_num"]) < OLDEST_VERSION * 10_000:
+            hazards.append(Hazard("OldVersion", f"PostgreSQL {version} is older than 13: upgrade it"))
+        return ServerInfo(version, tuple(hazards))
+
+    async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
+        rows = await self._pool.rows("observe", list(queues))
+        return {queue: QueueCounts(**row) for queue, row in zip(queues, rows, strict=True)}
+
+    async def add(self, entries: Sequence[Entry]) -> list[str]:
+        numbered = {entry.queue for entry in entries if not entry.id}
+        if numbered.isdisjoint(self._without_counter):
+            try:
+                return await self._add(entries)
+            except PermissionDenied:
+                if not numbered:
+                    raise
+        # BullMQ numbers jobs from a sequence that it creates with a queue's first job. This role may not.
+        ids = await self._add(
+            [entry if entry.id else replace(entry, id=str(uuid.uuid4())) for entry in entries]
+        )
+        self._without_counter |= numbered
+        return ids
+
+    async def _add(self, entries: Sequence[Entry]) -> list[str]:
+        now = now_ms()
+        jobs = [job_fields(entry, now) for entry in entries]
+        if len(jobs) == 1:
+            *arguments, _ = (jobs[0] | {"opts": as_jsonb(jobs[0]["opts"], "options")}).values()
+            try:
+                return [await self._pool.value("add_job", *arguments)]
+            except Refused as refused:
+                raise refused_entry(entries[0], refused.code) from None
+        try:
+            # Not add_jobs_bulk, which creates temporary tables at each call.
+            ids = [job_id for (job_id,) in await self._pool.rows("add_flow", to_json(jobs).decode())]
+        except PydanticSerializationError:
+            raise InvalidJob("a job's name, queue or id is not valid Unicode") from None
+        for entry, job_id in zip(entries, ids, strict=True):
+            if entry.parent and job_id != entry.id:
+                raise refused_entry(entry, int(job_id))
+        return ids
+
+    async def close(self) -> None:
+        await self._listener.close()
+        await self._pool.close()

@@ -1,0 +1,178 @@
+"""A worker's calls on PostgreSQL. Each is one statement, so a blocked loop leaves no lock held."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from typing import Any, cast
+
+from asyncpg import Record
+from pydantic_core import to_json
+
+from oxherd_backends.bullmq.jobs import BullJob, Keep, refusal
+from oxherd_backends.bullmq.store import LOCK_MS, Failure, Idle
+from oxherd_backends.clock import now_ms
+from oxherd_backends.errors import BackendError, JobLost, Unreachable
+from oxherd_backends.postgres.batching import Batcher
+from oxherd_backends.postgres.encoding import jsonb, read_rules
+from oxherd_backends.postgres.listener import Listener
+from oxherd_backends.postgres.metrics import Metrics
+from oxherd_backends.postgres.pool import Pool
+
+LANES = 2
+# A reply is written before its commit. This much fits into the sockets' buffers while nobody reads.
+REPLY_BYTES = 128_000
+LARGE_RESULT_BYTES = 64_000
+# Nothing notifies when Node's workers give up a place under the global concurrency.
+FIRST_LOOK_AGAIN, LAST_LOOK_AGAIN = 0.05, 1.0
+LARGEST_INT = 2**31 - 1
+_NOTHING = Idle()
+
+
+@dataclass(slots=True, eq=False)
+class PostgresJob(BullJob):
+    shared_locks: str | None
+    """Its parent and deduplication id. Batches that mixed these could lock them in opposite orders."""
+
+
+@dataclass(slots=True)
+class _Call:
+    fields: dict[str, Any]
+    """A record of sql/exchange.sql."""
+    state: str | None = None
+    keep: Keep | None = None
+
+
+class PostgresClaims:
+    def __init__(self, pool: Pool, listener: Listener, queue: str, worker_name: str) -> None:
+        self._pool = pool
+        self._listener = listener
+        self._queue = queue
+        self._worker_name = worker_name
+        self._batcher = Batcher(self._exchange, min(LANES, pool.size))
+        self._metrics = Metrics(pool, queue)
+        self._woken = asyncio.Event()
+        self._look_again: float | None = None
+        listener.name = f"{queue}:w:{worker_name}"  # how Node's getWorkers() finds workers
+        listener.subscribe(queue, self._woken.set)
+
+    async def fetch(self, token: str) -> BullJob | Idle:
+        await self._listener.open()
+        self._woken.clear()
+        try:
+            return await self._batcher.alone(_Call({"token": token, "next": True}))
+        except BackendError:
+            self._woken.set()
+            raise
+
+    async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | Idle:
+        fields = {
+            "id": job.id,
+            "token": job.token,
+            "next": fetch,
+            "result": jsonb(result, "the handler's result"),
+        }
+        call = _Call(fields, "completed", job.rules.keep_completed)
+        if len(result) > LARGE_RESULT_BYTES:
+            return await self._batcher.alone(call)
+        return await self._batcher.call(call, cast(PostgresJob, job).shared_locks)
+
+    async def fail(self, job: BullJob, failure: Failure, fetch: bool) -> BullJob | Idle:
+        fields = {"id": job.id, "token": job.token, "next": fetch}
+        fields |= {"reason": failure.reason, "traces": failure.traces.decode()}
+        call = _Call(fields, "failed", job.rules.keep_failed)
+        return await self._batcher.call(call, cast(PostgresJob, job).shared_locks)
+
+    async def _exchange(self, calls: list[_Call]) -> list[BullJob | Idle | None]:
+        now, records = now_ms(), to_json(_records(calls)).decode()
+        arguments = (
+            self._queue,
+            records,
+            len(calls),
+            now,
+            LOCK_MS,
+            self._worker_name,
+            REPLY_BYTES // len(calls),
+        )
+        rows = await self._pool.rows("exchange", *arguments)
+        for row in rows:
+            if state := calls[row[0]].state:
+                self._metrics.count(state, now)
+        large = await self._read_large([row["id"] for row in rows if row["id"] and row["data"] is None])
+        replies: list[BullJob | Idle | None] = [None] * len(calls)
+        for row in rows:
+            fields = calls[row[0]].fields
+            replies[row[0]] = self._fetched(row, large, fields["token"], now) if fields["next"] else _NOTHING
+        return replies
+
+    async def _read_large(self, ids: list[str]) -> dict[str, Record]:
+        try:
+            rows = await self._pool.rows("read_large", self._queue, ids) if ids else []
+        except BackendError as error:
+            raise Unreachable(str(error)) from None  # as if the reply were lost: the exchange has committed
+        return {row["id"]: row for row in rows}
+
+    def _fetched(self, row: Record, large: dict[str, Record], token: str, now: int) -> BullJob | Idle:
+        _, job_id, name, data, options, traces, made, starts, added_at, deferred, schedule, locks, idle = row
+        if job_id in large:
+            _, data, options, traces = large[job_id]
+        if data is None:
+            limited_for, due_at, held_back = idle or (0, None, True)
+            doubled = min(self._look_again * 2, LAST_LOOK_AGAIN) if self._look_again else FIRST_LOOK_AGAIN
+            self._look_again = doubled if held_back and not limited_for else None
+            return Idle(due_at, now + limited_for if limited_for else None)
+        rules = read_rules(options)
+        refused = refusal(rules, starts, deferred)
+        return PostgresJob(
+            self._queue,
+            job_id,
+            name,
+            data,
+            made + 1,
+            added_at,
+            refused,
+            token,
+            rules,
+            starts,
+            traces,
+            schedule,
+            locks,
+        )
+
+    async def retry(self, job: BullJob, failure: Failure, delay_ms: int) -> None:
+        held, why = (self._queue, job.id, job.token), (failure.reason, failure.traces.decode())
+        if delay_ms:
+            await self._pool.rows("move_to_delayed", *held, now_ms() + delay_ms, delay_ms, False, *why)
+        else:
+            await self._pool.rows("retry_job", *held, bool(job.rules.options.get("lifo")), *why)
+
+    async def hand_back(self, job_id: str, token: str) -> None:
+        if not await self._pool.rows("hand_back", self._queue, job_id, token, now_ms()):
+            raise JobLost("the job's lock was lost")
+
+    async def wait_for_children(self, job: BullJob) -> bool:
+        return bool(await self._pool.value("wait_for_children", self._queue, job.id, job.token))
+
+    async def wait_for_work(self, timeout: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(timeout, self._look_again or timeout)):
+                await self._woken.wait()
+
+    async def close(self) -> None:
+        self._listener.unsubscribe(self._queue, self._woken.set)
+        await self._metrics.close()
+
+
+def _records(calls: list[_Call]) -> list[dict[str, Any]]:
+    records = []
+    # Removing old jobs is the dearest part of finishing one. The last to ask does it for all.
+    trimmers: dict[tuple[str | None, int | None, int | None], dict[str, Any]] = {}
+    for n, call in enumerate(calls):
+        records.append(record := {**call.fields, "n": n})
+        if keep := call.keep:
+            if keep.count == 0:
+                record["remove"] = True
+            elif keep.count is not None or keep.age_s is not None:
+                trimmers[call.state, keep.count, keep.age_s] = record
+    for (_, count, age), record in trimmers.items():
+        record |= {"count": count and min(count, LARGEST_INT), "age": age and min(age, LARGEST_INT)}
+    return records

@@ -1,0 +1,70 @@
+"""One connection that hears, for every queue, that jobs may have arrived.
+
+Notifications are not stored. So `open` first and look at the queue afterwards, and do both again when
+woken: a lost connection wakes everyone.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from oxherd_backends.errors import Unreachable
+from oxherd_backends.postgres.dialling import CONNECT_SECONDS, Connection, Dialler
+from oxherd_backends.postgres.failures import CLIENT_ERRORS
+from oxherd_backends.single_flight import SingleFlight
+
+CHANNEL = "bullmq_jobs"
+
+
+class Listener:
+    def __init__(self, dialler: Dialler) -> None:
+        self.name = ""
+        """The connection's application_name, from the next `open` on."""
+        self._dialler = dialler
+        self._wakers: dict[str, set[Callable[[], None]]] = {}
+        self._connection: Connection | None = None
+        self._opening: SingleFlight[None] = SingleFlight()
+
+    def subscribe(self, queue: str, wake: Callable[[], None]) -> None:
+        self._wakers.setdefault(queue, set()).add(wake)
+
+    def unsubscribe(self, queue: str, wake: Callable[[], None]) -> None:
+        self._wakers.get(queue, set()).discard(wake)
+        if not self._wakers.get(queue):
+            self._wakers.pop(queue, None)
+        if not self._wakers:
+            self.drop()
+
+    async def open(self) -> None:
+        if self._connection is None or self._connection.is_closed():
+            await self._opening.run(None, self._listen)
+
+    async def _listen(self) -> None:
+        connection = await self._dialler.dial(self.name)
+        connection.add_termination_listener(self._wake_all)
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await connection.add_listener(CHANNEL, self._notified)
+            self._connection = connection
+        except CLIENT_ERRORS:
+            raise Unreachable(f"{connection.server} did not confirm LISTEN") from None
+        finally:
+            if self._connection is not connection:
+                connection.terminate()
+
+    def _notified(self, _connection: object, _pid: int, _channel: str, queue: object) -> None:
+        for wake in self._wakers.get(str(queue), ()):
+            wake()
+
+    def _wake_all(self, _connection: object) -> None:
+        for wakers in self._wakers.values():
+            for wake in wakers:
+                wake()
+
+    def drop(self) -> None:
+        """Give up the connection, for instance because the others to its server have broken."""
+        if self._connection:
+            self._connection.terminate()
+
+    async def close(self) -> None:
+        await self._opening.close()
+        self.drop()

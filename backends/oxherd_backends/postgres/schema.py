@@ -1,0 +1,49 @@
+"""Creating BullMQ's schema, under the lock and in the ledger that Node's migrator uses, and tidying it."""
+
+from oxherd_backends.clock import now_ms
+from oxherd_backends.postgres.dialling import BULLMQ_MAJOR_VERSION, Connection
+from oxherd_backends.postgres.pool import Pool
+from oxherd_backends.postgres.statements import migrations, sql
+
+MIGRATION_LOCK = int.from_bytes(b"BULL")
+DEFAULT_MAX_EVENTS = 10_000
+TIDY_ROWS, TIDY_BATCHES = 10_000, 20
+# A producer judges a key by its own clock, which may be behind ours.
+CLOCK_MARGIN_MS = 60_000
+
+
+async def _version(connection: Connection) -> int:
+    if not await connection.fetchval("SELECT to_regclass('migration')::oid"):
+        return 0
+    return int(await connection.fetchval("SELECT coalesce(max(version), 0) FROM migration"))
+
+
+async def migrate(pool: Pool, schema: str) -> None:
+    """A schema that is as new as ours, or newer, sees neither a lock nor DDL."""
+    latest = max(migrations())
+
+    async def apply(connection: Connection) -> None:
+        await connection.execute("SELECT pg_advisory_xact_lock($1, hashtext($2))", MIGRATION_LOCK, schema)
+        # IF NOT EXISTS would need the right to create schemas even where this one has been made for us.
+        if statement := await connection.fetchval(sql("schema_to_create"), schema):
+            await connection.execute(statement)
+        if (current := await _version(connection)) >= latest:
+            return
+        await connection.execute(sql("create_ledger"))
+        for version, path in migrations().items():
+            if version > current:
+                await connection.execute(path.read_text(encoding="utf-8"))
+                await connection.execute(sql("record_migration"), version, path.stem, BULLMQ_MAJOR_VERSION)
+        if not current:
+            await connection.execute(sql("vacuum_eagerly"))
+
+    if await pool.use(_version) < latest:
+        await pool.transaction(apply)
+
+
+async def tidy(pool: Pool) -> None:
+    """BullMQ trims a queue's events only by chance, and leaves expired deduplication keys for ever."""
+    for statement, bound in (("trim_events", DEFAULT_MAX_EVENTS), ("trim_dedup", now_ms() - CLOCK_MARGIN_MS)):
+        for _ in range(TIDY_BATCHES):
+            if await pool.value(statement, bound, TIDY_ROWS) < TIDY_ROWS:
+                break

@@ -1,0 +1,19 @@
+"""A QueueServer's `spec.postgres`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from oxherd_backends.model import Model
+
+
+class PostgresSettings(Model):
+    """Settings of the `postgres` backend."""
+
+    # These are the names that BullMQ's other clients take.
+    schema_name: str = Field("bullmq", alias="schema", max_length=63, pattern=r"^[A-Za-z_][A-Za-z0-9_$]*$")
+    """The schema that holds BullMQ's tables, for producers too. Letter case counts."""
+    pool_size: Annotated[int, Field(ge=1, le=100)] = 4
+    """How many connections a process may open for statements. A worker has up to two more."""
+    migrate: bool = True
+    """Whether the scheduler pod creates the schema and brings it up to date."""

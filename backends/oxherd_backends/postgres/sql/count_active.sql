@@ -1,0 +1,1 @@
+SELECT count(*) FROM job WHERE queue = $1 AND state = 'active'

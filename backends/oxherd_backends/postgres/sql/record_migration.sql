@@ -1,0 +1,1 @@
+INSERT INTO migration (version, name, min_client_version) VALUES ($1, $2, $3)
