@@ -8,7 +8,7 @@ BOOTSTRAP = $(PYTHON) -m tests.support.bootstrap
 CLUSTER = $(PYTHON) -m tests.support.cluster
 PYTEST = .venv/bin/pytest --ignore tests/benchmarks
 
-.PHONY: help demo test lint crds images env clean constraints python venv
+.PHONY: help demo test bench lint crds images env clean constraints python venv
 .NOTPARALLEL:
 
 help:
@@ -26,6 +26,10 @@ test: venv ## Run the tests; PYTEST_ARGS="tests/unit -k cron" narrows them
 	case $$together in 0 | 1 | 5) ;; *) exit $$together ;; esac; \
 	$(PYTEST) -m disruptive $(PYTEST_ARGS); alone=$$?; \
 	case $$together$$alone in 00 | 05 | 50) ;; *) exit 1 ;; esac
+
+bench: venv ## Measure Oxherd beside its peers; BENCH_ARGS="throughput --backend redis" narrows it
+	@$(BOOTSTRAP) test-tools
+	@.venv/bin/python -m tests.benchmarks $(BENCH_ARGS)
 
 lint: venv ## Check style, formatting, types and the layers of imports
 	.venv/bin/ruff check

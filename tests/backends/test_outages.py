@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -142,7 +141,9 @@ async def test_an_idle_worker_notices_a_dead_connection_and_leaves_none_open(ser
 async def test_restarts_leak_no_sockets(server, backend, queue, tmp_path):
     def sockets(worker):
         with contextlib.suppress(FileNotFoundError):
-            return sum("socket" in os.readlink(fd) for fd in Path(f"/proc/{worker.process.pid}/fd").iterdir())
+            return sum(
+                "socket" in fd.readlink().name for fd in Path(f"/proc/{worker.process.pid}/fd").iterdir()
+            )
 
     with WorkerProcess(tmp_path, server.settings(), queue, "async def handle(job): ...") as worker:
         most = 0

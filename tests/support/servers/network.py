@@ -30,7 +30,7 @@ class LossyNetwork:
         )
 
     def lose(self, *directions):
-        """Lose "requests", "replies", or, with no arguments, nothing more. A stream with a hole stays dead."""
+        """Lose "requests" or "replies"; with no arguments, heal. A stream with a hole stays dead."""
         self._losing = set(directions)
 
     async def _relay(self, client_reader, client_writer):

@@ -1,0 +1,33 @@
+"""python -m tests.benchmarks [NAME...]: Oxherd beside its peers, in one run. Use a quiet machine."""
+
+import argparse
+import asyncio
+import os
+
+from tests.benchmarks import harness, latency, throughput
+
+BENCHMARKS = {
+    "throughput": throughput.throughput,
+    "latency": latency.latency,
+    "idle": latency.idle,
+    "backlog": throughput.backlog,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")
+    parser.add_argument("--backend", nargs="+", choices=harness.SERVERS, default=list(harness.SERVERS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--concurrency", type=int, nargs="+", default=[1, 10, 100])
+    parser.add_argument("--without", nargs="+", choices=harness.CONTENDERS[1:], default=[])
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.2f} at the start")
+    for name in options.names or BENCHMARKS:
+        for kind in options.backend:
+            asyncio.run(BENCHMARKS[name](kind, options))
+
+
+main()

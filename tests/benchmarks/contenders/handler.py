@@ -1,0 +1,8 @@
+"""The handler of both Python workers. A job that has a due time prints how late it started."""
+
+import time
+
+
+async def handle(job, token=None):
+    if "due" in job.data:
+        print(time.monotonic_ns() // 1000 - job.data["due"], flush=True)

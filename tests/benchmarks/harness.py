@@ -1,0 +1,108 @@
+"""What the worker benchmarks share: the contenders as processes, full queues and CPU readings."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import psutil
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from oxherd import JobOptions, NewJob
+from oxherd_backends.registry import open_backend
+from tests.support.peer import NODE_FOLDER
+from tests.support.servers.postgres import PostgresServer
+from tests.support.servers.redis import RedisServer
+from tests.support.tools import tool
+from tests.support.workers import OXHERD
+
+HERE = Path(__file__).with_name("contenders")
+NODE, PACKAGE, OXHERD_WORKER = CONTENDERS = ("Node", "Python package", "Oxherd")
+FORGET = JobOptions(remove_on_complete=True)
+SERVERS = {
+    "redis": RedisServer,
+    "postgres": lambda: PostgresServer(
+        "shared_preload_libraries = pg_stat_statements", migrated_by=["oxherd", "node"]
+    ),
+}
+
+
+@contextlib.asynccontextmanager
+async def store(kind):
+    """A server with its schema at Node's version, which every contender can use."""
+    with SERVERS[kind]() as server:
+        backend = open_backend(server.settings())
+        try:
+            yield server, backend
+        finally:
+            await backend.close()
+
+
+@contextlib.asynccontextmanager
+async def contender(name, server, queue, concurrency):
+    command = {
+        NODE: [tool("node"), NODE_FOLDER / "bench-worker.mjs", queue],
+        PACKAGE: [sys.executable, "package_worker.py", queue],
+        OXHERD_WORKER: [OXHERD, "worker", queue, "--function=handler:handle", "--concurrency"],
+    }[name]
+    environment = {"OXHERD_URL": server.url, "BACKEND": server.backend, "OXHERD_LOG_LEVEL": "warning"}
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        str(concurrency),
+        cwd=HERE,
+        env=os.environ | environment | {"PEER_CONFIG": json.dumps(server.peer_config())},
+        stdout=asyncio.subprocess.PIPE,
+    )
+    try:
+        yield process
+    finally:
+        process.kill()
+        await process.communicate()
+
+
+async def waiting(backend, queue):
+    return (await backend.observe([queue]))[queue].waiting
+
+
+async def fill(server, backend, queue, count):
+    """Top the queue up to `count` no-op jobs, and give every contender the same clean tables."""
+    missing = count - await waiting(backend, queue)
+    for done in range(0, missing, 2000):
+        await backend.publish(queue, [NewJob(options=FORGET)] * min(2000, missing - done))
+    if server.backend == "postgres":
+        await asyncio.to_thread(server.call, "VACUUM ANALYZE")
+        await asyncio.to_thread(server.call, "CHECKPOINT")
+
+
+def cpu_seconds(pid):
+    """Of a process and its children, living or ended."""
+    root, total = psutil.Process(pid), 0.0
+    for process in (root, *root.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def megabytes(pid):
+    return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def percentile(values, share):
+    return sorted(values)[min(len(values) - 1, int(share * len(values)))]
+
+
+def progress(text):
+    print(f"{time.strftime('%T')} {text}", file=sys.stderr, flush=True)
+
+
+def show(title, header, rows):
+    table = Table(*header, box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*map(str, row))
+    print(f"\n{title}")
+    Console(width=200, highlight=False).print(table)

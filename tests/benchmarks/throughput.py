@@ -1,0 +1,112 @@
+"""No-op jobs a second, and what they cost, from a full queue in its steady state."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from statistics import median
+
+from tests.benchmarks.harness import (
+    CONTENDERS,
+    NODE,
+    OXHERD_WORKER,
+    contender,
+    cpu_seconds,
+    fill,
+    megabytes,
+    progress,
+    show,
+    store,
+    waiting,
+)
+from tests.support.waiting import eventually
+
+WARM_UP_SECONDS, SECONDS = 1.5, 2.5
+BACKLOG = {"redis": 100_000, "postgres": 30_000}
+
+
+@dataclass
+class Sample:
+    rate: float
+    client_us: float
+    server_us: float
+    server_busy: float
+    megabytes: float
+
+
+async def measure(name, server, backend, queue, concurrency, backlog):
+    await fill(server, backend, queue, backlog)
+
+    async def reading():
+        asked = time.monotonic()
+        left = await waiting(backend, queue)
+        # Counting takes a while on PostgreSQL, but shows the queue as it was when the count began.
+        return asked, left, cpu_seconds(worker.pid), cpu_seconds(server.process.pid)
+
+    async with contender(name, server, queue, concurrency) as worker:
+
+        async def started():
+            return await waiting(backend, queue) < backlog
+
+        await eventually(started, interval=0.2)
+        await asyncio.sleep(WARM_UP_SECONDS)
+        first = await reading()
+        await asyncio.sleep(SECONDS)
+        last = await reading()
+        memory = megabytes(worker.pid)
+    assert last[1] > 0, "the queue ran dry: raise BACKLOG"
+    seconds, change, client, busy = (after - before for before, after in zip(first, last, strict=True))
+    return Sample(-change / seconds, client / -change * 1e6, busy / -change * 1e6, busy / seconds, memory)
+
+
+def middle(samples):
+    return Sample(*(median(getattr(sample, name) for sample in samples) for name in Sample.__annotations__))
+
+
+async def throughput(kind, options):
+    rows = []
+    async with store(kind) as (server, backend):
+        for concurrency in options.concurrency:
+            samples = {name: [] for name in CONTENDERS if name == NODE or name not in options.without}
+            for turn in range(options.rounds):
+                progress(f"{kind}: concurrency {concurrency}, round {turn + 1}")
+                for name, taken in samples.items():
+                    taken.append(await measure(name, server, backend, "bench", concurrency, BACKLOG[kind]))
+            node = middle(samples[NODE])
+            for name, taken in samples.items():
+                one = middle(taken)
+                rows.append([
+                    concurrency, name, f"{one.rate:,.0f}", f"{one.rate / node.rate:.2f}",
+                    f"{one.client_us:.0f}", f"{one.client_us / node.client_us:.2f}",
+                    f"{one.server_us:.0f}", f"{one.server_busy:.0%}", f"{one.megabytes:.0f}",
+                ])  # fmt: skip
+    header = ["Concurrency", "Worker", "Jobs/s", "to Node", "Client µs/job", "to Node"]
+    title = f"{kind}: no-op jobs, medians of {options.rounds} rounds"
+    show(title, [*header, "Server µs/job", "Server CPU", "MB"], rows)
+
+
+async def backlog(kind, options):
+    """Oxherd alone: a deep queue against a shallow one in turn, then memory until the deep one is empty."""
+    depths = (100_000, 1_000_000)
+    async with store(kind) as shallow, store(kind) as deep:
+        samples = {depth: [] for depth in depths}
+        for turn in range(options.rounds):
+            progress(f"{kind}: backlog, round {turn + 1}")
+            for depth, (server, backend) in zip(depths, (shallow, deep), strict=True):
+                samples[depth].append(await measure(OXHERD_WORKER, server, backend, "bench", 100, depth))
+        rates = [middle(samples[depth]).rate for depth in depths]
+        rows = [[f"{d:,}", f"{r:,.0f}", f"{r / rates[0]:.2f}"] for d, r in zip(depths, rates, strict=True)]
+        show(f"{kind}: Oxherd at concurrency 100, by backlog", ["Waiting", "Jobs/s", "Ratio"], rows)
+
+        server, backend = deep
+        await fill(server, backend, "bench", depths[1])
+        marks, rows = [50_000, 250_000, 500_000, 750_000, 1_000_000], []
+        async with contender(OXHERD_WORKER, server, "bench", 100) as worker:
+            started = time.monotonic()
+            while marks:
+                await asyncio.sleep(2)
+                if (done := depths[1] - await waiting(backend, "bench")) >= marks[0]:
+                    marks.pop(0)
+                    rows.append(
+                        [f"{done:,}", f"{time.monotonic() - started:.0f}", f"{megabytes(worker.pid):.1f}"]
+                    )
+        show(f"{kind}: Oxherd's memory over 1,000,000 jobs", ["Jobs done", "Seconds", "MB"], rows)
