@@ -101,7 +101,11 @@ class PostgresClaims:
         replies: list[BullJob | Idle | None] = [None] * len(calls)
         for row in rows:
             fields = calls[row[0]].fields
-            replies[row[0]] = self._fetched(row, large, fields["token"], now) if fields["next"] else _NOTHING
+            if fields["next"]:
+                replies[row[0]] = self._fetched(row, large, fields["token"], now)
+            else:
+                replies[row[0]] = _NOTHING
+                self._woken.set()  # nobody has looked, so the queue may well have jobs
         return replies
 
     async def _read_large(self, ids: list[str]) -> dict[str, Record]:
