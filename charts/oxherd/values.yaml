@@ -5,7 +5,7 @@ images:
   # Workers whose template names no image:
   worker: ""
   # The managed Redis. Any image with `redis-server` on its PATH will do.
-  redis: docker.io/library/redis:8.2
+  redis: docker.io/library/redis:8.8
 
 crds:
   # Install and upgrade the CRDs; uninstalling keeps them. Turn it off if you apply crds/ yourself.

@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from itertools import pairwise
 
 import pytest
@@ -63,7 +64,7 @@ def test_killing_the_operator_the_scheduler_pod_and_redis_loses_no_job_and_no_sc
     survives(lambda: kill(namespace, "app.kubernetes.io/component=scheduler"))
     steady = [tick for tick in ticks(namespace) if tick >= began]
     assert {later - earlier for earlier, later in pairwise(steady)} == {TICK_MS}
-    assert len(ran(namespace)) == len(set(ran(namespace)))
+    assert set(Counter(ran(namespace)).values()) == {1}
 
     survives(lambda: kill(namespace, "app.kubernetes.io/component=redis"))
     with node_on(namespace) as node:
@@ -71,7 +72,7 @@ def test_killing_the_operator_the_scheduler_pod_and_redis_loses_no_job_and_no_sc
         assert node.counts("emails")["failed"] == 0
     assert len(added) == 120
     assert set(ran(namespace)) >= set(added)
-    assert len(ticks(namespace)) == len(set(ticks(namespace)))
+    assert set(Counter(ticks(namespace)).values()) == {1}
     assert pod_names(namespace, "oxherd.dev/worker") == workers
     runs = len(ticks(namespace))
     wait_until(lambda: runs <= status(namespace, "jobscheduler/digest")["runs"] <= len(ticks(namespace)))

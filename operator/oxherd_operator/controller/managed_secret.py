@@ -6,8 +6,9 @@ is made. It has a new password, and its UID in the pod templates restarts Redis 
 """
 
 import secrets
-import time
+from datetime import datetime, timedelta
 from http import HTTPStatus
+from typing import NamedTuple
 
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.controller.caches import Caches
@@ -17,7 +18,13 @@ from oxherd_operator.kube.kinds import CONFIG_MAP, STATEFUL_SET, Json
 from oxherd_operator.manifests import managed_redis
 
 # If a person has replaced the Secret, a marker for its predecessor is collected at once, again and again.
-_SECONDS_BETWEEN_MARKERS = 30
+_BETWEEN_MARKERS = timedelta(seconds=30)
+
+
+class ManagedSecret(NamedTuple):
+    uid: str
+    is_new: bool = False
+    recheck_at: datetime | None = None
 
 
 class ManagedSecrets:
@@ -25,27 +32,25 @@ class ManagedSecrets:
         self._client = client
         self._caches = caches
         self._made: dict[str, str] = {}  # a Secret's UID by its server's UID
-        self._marked_again_at: dict[str, float] = {}
+        self._next_marker_at: dict[str, datetime] = {}
         caches.stores[QueueServer.KIND].listeners.append(self._forget_deleted)
 
-    async def ensure(self, server: QueueServer) -> tuple[str, bool]:
-        """The Secret's UID, and whether the Secret was made just now."""
+    async def ensure(self, server: QueueServer, now: datetime) -> ManagedSecret:
         owner = server.metadata.uid
         markers = [marker.get("data", {}) for marker in self._caches.children(server, CONFIG_MAP)]
         for marker in markers:
             if marker.get("serverUid") == owner:
-                return marker["secretUid"], False
+                return ManagedSecret(marker["secretUid"])
         if made := await self._create(managed_redis.secret(server, secrets.token_hex(24))):
             uid = self._made[owner] = made["metadata"]["uid"]
             await self._create(managed_redis.secret_marker(server, uid))
-            return uid, True
+            return ManagedSecret(uid, is_new=True)
         uid = self._made.get(owner) or self._uid_in_use(server)
-        recent = time.monotonic() - _SECONDS_BETWEEN_MARKERS
-        if self._marked_again_at.get(owner, recent) <= recent:
-            marked = await self._create(managed_redis.secret_marker(server, uid))
-            if marked:
-                self._marked_again_at[owner] = time.monotonic()
-        return uid, False
+        if now < self._next_marker_at.get(owner, now):
+            return ManagedSecret(uid, recheck_at=self._next_marker_at[owner])
+        if await self._create(managed_redis.secret_marker(server, uid)):
+            self._next_marker_at[owner] = now + _BETWEEN_MARKERS
+        return ManagedSecret(uid)
 
     def _uid_in_use(self, server: QueueServer) -> str:
         if redis := self._caches.workload(server, STATEFUL_SET, managed_redis.name(server)).live:
@@ -71,4 +76,4 @@ class ManagedSecrets:
     def _forget_deleted(self, old: Json | None, new: Json | None) -> None:
         if old and not new:
             self._made.pop(old["metadata"]["uid"], None)
-            self._marked_again_at.pop(old["metadata"]["uid"], None)
+            self._next_marker_at.pop(old["metadata"]["uid"], None)

@@ -76,21 +76,23 @@ class Reconciler:
             case QueueServer() if resource.deleting:
                 return plan_server_deletion(resource, caches.schedulers_of(resource), now)
             case QueueServer():
-                return plan_server(resource, await self._server_facts(resource, events), self._images)
+                return await self._plan_server(resource, events, now)
             case Worker() if not resource.deleting:
                 return plan_worker(resource, await self._worker_facts(resource), self._images)
         return plan_deletion(resource, None, now)
 
-    async def _server_facts(self, server: QueueServer, events: list[Event]) -> ServerFacts:
-        secret_uid = None
-        if server.spec.connection is None:
-            secret_uid, is_new = await self._secrets.ensure(server)
-            if is_new:
-                events.append(Event("Created", f"Created Secret {managed_redis.secret_name(server)}"))
-        return ServerFacts(
+    async def _plan_server(self, server: QueueServer, events: list[Event], now: datetime) -> Plan:
+        # The Secret comes before the plan, which needs its UID.
+        secret = None if server.spec.connection else await self._secrets.ensure(server, now)
+        if secret and secret.is_new:
+            events.append(Event("Created", f"Created Secret {managed_redis.secret_name(server)}"))
+        facts = ServerFacts(
             scheduler=self._caches.workload(server, DEPLOYMENT, scheduler_pod.name(server)),
             redis=self._caches.workload(server, STATEFUL_SET, managed_redis.name(server)),
-            secret_uid=secret_uid,
+            secret_uid=secret.uid if secret else None,
+        )
+        return replace(
+            plan_server(server, facts, self._images), recheck_at=secret.recheck_at if secret else None
         )
 
     async def _worker_facts(self, worker: Worker) -> WorkerFacts:
