@@ -1,8 +1,19 @@
 """Handlers and checks that many tests share."""
 
 import asyncio
+import contextlib
 
+from oxherd_backends.registry import open_backend
 from tests.support.waiting import eventually
+
+
+@contextlib.asynccontextmanager
+async def opened(settings):
+    backend = open_backend(settings)
+    try:
+        yield backend
+    finally:
+        await backend.close()
 
 
 def recorder():

@@ -53,7 +53,7 @@ class Dialler:
         self._settings = settings
         self.schema = schema
 
-    async def dial(self, name: str = "") -> Connection:
+    async def dial(self, name: str = "oxherd:pool") -> Connection:
         """A connection to the host that takes writes, which the caller terminates."""
         url = resolve_url(self._settings, SCHEMES, 5432)
         login = {"user": url.username, "password": url.password, "database": url.path or None}

@@ -17,7 +17,7 @@ CHANNEL = "bullmq_jobs"
 
 class Listener:
     def __init__(self, dialler: Dialler) -> None:
-        self.name = ""
+        self.name = "oxherd:listener"
         """The connection's application_name, from the next `open` on."""
         self._dialler = dialler
         self._wakers: dict[str, set[Callable[[], None]]] = {}

@@ -126,12 +126,14 @@ class Pool:
             self._growing = asyncio.create_task(self._dial_for_those_waiting())
 
     async def _dial_for_those_waiting(self) -> None:
-        try:
-            while self._waiting and len(self._busy) < self.size:
+        while self._waiting and len(self._busy) < self.size:
+            try:
                 self._release(await self._dialler.dial())
-        except Exception as error:
-            if not self._busy:  # otherwise they can still have one of those
-                self._fail_waiting(error)
+            except Exception as error:
+                if self._busy or self._idle:  # they can share those, and the server need not be pestered
+                    await asyncio.sleep(1)
+                else:
+                    self._fail_waiting(error)
 
     def _fail_waiting(self, error: Exception) -> None:
         while self._waiting:

@@ -12,4 +12,8 @@ SELECT pg_backend_pid(),
        set_config('default_transaction_isolation', 'read committed', false),
        set_config('enable_seqscan', 'off', false),
        set_config('enable_bitmapscan', 'off', false),
-       set_config('jit', 'off', false)
+       set_config('jit', 'off', false),
+       -- By default, the server would keep the session of a client that has vanished for two hours.
+       set_config('tcp_keepalives_idle', '30', false),
+       set_config('tcp_keepalives_interval', '10', false),
+       set_config('tcp_keepalives_count', '3', false)
