@@ -41,6 +41,11 @@ spec:
             - {message: 'backend cannot be changed: make another QueueServer', rule: self.backend == oldSelf.backend}
             - {message: 'connection cannot be added or removed, as jobs would stay behind: make another QueueServer',
               rule: has(self.connection) == has(oldSelf.connection)}
+            - {message: 'connection is required: only a redis backend can be managed', rule: has(self.connection)
+                || self.backend == 'redis'}
+            - {message: 'redis applies only to backend: redis', rule: '!has(self.redis) || self.backend == ''redis'''}
+            - {message: 'postgres applies only to backend: postgres', rule: '!has(self.postgres) || self.backend
+                == ''postgres'''}
             - {message: 'managed.storage cannot be changed: the volume exists, so edit its PersistentVolumeClaim',
               rule: '(has(self.managed) && has(self.managed.storage) ? self.managed.storage : ''1Gi'') == (has(oldSelf.managed)
                 && has(oldSelf.managed.storage) ? oldSelf.managed.storage : ''1Gi'')'}
@@ -51,8 +56,8 @@ spec:
             properties:
               backend:
                 default: redis
-                description: The kind of server. `redis` is BullMQ on Redis or Valkey. Immutable.
-                enum: [redis]
+                description: 'The kind of server: BullMQ on Redis or Valkey, or BullMQ on PostgreSQL. Immutable.'
+                enum: [redis, postgres]
                 type: string
               connection:
                 description: An existing server. Without it, Oxherd runs a Redis. It cannot be added or removed
@@ -62,7 +67,8 @@ spec:
                 - {message: set exactly one of url and urlFrom, rule: has(self.url) != has(self.urlFrom)}
                 properties:
                   url:
-                    description: The server's address, such as `redis://host:6379/0`. A password in it is refused.
+                    description: The server's address, such as `redis://host:6379/0` or `postgres://user@host/database`.
+                      A password in it is refused.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -96,6 +102,41 @@ spec:
                         type: string}
                       key: {description: The key in that Secret., maxLength: 253, pattern: '^[-._a-zA-Z0-9]+$',
                         type: string}
+                  tls:
+                    description: Use TLS, and verify the server. `{}` is enough for one with a public certificate.
+                    type: object
+                    x-kubernetes-validations:
+                    - {message: set both certFrom and keyFrom, rule: has(self.certFrom) == has(self.keyFrom)}
+                    properties:
+                      caFrom:
+                        description: 'The PEM certificates of the authorities to trust. Default: the system''s.'
+                        required: [name, key]
+                        type: object
+                        properties:
+                          name: {description: The name of a Secret in the same namespace., maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$',
+                            type: string}
+                          key: {description: The key in that Secret., maxLength: 253, pattern: '^[-._a-zA-Z0-9]+$',
+                            type: string}
+                      certFrom:
+                        description: A PEM client certificate.
+                        required: [name, key]
+                        type: object
+                        properties:
+                          name: {description: The name of a Secret in the same namespace., maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$',
+                            type: string}
+                          key: {description: The key in that Secret., maxLength: 253, pattern: '^[-._a-zA-Z0-9]+$',
+                            type: string}
+                      keyFrom:
+                        description: That certificate's PEM key, unencrypted.
+                        required: [name, key]
+                        type: object
+                        properties:
+                          name: {description: The name of a Secret in the same namespace., maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$',
+                            type: string}
+                          key: {description: The key in that Secret., maxLength: 253, pattern: '^[-._a-zA-Z0-9]+$',
+                            type: string}
+                      serverName: {description: 'The name that the server''s certificate must have. Default: the
+                          host.', maxLength: 253, minLength: 1, type: string}
               managed:
                 description: 'The Redis that Oxherd runs: one pod with a password, an append-only file and no eviction.
                   Producers find `url`, `host`, `port` and `password` in the Secret `<name>-redis`. The volume stays
@@ -138,6 +179,16 @@ spec:
                     type: string
                   masterName: {description: 'The name under which the Sentinels know the master. Default: `mymaster`.',
                     maxLength: 200, minLength: 1, type: string}
+              postgres:
+                description: Settings of the `postgres` backend.
+                type: object
+                properties:
+                  schema: {default: bullmq, description: 'The schema that holds BullMQ''s tables, for producers
+                      too. Letter case counts.', maxLength: 63, pattern: '^[A-Za-z_][A-Za-z0-9_$]*$', type: string}
+                  poolSize: {default: 4, description: How many connections a process may open for statements. A
+                      worker has up to two more., maximum: 100, minimum: 1, type: integer}
+                  migrate: {default: true, description: Whether the scheduler pod creates the schema and brings
+                      it up to date., type: boolean}
               defaults:
                 description: Options for the jobs that Oxherd adds. A job's own options win.
                 type: object
@@ -178,6 +229,43 @@ spec:
                     minimum: 1, type: integer}
                   stackTraceLimit: {description: 'How many of its failures'' stack traces a job keeps. Default:
                       all.', maximum: 2147483647, minimum: 0, type: integer}
+              queues:
+                description: Settings of single queues. A queue needs no entry to be used.
+                items:
+                  description: What is left out can be set by others. What is taken out again is undone.
+                  required: [name]
+                  type: object
+                  properties:
+                    name:
+                      description: The queue's name.
+                      maxLength: 255
+                      minLength: 1
+                      pattern: ^[^\x00-\x1f\x7f]*$
+                      type: string
+                      x-kubernetes-validations:
+                      - {message: BullMQ allows no colon in a queue's name, rule: '!self.contains('':'')'}
+                    paused: {description: True holds back waiting jobs; running ones finish. False also undoes a
+                        pause by anyone else., type: boolean}
+                    concurrency: {description: 'How many of its jobs may run at once, across all workers.', maximum: 2147483647,
+                      minimum: 1, type: integer}
+                    rateLimit:
+                      description: How fast its jobs may start, across all workers.
+                      required: [max, duration]
+                      type: object
+                      properties:
+                        max: {description: How many jobs may start in each `duration`., maximum: 2147483647, minimum: 1,
+                          type: integer}
+                        duration:
+                          description: The length of the window.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                          type: string
+                          x-kubernetes-validations:
+                          - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-map-keys: [name]
+                x-kubernetes-list-type: map
               schedulerTemplate:
                 description: A pod template, merged over that of the scheduler pod, for placement, pull secrets
                   and resources. Its containers are `scheduler` and `status-sidecar`.
@@ -2463,7 +2551,8 @@ spec:
                 properties:
                   version: {description: The server's version., type: string}
               queues:
-                description: The queues of this server's Workers and JobSchedulers. Absent while it cannot be reached.
+                description: The queues of `spec.queues`, and of its Workers and JobSchedulers. Absent while it
+                  cannot be reached.
                 items:
                   required: [name]
                   type: object
@@ -2483,4 +2572,8 @@ spec:
                 type: array
                 x-kubernetes-list-map-keys: [name]
                 x-kubernetes-list-type: map
+              provisionedQueues:
+                description: The queues to which `spec.queues` has been applied.
+                items: {type: string}
+                type: array
             default: {observedGeneration: -1}

@@ -82,7 +82,7 @@ spec:
                           the pods gracefully. Without it, the module must be in the image that `template` gives
                           the container `worker`.', maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$',
                         type: string}
-              concurrency: {default: 1, description: How many jobs one pod runs at once., maximum: 100000, minimum: 1,
+              concurrency: {default: 1, description: How many jobs one pod runs at once., maximum: 10000, minimum: 1,
                 type: integer}
               timeout:
                 description: 'How long one attempt at a job may take before it fails. Default: no limit.'
@@ -91,7 +91,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
-              drainTimeout: {default: 30s, description: How long a stopping pod may finish its jobs before it hands
+              drainTimeout: {default: 5m, description: How long a stopping pod may finish its jobs before it hands
                   them back. Sets the grace period., maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                 type: string}
               replicas: {description: 'How many pods to run. `kubectl scale` sets it. Default: 1.', maximum: 2147483647,

@@ -13,10 +13,12 @@ from oxherd_backends.settings import SETTINGS_VARIABLE, ServerSettings
 from oxherd_operator import process
 from oxherd_operator.api.conditions import Author
 from oxherd_operator.api.queue_server import QueueServer
+from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.kinds import Key, Kind
 from oxherd_operator.kube.store import Store
 from oxherd_operator.kube.watching import mirror
+from oxherd_operator.manifests.connection import settings_text
 from oxherd_operator.manifests.scheduler_pod import NAMESPACE_VARIABLE, SERVER_VARIABLE
 
 
@@ -52,6 +54,13 @@ class Scope:
     def server(self) -> QueueServer | None:
         body = self.servers.get(self.key)
         return QueueServer.model_validate(body) if body else None
+
+    def has_settings_of(self, server: QueueServer) -> bool:
+        """After an edit of the connection, this pod is on its way out and cannot vouch for the new one."""
+        try:
+            return self.settings == self.settings.model_validate_json(settings_text(server))
+        except TerminalError:
+            return False
 
     async def run(
         self, dependents: dict[Kind, Store], work: Callable[[], process.Task], ready: asyncio.Event

@@ -119,7 +119,8 @@ def test_dependents_with_no_report_show_why_the_scheduler_pod_gives_none():
     ],
 )
 def test_a_server_with_its_pod_is_as_ready_as_the_sidecar_says_of_its_present_spec(report, expected):
-    server = parsed(queue_server(connection={"url": "redis://redis"}), report)
+    provisioned = reported("Provisioned", True, "Provisioned")
+    server = parsed(queue_server(connection={"url": "redis://redis"}), report, provisioned)
     first = plan_server(server, ServerFacts(), IMAGES)
     assert outcome(server, first) == ("Reconciling", "Progressing")
     assert [child["kind"] for child in first.children] == [

@@ -12,6 +12,7 @@ from oxherd_operator.api.resource import AnyResource, Condition
 READY = "Ready"
 RECONCILING = "Reconciling"
 STALLED = "Stalled"
+PROVISIONED = "Provisioned"
 SCHEDULED = "Scheduled"
 BACKEND_REACHABLE = "BackendReachable"
 BACKEND_SAFE = "BackendSafe"
@@ -33,7 +34,9 @@ OPERATOR = Author(
     frozenset({READY, RECONCILING, STALLED}),
 )
 SCHEDULER = Author(
-    "oxherd-scheduler", frozenset({"next_run_at", "last_run_at", "runs", "applied"}), frozenset({SCHEDULED})
+    "oxherd-scheduler",
+    frozenset({"next_run_at", "last_run_at", "runs", "applied", "provisioned_queues"}),
+    frozenset({PROVISIONED, SCHEDULED}),
 )
 SIDECAR = Author(
     "oxherd-sidecar", frozenset({"backend", "queues", "queue"}), frozenset({BACKEND_REACHABLE, BACKEND_SAFE})

@@ -4,13 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from oxherd_backends.durations import Duration
 from oxherd_backends.model import Model
-from oxherd_backends.options import JobDefaults
+from oxherd_backends.options import JobDefaults, PositiveCount
+from oxherd_backends.postgres.settings import PostgresSettings
 from oxherd_backends.redis.settings import RedisSettings
+from oxherd_backends.registry import DRIVERS
 from oxherd_operator.api.resource import (
+    LONGER_THAN_ZERO,
     Column,
     ObjectName,
     PodTemplate,
+    QueueName,
     QueueStatus,
     Reported,
     Resource,
@@ -49,19 +54,57 @@ class SecretKey(Model):
     """The key in that Secret."""
 
 
+class Tls(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(("has(self.certFrom) == has(self.keyFrom)", "set both certFrom and keyFrom"))
+    )
+
+    ca_from: SecretKey | None = None
+    """The PEM certificates of the authorities to trust. Default: the system's."""
+    cert_from: SecretKey | None = None
+    """A PEM client certificate."""
+    key_from: SecretKey | None = None
+    """That certificate's PEM key, unencrypted."""
+    server_name: Annotated[str, Field(min_length=1, max_length=253)] | None = None
+    """The name that the server's certificate must have. Default: the host."""
+
+
 class Connection(Model):
     model_config = ConfigDict(
         json_schema_extra=rules(("has(self.url) != has(self.urlFrom)", "set exactly one of url and urlFrom"))
     )
 
     url: Annotated[str, Field(max_length=2048, json_schema_extra=_URL_RULES)] | None = None
-    """The server's address, such as `redis://host:6379/0`. A password in it is refused."""
+    """The server's address, such as `redis://host:6379/0` or `postgres://user@host/database`.
+    A password in it is refused."""
     url_from: SecretKey | None = None
     """The address, from a Secret. This one may hold credentials."""
     username_from: SecretKey | None = None
     """The user name, from a Secret."""
     password_from: SecretKey | None = None
     """The password, from a Secret, as it is: nothing needs escaping."""
+    tls: Tls | None = None
+    """Use TLS, and verify the server. `{}` is enough for one with a public certificate."""
+
+
+class RateLimit(Model):
+    max: PositiveCount
+    """How many jobs may start in each `duration`."""
+    duration: Duration = Field(json_schema_extra=LONGER_THAN_ZERO)
+    """The length of the window."""
+
+
+class QueueSettings(Model):
+    """What is left out can be set by others. What is taken out again is undone."""
+
+    name: QueueName
+    """The queue's name."""
+    paused: bool | None = None
+    """True holds back waiting jobs; running ones finish. False also undoes a pause by anyone else."""
+    concurrency: PositiveCount | None = None
+    """How many of its jobs may run at once, across all workers."""
+    rate_limit: RateLimit | None = None
+    """How fast its jobs may start, across all workers."""
 
 
 class Managed(Model):
@@ -88,13 +131,21 @@ class QueueServerSpec(Model):
                 "has(self.connection) == has(oldSelf.connection)",
                 "connection cannot be added or removed, as jobs would stay behind: make another QueueServer",
             ),
+            (
+                "has(self.connection) || self.backend == 'redis'",
+                "connection is required: only a redis backend can be managed",
+            ),
+            *(
+                (f"!has(self.{name}) || self.backend == '{name}'", f"{name} applies only to backend: {name}")
+                for name in DRIVERS
+            ),
             _unchanged("storage", "1Gi"),
             _unchanged("storageClassName", ""),
         )
     )
 
-    backend: Literal["redis"] = "redis"
-    """The kind of server. `redis` is BullMQ on Redis or Valkey. Immutable."""
+    backend: Literal["redis", "postgres"] = "redis"
+    """The kind of server: BullMQ on Redis or Valkey, or BullMQ on PostgreSQL. Immutable."""
     connection: Connection | None = None
     """An existing server. Without it, Oxherd runs a Redis. It cannot be added or removed later."""
     managed: Managed | None = None
@@ -102,8 +153,13 @@ class QueueServerSpec(Model):
     Producers find `url`, `host`, `port` and `password` in the Secret `<name>-redis`.
     The volume stays when the QueueServer is deleted, and one of the same name finds it again."""
     redis: RedisSettings | None = None
+    postgres: PostgresSettings | None = None
     defaults: JobDefaults | None = None
     """Options for the jobs that Oxherd adds. A job's own options win."""
+    queues: (
+        Annotated[list[QueueSettings], Field(max_length=1000, json_schema_extra=keyed_by("name"))] | None
+    ) = None
+    """Settings of single queues. A queue needs no entry to be used."""
     scheduler_template: PodTemplate | None = None
     """A pod template, merged over that of the scheduler pod, for placement, pull secrets and resources.
     Its containers are `scheduler` and `status-sidecar`."""
@@ -125,7 +181,10 @@ class QueueServerStatus(Status):
     backend: BackendStatus | None = None
     """What the server says of itself. Absent while it cannot be reached."""
     queues: Annotated[list[NamedQueueStatus], Field(json_schema_extra=keyed_by("name"))] | None = None
-    """The queues of this server's Workers and JobSchedulers. Absent while it cannot be reached."""
+    """The queues of `spec.queues`, and of its Workers and JobSchedulers.
+    Absent while it cannot be reached."""
+    provisioned_queues: list[str] | None = None
+    """The queues to which `spec.queues` has been applied."""
 
 
 class QueueServer(Resource[QueueServerSpec, QueueServerStatus]):

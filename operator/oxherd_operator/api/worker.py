@@ -50,11 +50,11 @@ class WorkerSpec(Model):
     """The queue to take jobs from."""
     handler: Handler
     """What runs each job."""
-    concurrency: Annotated[int, Field(ge=1, le=100_000)] = 1
+    concurrency: Annotated[int, Field(ge=1, le=10_000)] = 1
     """How many jobs one pod runs at once."""
     timeout: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
     """How long one attempt at a job may take before it fails. Default: no limit."""
-    drain_timeout: Duration = Field(default=cast(Any, "30s"), validate_default=True)
+    drain_timeout: Duration = Field(default=cast(Any, "5m"), validate_default=True)
     """How long a stopping pod may finish its jobs before it hands them back. Sets the grace period."""
     replicas: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
     """How many pods to run. `kubectl scale` sets it. Default: 1."""

@@ -62,7 +62,12 @@ def _what_dependents_see(server: Json | None) -> object:
     if server is None:
         return None
     ready = [each for each in server["status"].get("conditions", []) if each["type"] == READY]
-    return server["metadata"]["uid"], server["metadata"]["generation"], ready
+    return (
+        server["metadata"]["uid"],
+        server["metadata"]["generation"],
+        ready,
+        server["status"].get("provisionedQueues"),
+    )
 
 
 class Caches:

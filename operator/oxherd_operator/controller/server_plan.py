@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from oxherd_operator.api.conditions import BACKEND_REACHABLE, READY
+from oxherd_operator.api.conditions import BACKEND_REACHABLE, PROVISIONED, READY
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.controller.plan import (
@@ -41,10 +41,14 @@ def plan_server(server: QueueServer, facts: ServerFacts, images: Images) -> Plan
 
 
 def _backend_verdict(server: QueueServer) -> Verdict:
-    reachable = server.current(BACKEND_REACHABLE)
-    if reachable is None:
-        return progressing("Waiting for the status sidecar to reach the backend")
-    return Ready("Connected", reachable.message) if reachable.holds else reported_trouble(reachable)
+    provisioned, reachable = server.current(PROVISIONED), server.current(BACKEND_REACHABLE)
+    # A schema that could not be made explains more than the sidecar's finding that there is none.
+    for report in (provisioned, reachable):
+        if report and not report.holds:
+            return reported_trouble(report)
+    if provisioned is None or reachable is None:
+        return progressing("Waiting for the scheduler pod to reach the backend")
+    return Ready("Connected", reachable.message)
 
 
 def plan_server_deletion(server: QueueServer, schedulers: list[JobScheduler], now: datetime) -> Plan:

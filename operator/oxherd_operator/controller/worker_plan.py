@@ -52,6 +52,11 @@ def _usable_server(worker: Worker, facts: WorkerFacts) -> QueueServer:
         _ = server.spec
     except NotReady as error:
         raise PassingError(error.reason, f"QueueServer {server.name} is not ready: {error.message}") from None
+    declared = {queue.name for queue in server.spec.queues or ()} - set(
+        server.status.provisioned_queues or ()
+    )
+    if facts.workload.live is None and worker.spec.queue in declared:
+        raise awaiting_report(server)  # a first pod must not get ahead of its queue's pause or limits
     return server
 
 

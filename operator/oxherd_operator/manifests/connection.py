@@ -25,6 +25,8 @@ def _secret_keys(server: QueueServer) -> dict[SecretName, SecretKey]:
         "username": connection.username_from,
         "password": connection.password_from,
     }
+    if tls := connection.tls:
+        keys |= {"ca": tls.ca_from, "cert": tls.cert_from, "key": tls.key_from}
     return {name: key for name, key in keys.items() if key}
 
 
@@ -32,18 +34,21 @@ def server_settings(server: QueueServer) -> ServerSettings:
     spec = server.spec
 
     def secret_file(name: SecretName, source: SecretKey) -> SecretFile:
-        field = f"spec.connection.{name}From" if spec.connection else "the managed Redis"
+        block = "connection.tls" if name in ("ca", "cert", "key") else "connection"
+        field = f"spec.{block}.{name}From" if spec.connection else "the managed Redis"
         missing = (
             f'Secret {source.name} does not exist or has no key "{source.key}" '
             f"({field} of QueueServer {server.name})"
         )
         return SecretFile(path=_DIRECTORY / name, missing=missing)
 
-    options = getattr(spec, spec.backend)
+    options, tls = getattr(spec, spec.backend), spec.connection.tls if spec.connection else None
     return ServerSettings(
         backend=spec.backend,
         url=spec.connection.url if spec.connection else managed_redis.url(server),
         secrets={name: secret_file(name, source) for name, source in _secret_keys(server).items()},
+        tls=tls is not None,
+        tls_server_name=tls.server_name if tls else None,
         options=options.model_dump(mode="json", exclude_defaults=True) if options else {},
         defaults=spec.defaults or JobDefaults(),
     )

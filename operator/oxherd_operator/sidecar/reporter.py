@@ -15,11 +15,9 @@ from oxherd_operator.api.conditions import SIDECAR
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.worker import Worker
-from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.kinds import Json, Key, Kind
 from oxherd_operator.kube.store import Store
 from oxherd_operator.kube.work_queue import WorkQueue
-from oxherd_operator.manifests.connection import settings_text
 from oxherd_operator.scope import Scope
 from oxherd_operator.sidecar.statuses import Seen, Sight, Unseen, server_status, worker_status
 from oxherd_operator.status import STEADY_INTERVAL, StatusWriter
@@ -63,7 +61,9 @@ class Reporter:
                     await self._look_now.wait()
 
     async def look(self) -> None:
-        queues = sorted({str(queue) for store in self.dependents.values() for queue in store.topics()})
+        used = {str(queue) for store in self.dependents.values() for queue in store.topics()}
+        declared = (self._scope.servers.get(self._scope.key) or {}).get("spec", {}).get("queues", ())
+        queues = sorted(used | {queue["name"] for queue in declared})
         try:
             backend = self._scope.backend()
             sight: Sight = Seen(await backend.describe(), await backend.observe(queues))
@@ -86,7 +86,7 @@ class Reporter:
             return None
         if kind == QueueServer.KIND:
             server = self._scope.server()
-            if server is None or not self._has_settings_of(server):
+            if server is None or not self._scope.has_settings_of(server):
                 return None
             return await self._writer.write(
                 server, server_status(server, self._sight, now), self._scope.servers
@@ -96,10 +96,3 @@ class Reporter:
         worker = Worker.model_validate(body)
         status = worker_status(worker, self._sight, now)
         return await self._writer.write(worker, status, self._workers) if status else None
-
-    def _has_settings_of(self, server: QueueServer) -> bool:
-        """After an edit of the connection, this pod is on its way out and cannot vouch for the new one."""
-        try:
-            return self._scope.settings == self._scope.settings.model_validate_json(settings_text(server))
-        except TerminalError:
-            return False

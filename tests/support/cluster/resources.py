@@ -78,29 +78,66 @@ def completed_jobs(node, queue):
     return node.run("return (await queue(q).getCompleted(0, -1)).map((job) => job.toJSON())", q=queue)
 
 
-def start_redis(cluster, namespace, password):
-    """A Redis that is not Oxherd's, at redis:6379."""
-    container = {
-        "name": "redis",
-        "image": cluster.images.redis,
-        "command": ["redis-server", "/config/redis.conf"],
-        "volumeMounts": [{"name": "config", "mountPath": "/config"}],
-        "readinessProbe": {"tcpSocket": {"port": 6379}, "periodSeconds": 1},
+def start_server(namespace, name, port, container, config):
+    """A pod and a Service that are not Oxherd's. The files in `config` are under /config."""
+    container = container | {
+        "name": name,
+        "volumeMounts": [{"name": "config", "mountPath": "/config"}, {"name": "data", "mountPath": "/data"}],
+        "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     pod = {
         "containers": [container],
-        "volumes": [{"name": "config", "secret": {"secretName": "redis-config"}}],
+        "volumes": [
+            {"name": "config", "secret": {"secretName": f"{name}-config"}},
+            {"name": "data", "emptyDir": {}},
+        ],
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": 999,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
+        "terminationGracePeriodSeconds": 1,
     }
-    named = {"apiVersion": "v1", "metadata": {"name": "redis", "labels": {"app": "redis"}}}
+    named = {"apiVersion": "v1", "metadata": {"name": name, "labels": {"app": name}}}
     namespace.apply(
-        secret("redis-config", **{"redis.conf": f'requirepass {json.dumps(password)}\nsave ""\n'}),
+        secret(f"{name}-config", **config),
         named | {"kind": "Pod", "spec": pod},
-        named | {"kind": "Service", "spec": {"selector": {"app": "redis"}, "ports": [{"port": 6379}]}},
+        named | {"kind": "Service", "spec": {"selector": {"app": name}, "ports": [{"port": port}]}},
     )
-    namespace("wait", "--for=condition=Ready", "pod/redis", f"--timeout={PATIENCE}s")
+    namespace("wait", "--for=condition=Ready", f"pod/{name}", f"--timeout={PATIENCE}s")
+
+
+def start_redis(cluster, namespace, password, *lines, **files):
+    """At redis:6379."""
+    config = "\n".join([f"requirepass {json.dumps(password)}", 'save ""', *lines])
+    container = {"image": cluster.images.redis, "command": ["redis-server", "/config/redis.conf"]}
+    start_server(namespace, "redis", 6379, container, {"redis.conf": config, **files})
+
+
+POSTGRES_PASSWORD = "p@ss/w#rd:%"
+POSTGRES = {
+    "backend": "postgres",
+    "connection": {
+        "url": "postgres://postgres@postgres:5432/postgres",
+        "passwordFrom": {"name": "postgres-credentials", "key": "password"},
+    },
+}
+
+
+def start_postgres(cluster, namespace):
+    """The server that a QueueServer with the spec `POSTGRES` uses."""
+    variables = {"POSTGRES_PASSWORD": POSTGRES_PASSWORD, "PGDATA": "/data/postgres"}
+    environment = [{"name": name, "value": value} for name, value in variables.items()]
+    namespace.apply(secret("postgres-credentials", password=POSTGRES_PASSWORD))
+    start_server(
+        namespace, "postgres", 5432, {"image": cluster.base_image("postgres"), "env": environment}, {}
+    )
+
+
+@contextmanager
+def node_on_postgres(namespace, schema="bullmq"):
+    with namespace.port_forward("service/postgres", 5432) as port:
+        login = {"host": "127.0.0.1", "port": port, "user": "postgres", "password": POSTGRES_PASSWORD}
+        with Peer({"postgres": True, "connection": login | {"schema": schema, "migrate": True}}) as peer:
+            yield peer
