@@ -18,6 +18,7 @@ from oxherd_backends.errors import (
 )
 
 CLIENT_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+_MIXED_UP = "mixes up sessions: a pooler in front of it must be in session mode"
 
 
 class SchemaMissing(Unavailable):
@@ -71,6 +72,8 @@ def connect_failure(server: str, error: BaseException) -> BackendError:
     if isinstance(error, OSError):
         cause = "it does not offer TLS" if "rejected SSL" in str(error) else error.strerror
         return Unreachable(f"cannot connect to {server}: {cause or 'it closed the connection'}")
+    if isinstance(error, asyncpg.UndefinedTableError | asyncpg.InvalidSQLStatementNameError):
+        return Unavailable(f"{server} {_MIXED_UP}")  # in the middle of setting up the session
     if "authentication failed" in str(error):  # PgBouncer has one code for everything
         return AuthenticationFailed(f"{server} refused the username or password")
     return Unreachable(f"{server} refused the connection ({type(error).__name__})")
@@ -93,7 +96,7 @@ def statement_failure(server: str, schema: str, error: Exception) -> BackendErro
     if code == "25006":
         return ReadOnly(f"{server} is a standby, or read-only")
     if code in ("26000", "42P05"):
-        return Unavailable(f"{server} mixes up sessions: a pooler in front of it must be in session mode")
+        return Unavailable(f"{server} {_MIXED_UP}")
     if code.startswith("40"):
         return Deadlock(text)
     if code.startswith(("22", "54")):

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -41,6 +42,15 @@ def _programs():
         return installed
     copy = _open_folder() / "postgres"
     shutil.copytree(installed.parent, copy, symlinks=True, ignore=shutil.ignore_patterns("include", "*.a"))
+    # conda writes the place of the installation into the programs, as strings with room to spare.
+    old, new = bytes(installed.parent), bytes(copy)
+    for program in (copy / "bin/postgres", copy / "bin/initdb"):
+        moved = re.sub(
+            re.escape(old) + rb"[^\0]*\0+",
+            lambda text: text[0].replace(old, new).rstrip(b"\0").ljust(len(text[0]), b"\0"),
+            program.read_bytes(),
+        )
+        program.write_bytes(moved)
     subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
     return copy / "bin"
 
