@@ -2561,6 +2561,8 @@ spec:
                     active: {description: Jobs that a worker holds., type: integer}
                     delayed: {description: 'Jobs that wait for their time: delays, retries and the next run of each
                         schedule.', type: integer}
+                    due: {description: 'Those of the delayed whose time has come, and that no worker has asked for
+                        yet.', type: integer}
                     waitingChildren: {description: Parents that wait for their child jobs., type: integer}
                     completed: {description: Completed jobs that are still kept., type: integer}
                     failed: {description: Failed jobs that are still kept., type: integer}

@@ -4,20 +4,25 @@ import pkgutil
 from dataclasses import dataclass
 
 from oxherd_backends.errors import InvalidSettings
+from oxherd_backends.postgres.settings import PostgresSettings
+from oxherd_backends.redis.settings import RedisSettings
 from oxherd_backends.seam import Backend
-from oxherd_backends.settings import ServerSettings
+from oxherd_backends.settings import BackendSettings, ServerSettings
 
 
 @dataclass(frozen=True)
 class Driver:
     factory: str
     """`module:name` of a callable that takes `ServerSettings` and returns a `Backend`."""
+    settings: type[BackendSettings]
     url_schemes: tuple[str, ...]
 
 
 DRIVERS = {
-    "redis": Driver("oxherd_backends.redis.backend:open_redis", ("redis", "rediss")),
-    "postgres": Driver("oxherd_backends.postgres.backend:open_postgres", ("postgres", "postgresql")),
+    "redis": Driver("oxherd_backends.redis.backend:open_redis", RedisSettings, ("redis", "rediss")),
+    "postgres": Driver(
+        "oxherd_backends.postgres.backend:open_postgres", PostgresSettings, ("postgres", "postgresql")
+    ),
 }
 
 

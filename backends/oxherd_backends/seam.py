@@ -4,7 +4,7 @@ Times are milliseconds since the epoch. Every method may raise a `BackendError`,
 seconds when the server is away; only a `Consumer` waits for it to come back.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -27,12 +27,27 @@ class ServerInfo:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """What autoscaling needs to know beside the counts."""
+
+    added: int | None = None
+    """Grows by one for each job that is added. Only differences between two looks have a meaning."""
+    concurrency: int | None = None
+    rate_limit: tuple[int, int] | None = None
+    """At most so many jobs in so many milliseconds."""
+    busy: dict[str, int] = field(default_factory=dict)
+    """When the oldest running job of each named worker started."""
+
+
+@dataclass(frozen=True)
 class QueueCounts:
     """What a backend cannot tell is None, never 0."""
 
     waiting: int | None = None
     active: int | None = None
     delayed: int | None = None
+    due: int | None = None
+    """Those of the delayed whose time has come. They stay delayed until a worker asks for a job."""
     waiting_children: int | None = None
     completed: int | None = None
     failed: int | None = None
@@ -40,6 +55,12 @@ class QueueCounts:
     paused: bool | None = None
     oldest_waiting_since: int | None = None
     next_due_at: int | None = None
+    pace: Pace = field(default_factory=Pace, compare=False)
+
+    def shown(self, spell_time: Callable[[int], Any]) -> dict[str, Any]:
+        """The fields that people see and that are known."""
+        known = {name: value for name, value in vars(self).items() if value is not None and name != "pace"}
+        return known | {name: spell_time(known[name]) for name in known if name.endswith(("_since", "_at"))}
 
 
 @dataclass(frozen=True)
@@ -100,6 +121,13 @@ class Observer(Protocol):
     async def describe(self) -> ServerInfo: ...
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]: ...
+
+    async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:
+        """Name queues that may have gained work, until cancelled or the connection fails.
+
+        Every queue is named once as soon as it is watched. Nothing is consumed, and the number of
+        connections does not depend on the number of queues.
+        """
 
 
 class Publisher(Protocol):

@@ -4,6 +4,7 @@ Credentials are not in it. It names the files that hold them, and drivers read t
 connect, so a corrected or rotated Secret needs no restart.
 """
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -16,6 +17,21 @@ from oxherd_backends.options import JobDefaults
 SETTINGS_VARIABLE = "OXHERD_SETTINGS"
 SecretName = Literal["url", "username", "password", "ca", "cert", "key"]
 Options = TypeVar("Options", bound=Model)
+
+
+class BackendSettings(Model, ABC):
+    """A backend's own block in a QueueServer. Its module imports no client library."""
+
+    @abstractmethod
+    def default_port(self) -> int: ...
+
+    @abstractmethod
+    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
+        """Whether a URL asks for TLS by itself."""
+
+    @abstractmethod
+    def environment(self) -> dict[str, str | None]:
+        """What a user's own consumer needs of these settings, as variables without their OXHERD_."""
 
 
 class SecretFile(Model):

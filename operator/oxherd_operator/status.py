@@ -30,9 +30,15 @@ class StatusWriter:
         self._quiet_until: dict[str, float] = {}  # by UID, soonest first
 
     async def write(
-        self, resource: AnyResource, status: Status, store: Store, *, guarded: bool = False
+        self,
+        resource: AnyResource,
+        status: Status,
+        store: Store,
+        *,
+        guarded: bool = False,
+        urgent: bool = False,
     ) -> float | None:
-        """Returns the seconds to wait if the write was held back. A changed condition never is.
+        """Returns the seconds to wait if it is held back. An `urgent` one, or a changed condition, never is.
 
         A `guarded` write goes out at once, and is refused if the resource has changed since it was read.
         """
@@ -40,7 +46,7 @@ class StatusWriter:
         if before == after:
             return None
         wait = self._quiet_until.get(resource.metadata.uid, 0) - self._clock()
-        if wait > 0 and not guarded and before["conditions"] == after["conditions"]:
+        if wait > 0 and not (guarded or urgent) and before["conditions"] == after["conditions"]:
             return wait
         guard = {"resourceVersion": resource.metadata.resource_version} if guarded else {}
         body = resource.KIND.body(resource.key, metadata=guard, status=after)

@@ -24,7 +24,9 @@ async def test_a_server_tells_its_version_and_has_no_hazard(backend):
 
 
 async def test_a_queue_that_was_never_used_is_empty(backend, queue):
-    zeros = dict.fromkeys(["waiting", "active", "delayed", "waiting_children", "completed", "failed"], 0)
+    zeros = dict.fromkeys(
+        ["waiting", "active", "delayed", "due", "waiting_children", "completed", "failed"], 0
+    )
     assert await backend.observe([queue]) == {queue: QueueCounts(**zeros, paused=False)}
 
 

@@ -14,13 +14,13 @@ from tests.support.objects import IMAGES, NOW, outcome, parsed, reported, rolled
 REACHABLE = reported("BackendReachable", True, "Connected")
 SERVER = parsed(queue_server(), reported("Ready", True, "Connected"))
 WORKER = parsed(worker(), REACHABLE)
-(DEPLOYMENT,) = plan_worker(WORKER, WorkerFacts(SERVER, code_digest="code"), IMAGES).children
+(DEPLOYMENT,) = plan_worker(WORKER, WorkerFacts(SERVER, code_digest="code"), IMAGES, NOW).children
 DELETED = {"deletionTimestamp": NOW.isoformat(), "finalizers": [FINALIZER]}
 APPLIED = {"applied": {"queue": "emails", "schedulerId": "digest"}}
 
 
 def worker_plan(resource=WORKER, server=SERVER, workload=None, code="code"):
-    return plan_worker(resource, WorkerFacts(server, workload or rolled_out(DEPLOYMENT), code), IMAGES)
+    return plan_worker(resource, WorkerFacts(server, workload or rolled_out(DEPLOYMENT), code), IMAGES, NOW)
 
 
 def stuck(state, last=None, template=DEPLOYMENT["spec"]["template"], **status):

@@ -3,7 +3,9 @@ from oxherd_operator.api.conditions import SIDECAR
 from oxherd_operator.api.worker import Worker
 from oxherd_operator.kube.kinds import Key
 from oxherd_operator.kube.store import Store
-from oxherd_operator.sidecar.statuses import Seen, Unseen, worker_status
+from oxherd_operator.sidecar.lookout import Unseen
+from oxherd_operator.sidecar.meter import Meter
+from oxherd_operator.sidecar.statuses import worker_status
 from oxherd_operator.status import StatusWriter
 from tests.support.manifests import worker
 from tests.support.objects import NOW, reported, stored
@@ -11,7 +13,7 @@ from tests.support.status_api import StatusApi
 
 
 def seen(**counts):
-    return Seen(ServerInfo("8"), {"emails": QueueCounts(**counts)})
+    return ServerInfo("8"), Meter(QueueCounts(**counts), 0)
 
 
 class Sidecar:
@@ -24,7 +26,7 @@ class Sidecar:
     async def sees(self, sight, at):
         self.time = at
         resource = Worker.model_validate(self.store.get(Key("shop", "mailer")))
-        return await self.writer.write(resource, worker_status(resource, sight, NOW), self.store)
+        return await self.writer.write(resource, worker_status(resource, *sight, 0, NOW), self.store)
 
     def written(self):
         return [each["status"].get("queue") for each in self.api.writes]
@@ -43,7 +45,7 @@ async def test_counts_are_written_only_on_change_and_at_most_once_in_an_interval
 async def test_losing_the_backend_is_written_at_once_and_takes_the_counts_away():
     sidecar = Sidecar()
     await sidecar.sees(seen(waiting=0), at=0)
-    await sidecar.sees(Unseen("Unreachable", "refused"), at=1)
+    await sidecar.sees((Unseen("Unreachable", "refused"), None), at=1)
     assert sidecar.written() == [{"waiting": 0}, None]
 
 
@@ -52,5 +54,5 @@ async def test_the_sidecar_writes_only_its_own_share():
     await sidecar.sees(seen(next_due_at=2**62), at=0)
     (write,) = sidecar.api.writes
     assert write["status"].keys() == {"queue", "conditions"}
-    assert [each["type"] for each in write["status"]["conditions"]] == ["BackendReachable"]
+    assert [each["type"] for each in write["status"]["conditions"]] == ["BackendReachable", "Consuming"]
     assert write["status"]["queue"] == {"nextDueAt": "9999-12-31T23:59:59Z"}

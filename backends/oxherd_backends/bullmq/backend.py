@@ -1,6 +1,6 @@
 """The seam, for any store of BullMQ's protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
 from oxherd_backends.bullmq import schedules
@@ -41,6 +41,9 @@ class BullBackend:
 
     async def prepare(self) -> None:
         await self._store.prepare()
+
+    async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:
+        await self._store.watch([checked_queue_name(queue) for queue in queues], on_change)
 
     async def provision(self, queue: str, policy: QueuePolicy) -> None:
         store = self._queue(queue)

@@ -14,6 +14,8 @@ STALLED_CHECK_MS = 5000
 MAX_STALLED_COUNT = 1
 METRICS_MINUTES = 14 * 24 * 60
 NUMERIC_REPEAT_FIELDS = ("every", "limit", "startDate", "endDate")
+BUSY_JOBS_READ = 2000
+"""How many of the oldest active jobs tell which workers are busy."""
 TOKEN_PREFIX = "oxherd:"
 CANCEL_PREFIX = "cancel:"
 """Put before a lock's token, this asks its holder to cancel the job. It needs no storage of its own."""

@@ -1,7 +1,7 @@
 """A schema in a PostgreSQL database as a store of BullMQ queues."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -10,7 +10,7 @@ from oxherd_backends.bullmq.backend import BullBackend
 from oxherd_backends.bullmq.store import Entry, refused_entry
 from oxherd_backends.clock import now_ms
 from oxherd_backends.errors import InvalidJob
-from oxherd_backends.postgres import schema
+from oxherd_backends.postgres import observing, schema
 from oxherd_backends.postgres.dialling import Dialler
 from oxherd_backends.postgres.encoding import as_jsonb, job_fields
 from oxherd_backends.postgres.failures import PermissionDenied, Refused
@@ -41,6 +41,7 @@ class PostgresStore:
         dialler = Dialler(settings, self._options.schema_name)
         self._listener = Listener(dialler)
         self._pool = Pool(dialler, self._options.pool_size, on_loss=self._listener.drop)
+        self._counting = observing.Counting(self._pool)
         self._without_counter: set[str] = set()
 
     def queue(self, name: str) -> PostgresQueue:
@@ -61,8 +62,10 @@ class PostgresStore:
         return ServerInfo(version, tuple(hazards))
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
-        rows = await self._pool.rows("observe", list(queues))
-        return {queue: QueueCounts(**row) for queue, row in zip(queues, rows, strict=True)}
+        return await self._counting.observe(queues)
+
+    async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:
+        await observing.watch(self._listener, queues, on_change)
 
     async def add(self, entries: Sequence[Entry]) -> list[str]:
         numbered = {entry.queue for entry in entries if not entry.id}

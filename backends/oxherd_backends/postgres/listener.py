@@ -51,6 +51,14 @@ class Listener:
             if self._connection is not connection:
                 connection.terminate()
 
+    async def until_lost(self) -> None:
+        """Raises `Unreachable` when the open connection ends."""
+        lost = asyncio.Event()
+        if self._connection and not self._connection.is_closed():
+            self._connection.add_termination_listener(lambda _: lost.set())
+            await lost.wait()
+        raise Unreachable("the connection that listens to PostgreSQL was lost")
+
     def _notified(self, _connection: object, _pid: int, _channel: str, queue: object) -> None:
         for wake in self._wakers.get(str(queue), ()):
             wake()

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from oxherd_backends.model import Model
+from oxherd_backends.settings import BackendSettings
 
 
-class PostgresSettings(Model):
+class PostgresSettings(BackendSettings):
     """Settings of the `postgres` backend."""
 
     # These are the names that BullMQ's other clients take.
@@ -17,3 +17,12 @@ class PostgresSettings(Model):
     """How many connections a process may open for statements. A worker has up to two more."""
     migrate: bool = True
     """Whether the scheduler pod creates the schema and brings it up to date."""
+
+    def default_port(self) -> int:
+        return 5432
+
+    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
+        return query.get("sslmode") in ("require", "verify-ca", "verify-full")
+
+    def environment(self) -> dict[str, str | None]:
+        return {"SCHEMA": self.schema_name}

@@ -1,12 +1,13 @@
 """A Redis server, Sentinel group or cluster as a store of BullMQ queues."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from oxherd_backends.bullmq.backend import BullBackend
 from oxherd_backends.bullmq.store import Entry, refused_entry
 from oxherd_backends.clock import now_ms
+from oxherd_backends.redis import watching
 from oxherd_backends.redis.encoding import PARENT_FLAGS, pack_options, packb
 from oxherd_backends.redis.keyspace import Call, Keyspace
 from oxherd_backends.redis.queue import RedisQueue
@@ -55,6 +56,9 @@ class RedisStore:
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         counts = await asyncio.gather(*(self.queue(name).counts() for name in queues))
         return dict(zip(queues, counts, strict=True))
+
+    async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:
+        await watching.watch([self._space(queue) for queue in queues], on_change)
 
     async def add(self, entries: Sequence[Entry]) -> list[str]:
         now = now_ms()

@@ -16,7 +16,7 @@ from oxherd_backends.redis.encoding import as_dict, as_text, pack_options, packb
 from oxherd_backends.redis.keyspace import Keyspace
 from oxherd_backends.redis.scripts import script
 from oxherd_backends.redis.wire import Part
-from oxherd_backends.seam import QueueCounts
+from oxherd_backends.seam import Pace, QueueCounts
 
 # `wait` stands in for `paused`: the scripts look there for a paused queue's jobs, but they stay in `wait`.
 _SCHEDULE_KEYS = "repeat delayed wait wait meta prioritized marker id events pc"
@@ -34,14 +34,23 @@ class RedisQueue:
         return await self._space.run(script(name), self._space.keys(keys), *arguments)
 
     async def counts(self) -> QueueCounts:
-        keys = "wait prioritized active delayed waiting-children completed failed meta"
-        *counts, paused, oldest, due = await self._run("observe", keys, self._base)
-        names = ("waiting", "active", "delayed", "waiting_children", "completed", "failed")
+        keys = "wait prioritized active delayed waiting-children completed failed meta id"
+        *counts, paused, oldest, due, pace = await self._run(
+            "observe", keys, self._base, now_ms(), store.BUSY_JOBS_READ
+        )
+        added, concurrency, most, duration, busy = pace
+        names = ("waiting", "active", "delayed", "due", "waiting_children", "completed", "failed")
         return QueueCounts(
             **dict(zip(names, counts, strict=True)),
             paused=bool(paused),
             oldest_waiting_since=oldest if oldest >= 0 else None,
             next_due_at=due if due >= 0 else None,
+            pace=Pace(
+                added=added,
+                concurrency=concurrency or None,
+                rate_limit=(most, duration) if most and duration else None,
+                busy={name.decode(errors="replace"): since for name, since in busy},
+            ),
         )
 
     async def hold(self, jobs: Sequence[BullJob]) -> list[Hold]:

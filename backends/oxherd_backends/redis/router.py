@@ -82,7 +82,7 @@ class Router:
         if not (url.path or "0").isdecimal():
             raise InvalidSettings("the path of the connection's url must be a database number")
         tls = {}
-        if self._settings.tls or url.scheme == "rediss":
+        if self._settings.tls or self._options.requires_tls(url.scheme, url.query):
             name = self._settings.tls_server_name or address[0]
             tls = {"ssl": tls_context(self._settings), "server_hostname": name}
         database = 0 if sentinel else int(url.path or 0)
@@ -97,7 +97,7 @@ class Router:
             raise
 
     def _url(self) -> ServerUrl:
-        return resolve_url(self._settings, SCHEMES, 26379 if self._options.mode == "sentinel" else 6379)
+        return resolve_url(self._settings, SCHEMES, self._options.default_port())
 
     async def _locate(self, slot: int) -> Address:
         if self._options.mode == "standalone":
@@ -141,7 +141,7 @@ class Router:
             wire.abort()
 
     async def _ask_sentinel(self, address: Address) -> Slots:
-        name = self._options.master_name or "mymaster"
+        name = self._options.master()
         master = await self._ask(address, pack("SENTINEL", "GET-MASTER-ADDR-BY-NAME", name), sentinel=True)
         if not master:
             raise Unavailable(f"the Sentinels know no master called {name!r} (redis.masterName)")

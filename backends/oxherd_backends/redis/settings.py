@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oxherd_backends.model import Model
+from oxherd_backends.settings import BackendSettings
 
 
-class RedisSettings(Model):
+class RedisSettings(BackendSettings):
     """Settings of the `redis` backend."""
 
     prefix: Annotated[str, Field(min_length=1, max_length=200)] | None = None
@@ -16,6 +16,19 @@ class RedisSettings(Model):
     """What the URL's hosts are: one server, Sentinels, or nodes of a cluster. Separate hosts with commas."""
     master_name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """The name under which the Sentinels know the master. Default: `mymaster`."""
+
+    def default_port(self) -> int:
+        return 26379 if self.mode == "sentinel" else 6379
+
+    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
+        return scheme == "rediss"
+
+    def environment(self) -> dict[str, str | None]:
+        master = self.master() if self.mode == "sentinel" else None
+        return {"PREFIX": self.key_prefix(), "REDIS_MODE": self.mode, "REDIS_MASTER_NAME": master}
+
+    def master(self) -> str:
+        return self.master_name or "mymaster"
 
     def key_prefix(self) -> str:
         return self.prefix or ("{bull}" if self.mode == "cluster" else "bull")

@@ -7,6 +7,7 @@ worker does, so from then on commands are packed by the caller and replies go st
 import asyncio
 import contextlib
 import ssl
+import weakref
 from collections import deque
 from collections.abc import Mapping
 from typing import Any, cast
@@ -64,6 +65,11 @@ class Wire(asyncio.Protocol):
         self._pending: deque[asyncio.Future[Any]] = deque()
         self._watchdog: asyncio.TimerHandle | None = None
         self._silent_ticks = 0
+        self._dependents: weakref.WeakSet[Wire] = weakref.WeakSet()
+
+    def take_down_too(self, blocked: "Wire") -> None:
+        """A blocked connection is silent by design, so it learns of a dead server from a busier one."""
+        self._dependents.add(blocked)
 
     def send(self, command: bytes) -> asyncio.Future[Any]:
         """The reply. An error reply is a value, of type `hiredis.ReplyError`."""
@@ -104,6 +110,8 @@ class Wire(asyncio.Protocol):
             return
         self.broken = Unreachable(f"{name_of(self.address)} {what}")
         self._transport.abort()
+        for blocked in self._dependents:
+            blocked.abort(what)
         if self._watchdog:
             self._watchdog.cancel()
         while self._pending:

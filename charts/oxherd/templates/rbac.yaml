@@ -32,10 +32,13 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [get, list, watch, create, patch]
-  # To tell why a pod does not start.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
+  # To tell why a pod does not start, and to mark the busy ones before a scale-down.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   # Handlers' code, and the marker that shows that a managed Secret still exists.
   - apiGroups: [""]
     resources: [configmaps]

@@ -16,6 +16,7 @@ PROVISIONED = "Provisioned"
 SCHEDULED = "Scheduled"
 BACKEND_REACHABLE = "BackendReachable"
 BACKEND_SAFE = "BackendSafe"
+CONSUMING = "Consuming"
 
 _LONGEST_MESSAGE = 1000
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -30,7 +31,7 @@ class Author:
 
 OPERATOR = Author(
     "oxherd-operator",
-    frozenset({"observed_generation", "replicas", "ready_replicas", "selector"}),
+    frozenset({"observed_generation", "replicas", "ready_replicas", "selector", "scaling"}),
     frozenset({READY, RECONCILING, STALLED}),
 )
 SCHEDULER = Author(
@@ -39,7 +40,9 @@ SCHEDULER = Author(
     frozenset({PROVISIONED, SCHEDULED}),
 )
 SIDECAR = Author(
-    "oxherd-sidecar", frozenset({"backend", "queues", "queue"}), frozenset({BACKEND_REACHABLE, BACKEND_SAFE})
+    "oxherd-sidecar",
+    frozenset({"backend", "queues", "queue", "load", "busy_pods"}),
+    frozenset({BACKEND_REACHABLE, BACKEND_SAFE, CONSUMING}),
 )
 
 

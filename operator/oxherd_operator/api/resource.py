@@ -111,6 +111,8 @@ class QueueStatus(Reported):
     """Jobs that a worker holds."""
     delayed: int | None = None
     """Jobs that wait for their time: delays, retries and the next run of each schedule."""
+    due: int | None = None
+    """Those of the delayed whose time has come, and that no worker has asked for yet."""
     waiting_children: int | None = None
     """Parents that wait for their child jobs."""
     completed: int | None = None

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, cast
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from oxherd_backends.durations import Duration
 from oxherd_backends.model import Model
@@ -19,6 +19,7 @@ from oxherd_operator.api.resource import (
     own_kind,
     rules,
 )
+from oxherd_operator.api.scaling import Autoscaling, BusyPods, Load, Scaling
 
 _FUNCTION_RULES = rules(
     (
@@ -44,12 +45,29 @@ class Handler(Model):
 class WorkerSpec(Model):
     """What to consume, and with what."""
 
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("!(has(self.replicas) && has(self.autoscaling))", "set at most one of replicas and autoscaling"),
+            (
+                "has(self.handler) || (has(self.template) && has(self.template.spec) && "
+                "has(self.template.spec.containers) && "
+                "self.template.spec.containers.exists(c, c.name == 'worker' && has(c.image)))",
+                "set handler, or give the container named worker an image in template",
+            ),
+            (
+                "has(self.handler) || !has(self.timeout)",
+                "timeout needs a handler: your own image times its jobs",
+            ),
+        )
+    )
+
     server_ref: ServerRef
     """The QueueServer that holds the queue."""
     queue: QueueName
     """The queue to take jobs from."""
-    handler: Handler
-    """What runs each job."""
+    handler: Handler | None = None
+    """What runs each job. Without it, the image that `template` gives the container `worker` is the
+    consumer, and finds its connection in variables such as `OXHERD_URL`."""
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 1
     """How many jobs one pod runs at once."""
     timeout: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
@@ -58,8 +76,16 @@ class WorkerSpec(Model):
     """How long a stopping pod may finish its jobs before it hands them back. Sets the grace period."""
     replicas: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
     """How many pods to run. `kubectl scale` sets it. Default: 1."""
+    autoscaling: Autoscaling | None = None
+    """Follow the queue, in place of `replicas`."""
+    suspend: bool = False
+    """Drain to zero pods, and stay there."""
     template: PodTemplate | None = None
     """A pod template, merged over Oxherd's. The container `worker` is the consumer."""
+
+    @property
+    def config_map(self) -> str | None:
+        return self.handler.python.config_map if self.handler else None
 
 
 class WorkerStatus(Status):
@@ -73,6 +99,12 @@ class WorkerStatus(Status):
     """The label selector of the pods."""
     queue: QueueStatus | None = None
     """The queue's counts. Absent while the backend cannot be reached."""
+    load: Load | None = None
+    """The queue's rates and limits, for `autoscaling`."""
+    busy_pods: BusyPods | None = None
+    """The workers that have active jobs. They are the last to be stopped."""
+    scaling: Scaling | None = None
+    """How many pods there should be, and why."""
 
 
 class Worker(Resource[WorkerSpec, WorkerStatus]):
@@ -85,6 +117,8 @@ class Worker(Resource[WorkerSpec, WorkerStatus]):
         Column("Server", ".spec.serverRef.name", wide=True),
         Column("Queue", ".spec.queue"),
         Column("Pods", ".status.readyReplicas", "integer"),
+        Column("Wanted", ".status.scaling.replicas", "integer", wide=True),
+        Column("Because", ".status.scaling.reason", wide=True),
         Column("Waiting", ".status.queue.waiting", "integer"),
         Column("Active", ".status.queue.active", "integer"),
         Column("Delayed", ".status.queue.delayed", "integer", wide=True),

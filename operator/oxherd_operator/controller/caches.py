@@ -22,7 +22,7 @@ R = TypeVar("R", bound=AnyResource)
 RESOURCE_KINDS = (QueueServer.KIND, Worker.KIND, JobScheduler.KIND)
 CHILD_KINDS = (
     *(kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.POD, kinds.SERVICE, kinds.CONFIG_MAP),
-    *(kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING),
+    *(kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING, kinds.DISRUPTION_BUDGET),
 )
 
 
@@ -68,6 +68,10 @@ def _what_dependents_see(server: Json | None) -> object:
         ready,
         server["status"].get("provisionedQueues"),
     )
+
+
+def _ready_pods(workload: Json | None) -> int:
+    return int((workload or {}).get("status", {}).get("readyReplicas", 0))
 
 
 class Caches:
@@ -118,7 +122,11 @@ class Caches:
 
     def _child_changed(self, old: Json | None, new: Json | None) -> None:
         for family in {family for body in (old, new) if body for family in _families(body)}:
-            self.wake(family[0], self.stores[family[0]].keys_about(family))
+            owners = self.stores[family[0]].keys_about(family)
+            self.wake(family[0], owners)
+            if family[0] == QueueServer.KIND and _ready_pods(old) != _ready_pods(new):
+                for server in owners:  # its sidecar has come or gone
+                    self.wake(Worker.KIND, self.stores[Worker.KIND].keys_about(server))
 
     def _server_changed(self, old: Json | None, new: Json | None) -> None:
         # The counts in a server's status change all day, and concern nobody here.

@@ -1,18 +1,21 @@
-"""Making a child what the plan says, with no write when it already is."""
+"""Making the children what the plan says, with no write when they already are."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 
 from oxherd_operator.api.resource import AnyResource
 from oxherd_operator.controller.caches import Caches, owns
 from oxherd_operator.controller.drift import satisfies
+from oxherd_operator.controller.plan import Plan
 from oxherd_operator.errors import NotReady, PassingError, TerminalError
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import Json, Key, Kind
+from oxherd_operator.kube.kinds import POD, Json, Key, Kind
 from oxherd_operator.manifests.metadata import revision
 
 
-async def apply_child(client: Client, caches: Caches, owner: AnyResource, wanted: Json) -> Event | None:
+async def _apply_child(client: Client, caches: Caches, owner: AnyResource, wanted: Json) -> Event | None:
     """Returns what was done, if anything."""
     kind, key = Kind.of(wanted), Key.of(wanted)
     store, title = caches.stores[kind], f"{kind.name} {key.name}"
@@ -35,6 +38,36 @@ async def apply_child(client: Client, caches: Caches, owner: AnyResource, wanted
     if revision(live) != revision(wanted):
         return Event("Updated", f"Updated {title}")
     return Event("Repaired", f"Undid an edit of {title}", warning=True) if changed else None
+
+
+async def carry_out(
+    client: Client, caches: Caches, owner: AnyResource, plan: Plan, events: list[Event]
+) -> None:
+    """Appends what it has done to `events`, also when a later step fails."""
+    for key, annotations in plan.pod_annotations.items():
+        with _unless_gone():
+            await client.merge(POD, key, {"metadata": {"annotations": annotations}})
+    for child in plan.children:
+        done = await _apply_child(client, caches, owner, child)
+        # New replicas under the same revision look like the repair of someone's edit.
+        if done and not (plan.scaled and done.reason == "Repaired"):
+            events.append(done)
+    for kind in plan.unwanted:
+        for live in caches.children(owner, kind):
+            if owns(owner, live):
+                with _unless_gone():
+                    await client.delete(live | {"apiVersion": kind.api_version, "kind": kind.name})
+    if plan.scaled:
+        events.append(plan.scaled)
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
 
 
 def _is_refusal(error: ApiError) -> bool:

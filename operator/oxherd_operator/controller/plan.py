@@ -8,7 +8,7 @@ from oxherd_operator.api.conditions import READY, RECONCILING, STALLED, conditio
 from oxherd_operator.api.resource import FINALIZER, AnyResource, Condition, Status
 from oxherd_operator.errors import NotReady, PassingError, TerminalError
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import Json
+from oxherd_operator.kube.kinds import Json, Key, Kind
 
 FINALIZER_PATIENCE = timedelta(seconds=60)
 PROGRESSING = "Progressing"
@@ -31,6 +31,11 @@ class Plan:
     children: list[Json] = field(default_factory=list)
     status: dict[str, Any] = field(default_factory=dict)
     """The operator's fields of the status, beside its conditions."""
+    unwanted: list[Kind] = field(default_factory=list)
+    """The kinds of which it should have no children."""
+    pod_annotations: dict[Key, Json] = field(default_factory=dict)
+    """To be set before the children are applied."""
+    scaled: Event | None = None
     release: bool = False
     """Remove the finalizer."""
     warning: Event | None = None
@@ -84,4 +89,11 @@ def news(resource: AnyResource, verdict: Verdict) -> Event | None:
     before = resource.status.condition(READY)
     if verdict.reason in (PROGRESSING, DELETING) or (before and before.reason == verdict.reason):
         return None
+    if (
+        isinstance(verdict, Ready)
+        and before
+        and before.holds
+        and verdict.reason in ("Running", "ScaledToZero")
+    ):
+        return None  # scaling has its own
     return Event(verdict.reason, verdict.message[:1000], warning=isinstance(verdict, NotReady))

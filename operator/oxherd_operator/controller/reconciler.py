@@ -10,7 +10,7 @@ from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.resource import FINALIZER, AnyResource
 from oxherd_operator.api.worker import Worker
 from oxherd_operator.controller.caches import Caches, Item
-from oxherd_operator.controller.children import apply_child
+from oxherd_operator.controller.children import carry_out
 from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.managed_secret import ManagedSecrets
 from oxherd_operator.controller.plan import Plan, news, plan_deletion, settled_status
@@ -51,9 +51,7 @@ class Reconciler:
             await self._set_finalizers(resource, [*resource.metadata.finalizers, FINALIZER])
         try:
             plan = await self._plan(resource, events, now)
-            for child in plan.children:
-                if done := await apply_child(self._client, self._caches, resource, child):
-                    events.append(done)
+            await carry_out(self._client, self._caches, resource, plan, events)
         except NotReady as error:
             failure = error
         except ApiError as error:
@@ -78,7 +76,7 @@ class Reconciler:
             case QueueServer():
                 return await self._plan_server(resource, events, now)
             case Worker() if not resource.deleting:
-                return plan_worker(resource, await self._worker_facts(resource), self._images)
+                return plan_worker(resource, await self._worker_facts(resource), self._images, now)
         return plan_deletion(resource, None, now)
 
     async def _plan_server(self, server: QueueServer, events: list[Event], now: datetime) -> Plan:
@@ -96,10 +94,12 @@ class Reconciler:
         )
 
     async def _worker_facts(self, worker: Worker) -> WorkerFacts:
-        config_map = worker.spec.handler.python.config_map
+        config_map = worker.spec.config_map
         code_digest = await self._code.digest(Key(worker.key.namespace, config_map)) if config_map else None
         workload = self._caches.workload(worker, DEPLOYMENT, worker_pods.name(worker))
-        return WorkerFacts(self._caches.server_of(worker), workload, code_digest)
+        server = self._caches.server_of(worker)
+        sidecar = self._caches.workload(server, DEPLOYMENT, scheduler_pod.name(server)) if server else None
+        return WorkerFacts(server, workload, code_digest, bool(sidecar and sidecar.count("readyReplicas")))
 
     async def _settle(self, resource: AnyResource, plan: Plan, events: list[Event], now: datetime) -> None:
         if not plan.release:

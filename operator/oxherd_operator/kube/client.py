@@ -113,6 +113,12 @@ class Client:
     async def merge(self, kind: Kind, key: Key, patch: Json) -> Json:
         return await self._write("PATCH", kind.path(*key), "application/merge-patch+json", patch)
 
+    async def delete(self, body: Json) -> None:
+        """That very object, and no successor of the same name."""
+        options = to_json({"preconditions": {"uid": body["metadata"]["uid"]}})
+        headers = {"Content-Type": "application/json"}
+        await self._request("DELETE", Kind.of(body).path(*Key.of(body)), None, headers, options)
+
     async def _write(self, method: str, path: str, content_type: str, body: Json, **query: str) -> Json:
         # The body is UTF-8 because apply reads YAML, which refuses the surrogate pairs of ASCII-only JSON.
         headers = {"Content-Type": f"{content_type}; charset=utf-8"}

@@ -40,6 +40,7 @@ class Kind:
 
 CONFIG_MAP = Kind("v1", "ConfigMap")
 DEPLOYMENT = Kind("apps/v1", "Deployment")
+DISRUPTION_BUDGET = Kind("policy/v1", "PodDisruptionBudget")
 EVENT = Kind("v1", "Event")
 POD = Kind("v1", "Pod")
 ROLE = Kind("rbac.authorization.k8s.io/v1", "Role")

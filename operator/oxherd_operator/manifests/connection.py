@@ -17,7 +17,7 @@ _DIRECTORY = Path("/var/run/oxherd/credentials")
 CREDENTIALS_MOUNT = {"name": "oxherd-credentials", "mountPath": str(_DIRECTORY), "readOnly": True}
 
 
-def _secret_keys(server: QueueServer) -> dict[SecretName, SecretKey]:
+def secret_keys(server: QueueServer) -> dict[SecretName, SecretKey]:
     if (connection := server.spec.connection) is None:
         return {"password": SecretKey(name=managed_redis.secret_name(server), key="password")}
     keys: dict[SecretName, SecretKey | None] = {
@@ -46,7 +46,7 @@ def server_settings(server: QueueServer) -> ServerSettings:
     return ServerSettings(
         backend=spec.backend,
         url=spec.connection.url if spec.connection else managed_redis.url(server),
-        secrets={name: secret_file(name, source) for name, source in _secret_keys(server).items()},
+        secrets={name: secret_file(name, source) for name, source in secret_keys(server).items()},
         tls=tls is not None,
         tls_server_name=tls.server_name if tls else None,
         options=options.model_dump(mode="json", exclude_defaults=True) if options else {},
@@ -66,6 +66,6 @@ def settings_variable(server: QueueServer) -> Json:
 def credentials_volume(server: QueueServer) -> Json:
     sources = [
         {"secret": {"name": source.name, "optional": True, "items": [{"key": source.key, "path": name}]}}
-        for name, source in _secret_keys(server).items()
+        for name, source in secret_keys(server).items()
     ]
     return {"name": CREDENTIALS_MOUNT["name"], "projected": {"sources": sources}}

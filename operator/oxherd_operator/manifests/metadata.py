@@ -59,9 +59,11 @@ def selector_text(labels: dict[str, str]) -> str:
 
 
 def child(owner: AnyResource, kind: Kind, name: str, component: str, **fields: Any) -> Json:
+    # Scaling is no new revision.
+    unscaled = fields | {"spec": fields["spec"] | {"replicas": None}} if "spec" in fields else fields
     metadata = {
         "labels": MANAGED_BY | selector(owner, component),
-        "annotations": {REVISION: digest(fields)},
+        "annotations": {REVISION: digest(unscaled)},
         "ownerReferences": [owner.reference | {"controller": True}],
     }
     return kind.body(Key(owner.metadata.namespace, name), metadata=metadata, **fields)

@@ -1,12 +1,13 @@
-"""A Worker's Deployment."""
+"""A Worker's Deployment and its disruption budget."""
 
 import itertools
 import math
 
 from oxherd_backends.durations import format_duration
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.kube.kinds import DEPLOYMENT, Json
+from oxherd_operator.api.worker import PythonHandler, Worker
+from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Json
+from oxherd_operator.manifests import own_image
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
 from oxherd_operator.manifests.metadata import child, child_name, selector
 from oxherd_operator.manifests.pods import (
@@ -24,6 +25,8 @@ CONTAINER = "worker"
 _FIRST_PROBE_PORT = 9750
 _CODE_DIRECTORY = "/var/run/oxherd/handler"
 _SECONDS_TO_CLOSE = 15  # after its drain, the runtime hands jobs back and closes its connections
+_POD_NAME = from_field("OXHERD_POD_NAME", "metadata.name")
+_RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}}
 
 
 def name(worker: Worker) -> str:
@@ -33,10 +36,13 @@ def name(worker: Worker) -> str:
 def deployment(
     worker: Worker, server: QueueServer, images: Images, replicas: int, code_digest: str | None
 ) -> Json:
+    handler = worker.spec.handler
+    pod = _runtime_pod(worker, handler.python, server, images) if handler else _own_image_pod(worker, server)
+    grace = math.ceil(worker.spec.drain_timeout.total_seconds()) + _SECONDS_TO_CLOSE
     template = pod_template(
         worker,
         COMPONENT,
-        _pod(worker, server, images),
+        pod | {"terminationGracePeriodSeconds": grace},
         override=worker.spec.template,
         field="spec.template",
         rolls_with=code_digest,
@@ -52,8 +58,26 @@ def deployment(
     return child(worker, DEPLOYMENT, name(worker), COMPONENT, spec=spec)
 
 
-def _pod(worker: Worker, server: QueueServer, images: Images) -> Json:
-    spec, handler = worker.spec, worker.spec.handler.python
+def disruption_budget(worker: Worker) -> Json:
+    """It never blocks a node's drain: one pod may always go, and so may any that is not ready."""
+    spec = {
+        "maxUnavailable": "25%",  # rounded up
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": selector(worker, COMPONENT)},
+    }
+    return child(worker, DISRUPTION_BUDGET, name(worker), COMPONENT, spec=spec)
+
+
+def _own_image_pod(worker: Worker, server: QueueServer) -> Json:
+    """The template supplies the image. An existing one may need to write to its file system."""
+    variables = [*own_image.environment(worker, server), _POD_NAME]
+    consumer = container(CONTAINER, "", env=variables, volumeMounts=[CREDENTIALS_MOUNT], resources=_RESOURCES)
+    del consumer["securityContext"]["readOnlyRootFilesystem"]
+    return {"containers": [consumer], "volumes": [credentials_volume(server)]}
+
+
+def _runtime_pod(worker: Worker, handler: PythonHandler, server: QueueServer, images: Images) -> Json:
+    spec = worker.spec
     taken = declared_ports(spec.template)
     probe_port = next(port for port in itertools.count(_FIRST_PROBE_PORT) if port not in taken)
     options = {
@@ -77,12 +101,11 @@ def _pod(worker: Worker, server: QueueServer, images: Images) -> Json:
         args=[literal(word) for word in ("worker", *flags, "--", spec.queue)],
         env=[
             settings_variable(server),
-            from_field("OXHERD_POD_NAME", "metadata.name"),
+            _POD_NAME,
             {"name": "OXHERD_TERMINATION_LOG", "value": "/dev/termination-log"},
         ],
         volumeMounts=mounts,
-        resources={"requests": {"cpu": "10m", "memory": "64Mi"}},
+        resources=_RESOURCES,
         **probes(probe_port),
     )
-    grace = math.ceil(spec.drain_timeout.total_seconds()) + _SECONDS_TO_CLOSE
-    return {"containers": [consumer], "volumes": volumes, "terminationGracePeriodSeconds": grace}
+    return {"containers": [consumer], "volumes": volumes}

@@ -1,65 +1,84 @@
-"""From one look at a backend to the sidecar's share of each status."""
+"""From what the lookout has seen to the sidecar's share of each status."""
 
-from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import Any
 
-from oxherd_backends.seam import QueueCounts, ServerInfo
-from oxherd_operator.api.conditions import BACKEND_REACHABLE, BACKEND_SAFE, condition, from_millis
+from oxherd_backends.seam import ServerInfo
+from oxherd_operator.api.conditions import BACKEND_REACHABLE, BACKEND_SAFE, CONSUMING, condition, from_millis
 from oxherd_operator.api.queue_server import BackendStatus, NamedQueueStatus, QueueServer, QueueServerStatus
 from oxherd_operator.api.resource import AnyResource, Condition, QueueStatus
+from oxherd_operator.api.scaling import BusyPod
 from oxherd_operator.api.worker import Worker, WorkerStatus
+from oxherd_operator.sidecar.lookout import Unseen
+from oxherd_operator.sidecar.meter import Meter, backlog
+
+# How long a backlog may stand still, in seconds.
+PATIENCE_WITH_FREE_SLOTS = 30
+PATIENCE_WITH_BUSY_SLOTS = 900
+_MOST_BUSY_PODS = 500
+_LONGEST_POD_NAME = 253
 
 
-@dataclass(frozen=True)
-class Seen:
-    info: ServerInfo
-    queues: dict[str, QueueCounts] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Unseen:
-    """The backend could not be read. Unknown is not empty, so the statuses lose their counts."""
-
-    reason: str
-    message: str
-
-
-Sight = Seen | Unseen
-
-
-def server_status(server: QueueServer, sight: Sight, now: datetime) -> QueueServerStatus:
+def server_status(
+    server: QueueServer, sight: ServerInfo | Unseen, meters: dict[str, Meter], now: datetime
+) -> QueueServerStatus:
     reachable = _reachable(server, sight, now)
     if isinstance(sight, Unseen):
         return QueueServerStatus(conditions=[reachable])
-    if hazards := sight.info.hazards:
+    if hazards := sight.hazards:
         reason, message = hazards[0].reason, "; ".join(hazard.message for hazard in hazards)
     else:
         reason, message = "NoHazards", "No setting of the server is known to lose jobs"
     return QueueServerStatus(
-        backend=BackendStatus(version=sight.info.version),
-        queues=[NamedQueueStatus(name=name, **_fields(sight.queues[name])) for name in sorted(sight.queues)],
+        backend=BackendStatus(version=sight.version),
+        queues=[
+            NamedQueueStatus(name=name, **meters[name].counts.shown(from_millis)) for name in sorted(meters)
+        ],
         conditions=[reachable, condition(server, BACKEND_SAFE, not hazards, reason, message, now)],
     )
 
 
-def worker_status(worker: Worker, sight: Sight, now: datetime) -> WorkerStatus | None:
-    """None if its queue has not been looked at yet."""
-    conditions = [_reachable(worker, sight, now)]
+def worker_status(
+    worker: Worker, sight: ServerInfo | Unseen, meter: Meter | None, ready_since: float, now: datetime
+) -> WorkerStatus | None:
+    """None if its queue has not been looked at yet. `ready_since` is when its first pod became ready."""
+    reachable = _reachable(worker, sight, now)
     if isinstance(sight, Unseen):
-        return WorkerStatus(conditions=conditions)
-    counts = sight.queues.get(worker.raw_spec["queue"])
-    return WorkerStatus(queue=QueueStatus(**_fields(counts)), conditions=conditions) if counts else None
+        return WorkerStatus(conditions=[reachable])
+    if meter is None:
+        return None
+    busy = sorted(
+        (since, name) for name, since in meter.counts.pace.busy.items() if len(name) <= _LONGEST_POD_NAME
+    )
+    return WorkerStatus(
+        queue=QueueStatus(**meter.counts.shown(from_millis)),
+        load=meter.load() if "autoscaling" in worker.raw_spec else None,
+        busy_pods=[BusyPod(name=name, since=from_millis(since)) for since, name in busy[:_MOST_BUSY_PODS]]
+        or None,
+        conditions=[reachable, _consuming(worker, meter, ready_since, now)],
+    )
 
 
-def _reachable(resource: AnyResource, sight: Sight, now: datetime) -> Condition:
+def _consuming(worker: Worker, meter: Meter, ready_since: float, now: datetime) -> Condition:
+    counts, slots = meter.counts, (worker.status.ready_replicas or 0) * worker.raw_spec.get("concurrency", 1)
+    window = counts.pace.rate_limit[1] / 1000 if counts.pace.rate_limit else 0
+    still = now.timestamp() - max(meter.moved_at, ready_since) - window if slots and backlog(counts) else 0
+    if (counts.active or 0) < min(slots, counts.pace.concurrency or slots):
+        if still > PATIENCE_WITH_FREE_SLOTS:
+            message = (
+                f"Jobs wait and ready pods have room, but none has started for {PATIENCE_WITH_FREE_SLOTS} s: "
+                "read the pods' logs, and check that they use this queue and prefix"
+            )
+            return condition(worker, CONSUMING, False, "BacklogNotMoving", message, now)
+    elif still > PATIENCE_WITH_BUSY_SLOTS:
+        minutes = PATIENCE_WITH_BUSY_SLOTS // 60
+        message = f"Jobs wait, every slot is busy, and none has finished for {minutes} minutes"
+        return condition(worker, CONSUMING, False, "JobsNotFinishing", message, now)
+    return condition(
+        worker, CONSUMING, True, "NotStuck", "No backlog stands still in front of ready pods", now
+    )
+
+
+def _reachable(resource: AnyResource, sight: ServerInfo | Unseen, now: datetime) -> Condition:
     if isinstance(sight, Unseen):
         return condition(resource, BACKEND_REACHABLE, False, sight.reason, sight.message, now)
     return condition(resource, BACKEND_REACHABLE, True, "Connected", "The backend answers", now)
-
-
-def _fields(counts: QueueCounts) -> dict[str, Any]:
-    return asdict(counts) | {
-        "oldest_waiting_since": from_millis(counts.oldest_waiting_since),
-        "next_due_at": from_millis(counts.next_due_at),
-    }

@@ -1,6 +1,5 @@
 """oxherd add, counts and cancel"""
 
-import dataclasses
 import enum
 import json
 from datetime import timedelta
@@ -130,11 +129,7 @@ def counts(
     from pydantic.alias_generators import to_camel
 
     observed = with_backend(server_settings(url, backend, settings), lambda opened: opened.observe([queue]))
-    fields = {
-        to_camel(name): timestamp(value) if name.endswith(("_since", "_at")) else value
-        for name, value in dataclasses.asdict(observed[queue]).items()
-        if value is not None
-    }
+    fields = {to_camel(name): value for name, value in observed[queue].shown(timestamp).items()}
     if output is Output.JSON:
         typer.echo(json.dumps(fields, indent=2))
     else:

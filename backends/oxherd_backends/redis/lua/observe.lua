@@ -1,5 +1,6 @@
 -- A queue's counts and times in one read. Absent times are -1.
--- KEYS: wait, prioritized, active, delayed, waiting-children, completed, failed, meta. ARGV: key prefix.
+-- KEYS: wait, prioritized, active, delayed, waiting-children, completed, failed, meta, id.
+-- ARGV: key prefix, now, how many active jobs to read.
 local call = redis.call
 
 local function waitingSince(id)
@@ -11,16 +12,27 @@ local function waitingSince(id)
   return math.max((tonumber(job[1]) or math.huge) + delay, tonumber(job[2]) or 0)
 end
 
+local busy, named = {}, {}
+for _, id in ipairs(call('LRANGE', KEYS[3], -ARGV[3], -1)) do
+  local job = call('HMGET', ARGV[1] .. id, 'pb', 'processedOn')
+  if job[1] and tonumber(job[2]) then named[job[1]] = math.min(named[job[1]] or math.huge, tonumber(job[2])) end
+end
+for name, since in pairs(named) do busy[#busy + 1] = {name, since} end
+
+local function number(text) return tonumber(text) or 0 end
+local limits = call('HMGET', KEYS[8], 'concurrency', 'max', 'duration')
 local oldest = math.min(waitingSince(call('LINDEX', KEYS[1], -1)), waitingSince(call('ZRANGE', KEYS[2], 0, 0)[1]))
 local due = call('ZRANGE', KEYS[4], 0, 0, 'WITHSCORES')[2]
 return {
   call('LLEN', KEYS[1]) + call('ZCARD', KEYS[2]),
   call('LLEN', KEYS[3]),
   call('ZCARD', KEYS[4]),
+  call('ZCOUNT', KEYS[4], 0, (ARGV[2] + 1) * 4096 - 1),
   call('ZCARD', KEYS[5]),
   call('ZCARD', KEYS[6]),
   call('ZCARD', KEYS[7]),
   call('HEXISTS', KEYS[8], 'paused'),
   oldest < math.huge and oldest or -1,
   due and math.floor(due / 4096) or -1,
+  {number(call('GET', KEYS[9])), number(limits[1]), number(limits[2]), number(limits[3]), busy},
 }

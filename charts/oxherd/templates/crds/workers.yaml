@@ -26,6 +26,8 @@ spec:
     - {name: Server, type: string, jsonPath: .spec.serverRef.name, priority: 1}
     - {name: Queue, type: string, jsonPath: .spec.queue, priority: 0}
     - {name: Pods, type: integer, jsonPath: .status.readyReplicas, priority: 0}
+    - {name: Wanted, type: integer, jsonPath: .status.scaling.replicas, priority: 1}
+    - {name: Because, type: string, jsonPath: .status.scaling.reason, priority: 1}
     - {name: Waiting, type: integer, jsonPath: .status.queue.waiting, priority: 0}
     - {name: Active, type: integer, jsonPath: .status.queue.active, priority: 0}
     - {name: Delayed, type: integer, jsonPath: .status.queue.delayed, priority: 1}
@@ -46,8 +48,14 @@ spec:
           metadata: {type: object}
           spec:
             description: What to consume, and with what.
-            required: [serverRef, queue, handler]
+            required: [serverRef, queue]
             type: object
+            x-kubernetes-validations:
+            - {message: set at most one of replicas and autoscaling, rule: '!(has(self.replicas) && has(self.autoscaling))'}
+            - {message: 'set handler, or give the container named worker an image in template', rule: 'has(self.handler)
+                || (has(self.template) && has(self.template.spec) && has(self.template.spec.containers) && self.template.spec.containers.exists(c,
+                c.name == ''worker'' && has(c.image)))'}
+            - {message: 'timeout needs a handler: your own image times its jobs', rule: has(self.handler) || !has(self.timeout)}
             properties:
               serverRef:
                 description: The QueueServer that holds the queue.
@@ -65,7 +73,8 @@ spec:
                 x-kubernetes-validations:
                 - {message: BullMQ allows no colon in a queue's name, rule: '!self.contains('':'')'}
               handler:
-                description: What runs each job.
+                description: What runs each job. Without it, the image that `template` gives the container `worker`
+                  is the consumer, and finds its connection in variables such as `OXHERD_URL`.
                 required: [python]
                 type: object
                 properties:
@@ -99,6 +108,33 @@ spec:
                 type: string}
               replicas: {description: 'How many pods to run. `kubectl scale` sets it. Default: 1.', maximum: 2147483647,
                 minimum: 0, type: integer}
+              autoscaling:
+                description: Follow the queue, in place of `replicas`.
+                type: object
+                x-kubernetes-validations:
+                - {message: minReplicas must not be above maxReplicas, rule: self.minReplicas <= self.maxReplicas}
+                - {message: fallbackReplicas must be between minReplicas and maxReplicas, rule: '!has(self.fallbackReplicas)
+                    || (self.minReplicas <= self.fallbackReplicas && self.fallbackReplicas <= self.maxReplicas)'}
+                properties:
+                  minReplicas: {default: 0, description: 'The fewest pods. With 0, the Worker sleeps while its queue
+                      is empty.', maximum: 2147483647, minimum: 0, type: integer}
+                  maxReplicas: {default: 10, description: The most pods., maximum: 2147483647, minimum: 1, type: integer}
+                  targetWait:
+                    description: 'How long a job may wait. Pods are then counted from the measured rates. Default:
+                      a slot for every job.'
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
+                  cooldown: {default: 1m, description: How long a pod stays after it was last needed., maxLength: 32,
+                    pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  wakeAhead: {default: 10s, description: How long before a delayed or scheduled job is due a pod
+                      is started. Allow for pulling its image., maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  fallbackReplicas: {description: 'How many pods to run once the queue has been out of sight for
+                      15 s. Default: as many as there are.', maximum: 2147483647, minimum: 0, type: integer}
+              suspend: {default: false, description: 'Drain to zero pods, and stay there.', type: boolean}
               template:
                 description: A pod template, merged over Oxherd's. The container `worker` is the consumer.
                 type: object
@@ -2386,6 +2422,8 @@ spec:
                   active: {description: Jobs that a worker holds., type: integer}
                   delayed: {description: 'Jobs that wait for their time: delays, retries and the next run of each
                       schedule.', type: integer}
+                  due: {description: 'Those of the delayed whose time has come, and that no worker has asked for
+                      yet.', type: integer}
                   waitingChildren: {description: Parents that wait for their child jobs., type: integer}
                   completed: {description: Completed jobs that are still kept., type: integer}
                   failed: {description: Failed jobs that are still kept., type: integer}
@@ -2393,5 +2431,48 @@ spec:
                   oldestWaitingSince: {description: Since when the oldest waiting job has waited., format: date-time,
                     type: string}
                   nextDueAt: {description: When the first delayed job is due., format: date-time, type: string}
+              load:
+                description: The queue's rates and limits, for `autoscaling`.
+                type: object
+                properties:
+                  arrivalRate: {default: 0, description: 'Jobs added a second: the median of the last seconds, which
+                      leaves out single bursts.', type: number}
+                  completionRate: {default: 0, description: 'Jobs finished a second, over the last seconds.', type: number}
+                  jobSeconds: {description: 'How long recent jobs took. While none has finished, how long they have
+                      run so far.', type: number}
+                  lastFinishedAt: {description: When a job was last seen to finish., format: date-time, type: string}
+                  concurrencyLimit: {description: 'The queue''s global concurrency, whoever set it.', type: integer}
+                  rateLimit: {description: 'The queue''s global rate limit, in jobs a second.', type: number}
+              busyPods:
+                description: The workers that have active jobs. They are the last to be stopped.
+                items:
+                  required: [name, since]
+                  type: object
+                  properties:
+                    name: {description: The worker name that is recorded on an active job., type: string}
+                    since: {description: When the oldest of its jobs started., format: date-time, type: string}
+                type: array
+                x-kubernetes-list-map-keys: [name]
+                x-kubernetes-list-type: map
+              scaling:
+                description: How many pods there should be, and why.
+                required: [replicas, reason, message]
+                type: object
+                properties:
+                  replicas: {description: How many pods were chosen., type: integer}
+                  reason: {description: 'Why, as one word that programs can match.', type: string}
+                  message: {description: 'Why, with the figures at the time of the choice.', type: string}
+                  demand: {description: 'How many pods the queue asks for, before the cooldown.', type: integer}
+                  peaks:
+                    description: Higher demands whose cooldown has not passed, highest first.
+                    items:
+                      required: [replicas, lastNeededAt]
+                      type: object
+                      properties:
+                        replicas: {description: How many pods were needed., type: integer}
+                        lastNeededAt: {description: When that ended. The cooldown runs from here., format: date-time,
+                          type: string}
+                    type: array
+                  unknownSince: {description: Since when the queue has been out of sight., format: date-time, type: string}
             default: {observedGeneration: -1}
 {{- end }}

@@ -1,0 +1,85 @@
+"""A Worker's autoscaling: what people set, what the sidecar measures and what the operator decides."""
+
+from datetime import datetime
+from typing import Annotated, Any, cast
+
+from pydantic import ConfigDict, Field
+
+from oxherd_backends.durations import Duration
+from oxherd_backends.model import Model
+from oxherd_backends.options import Count, PositiveCount
+from oxherd_operator.api.resource import LONGER_THAN_ZERO, Reported, keyed_by, rules
+
+
+class Autoscaling(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("self.minReplicas <= self.maxReplicas", "minReplicas must not be above maxReplicas"),
+            (
+                "!has(self.fallbackReplicas) || "
+                "(self.minReplicas <= self.fallbackReplicas && self.fallbackReplicas <= self.maxReplicas)",
+                "fallbackReplicas must be between minReplicas and maxReplicas",
+            ),
+        )
+    )
+
+    min_replicas: Count = 0
+    """The fewest pods. With 0, the Worker sleeps while its queue is empty."""
+    max_replicas: PositiveCount = 10
+    """The most pods."""
+    target_wait: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
+    """How long a job may wait. Pods are then counted from the measured rates.
+    Default: a slot for every job."""
+    cooldown: Duration = Field(default=cast(Any, "1m"), validate_default=True)
+    """How long a pod stays after it was last needed."""
+    wake_ahead: Duration = Field(default=cast(Any, "10s"), validate_default=True)
+    """How long before a delayed or scheduled job is due a pod is started. Allow for pulling its image."""
+    fallback_replicas: Count | None = None
+    """How many pods to run once the queue has been out of sight for 15 s. Default: as many as there are."""
+
+
+class Load(Reported):
+    arrival_rate: float = 0
+    """Jobs added a second: the median of the last seconds, which leaves out single bursts."""
+    completion_rate: float = 0
+    """Jobs finished a second, over the last seconds."""
+    job_seconds: float | None = None
+    """How long recent jobs took. While none has finished, how long they have run so far."""
+    last_finished_at: datetime | None = None
+    """When a job was last seen to finish."""
+    concurrency_limit: int | None = None
+    """The queue's global concurrency, whoever set it."""
+    rate_limit: float | None = None
+    """The queue's global rate limit, in jobs a second."""
+
+
+class BusyPod(Reported):
+    name: str
+    """The worker name that is recorded on an active job."""
+    since: datetime
+    """When the oldest of its jobs started."""
+
+
+BusyPods = Annotated[list[BusyPod], Field(json_schema_extra=keyed_by("name"))]
+
+
+class Peak(Reported):
+    replicas: int
+    """How many pods were needed."""
+    last_needed_at: datetime
+    """When that ended. The cooldown runs from here."""
+
+
+class Scaling(Reported):
+    replicas: int
+    """How many pods were chosen."""
+    reason: str
+    """Why, as one word that programs can match."""
+    message: str
+    """Why, with the figures at the time of the choice."""
+    demand: int | None = None
+    """How many pods the queue asks for, before the cooldown."""
+    peaks: list[Peak] | None = None
+    """Higher demands whose cooldown has not passed, highest first."""
+    unknown_since: datetime | None = None
+    """Since when the queue has been out of sight."""

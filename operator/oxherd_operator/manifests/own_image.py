@@ -1,0 +1,56 @@
+"""The environment from which a user's own consumer learns its connection. docs/own-image.md lists it."""
+
+from oxherd_backends.durations import millis
+from oxherd_backends.errors import InvalidSettings
+from oxherd_backends.registry import DRIVERS
+from oxherd_backends.urls import resolve_url
+from oxherd_operator.api.queue_server import QueueServer, SecretKey
+from oxherd_operator.api.worker import Worker
+from oxherd_operator.errors import TerminalError
+from oxherd_operator.kube.kinds import Json
+from oxherd_operator.manifests import managed_redis
+from oxherd_operator.manifests.connection import secret_keys, server_settings
+from oxherd_operator.manifests.pods import literal
+
+
+def environment(worker: Worker, server: QueueServer) -> list[Json]:
+    settings, driver = server_settings(server), DRIVERS[server.spec.backend]
+    values: dict[str, object] = {
+        "BACKEND": settings.backend,
+        "QUEUE": worker.spec.queue,
+        "CONCURRENCY": worker.spec.concurrency,
+        "DRAIN_TIMEOUT_MS": millis(worker.spec.drain_timeout),
+        "TLS": "true" if settings.tls else None,
+        "TLS_SERVER_NAME": settings.tls_server_name,
+    }
+    options = settings.backend_options(driver.settings)
+    values |= options.environment()
+    if settings.url:  # otherwise it is in a Secret, which the operator cannot read
+        try:
+            plain = settings.model_copy(update={"secrets": {}})
+            url = resolve_url(plain, driver.url_schemes, options.default_port())
+        except InvalidSettings as error:
+            raise TerminalError(error.reason, f"QueueServer {server.name}: {error}") from None
+        host, port = url.addresses[0]
+        values |= {
+            "URL": settings.url,
+            "HOST": host,
+            "PORT": port,
+            "DATABASE": url.path,
+            "USERNAME": url.username,
+        }
+        values["TLS"] = "true" if settings.tls or options.requires_tls(url.scheme, url.query) else None
+    for name, source in secret_keys(server).items():
+        if name in ("ca", "cert", "key"):
+            values[f"TLS_{name.upper()}_FILE"] = settings.secrets[name].path
+        else:
+            values[name.upper()] = source
+    if server.spec.connection is None:
+        values["URL"] = SecretKey(name=managed_redis.secret_name(server), key="url")
+    return [_variable(f"OXHERD_{name}", value) for name, value in values.items() if value not in (None, "")]
+
+
+def _variable(name: str, value: object) -> Json:
+    if isinstance(value, SecretKey):
+        return {"name": name, "valueFrom": {"secretKeyRef": {"name": value.name, "key": value.key}}}
+    return {"name": name, "value": literal(str(value))}

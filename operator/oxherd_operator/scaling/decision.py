@@ -1,0 +1,100 @@
+"""From the demand to a number of pods: up at once, down after the cooldown, and held while blind.
+
+All that it remembers is in the status that it returns, so an operator restart changes nothing.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from oxherd_backends.durations import format_duration
+from oxherd_operator.api.scaling import Autoscaling, Load, Peak, Scaling
+from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
+from oxherd_operator.scaling.demand import Demand, demand
+
+FALLBACK_AFTER = timedelta(seconds=15)  # longer than a restart of the scheduler pod
+MOST_PEAKS = 10
+
+
+@dataclass(frozen=True)
+class Decision:
+    scaling: Scaling
+    recheck_at: datetime | None = None
+
+
+def decide_replicas(
+    spec: WorkerSpec, status: WorkerStatus, now: datetime, blind: str | None = None
+) -> Decision:
+    """`blind` says why the queue in the status cannot be trusted."""
+    before = status.scaling or Scaling(replicas=0, reason="", message="")
+    if spec.suspend:
+        decision = Decision(Scaling(replicas=0, reason="Suspended", message="spec.suspend is true"))
+    elif spec.autoscaling is None:
+        replicas = 1 if spec.replicas is None else spec.replicas
+        cause = (
+            "neither replicas nor autoscaling is set" if spec.replicas is None else "spec.replicas says so"
+        )
+        decision = Decision(Scaling(replicas=replicas, reason="Fixed", message=cause))
+    elif blind or status.queue is None:
+        decision = _while_blind(spec.autoscaling, before, blind or "the queue has not been seen", now)
+    else:
+        load = status.load or Load()
+        asked = demand(spec.autoscaling, spec.concurrency, status.queue, load, now)
+        decision = _with_cooldown(spec.autoscaling, _bounded(spec.autoscaling, asked), load, before, now)
+    after = decision.scaling
+    if (after.replicas, after.reason) == (before.replicas, before.reason) and not after.unknown_since:
+        # New figures for the same choice are not worth a write.
+        return Decision(after.model_copy(update={"message": before.message}), decision.recheck_at)
+    return decision
+
+
+def _within(policy: Autoscaling, replicas: int) -> int:
+    return max(policy.min_replicas, min(replicas, policy.max_replicas))
+
+
+def _bounded(policy: Autoscaling, asked: Demand) -> Demand:
+    if (pods := _within(policy, asked.pods)) == asked.pods:
+        return asked
+    reason, bound = ("MaxReplicas", "maxReplicas") if pods < asked.pods else ("MinReplicas", "minReplicas")
+    return Demand(pods, reason, f"{asked.message}, and {bound} is {pods}", asked.changes_at)
+
+
+def _with_cooldown(
+    policy: Autoscaling, asked: Demand, load: Load, before: Scaling, now: datetime
+) -> Decision:
+    was_needed = before.replicas if before.demand is None else before.demand
+    candidates = [*(before.peaks or ()), Peak(replicas=was_needed, last_needed_at=now)]
+    if before.replicas and load.last_finished_at:
+        # Quick jobs come and go between two looks, and the queue is empty at each.
+        candidates.append(Peak(replicas=1, last_needed_at=load.last_finished_at))
+    peaks: list[Peak] = []
+    for peak in sorted(candidates, key=lambda each: (each.last_needed_at, each.replicas), reverse=True):
+        replicas = _within(policy, peak.replicas)
+        if peak.last_needed_at + policy.cooldown > now and replicas > (
+            peaks[0].replicas if peaks else asked.pods
+        ):
+            peaks.insert(0, Peak(replicas=replicas, last_needed_at=peak.last_needed_at))
+    while len(peaks) > MOST_PEAKS:  # the two newest become one that lasts as long as either
+        newest = peaks.pop()
+        peaks[-1] = Peak(replicas=peaks[-1].replicas, last_needed_at=newest.last_needed_at)
+    if not peaks:
+        scaling = Scaling(replicas=asked.pods, reason=asked.reason, message=asked.message, demand=asked.pods)
+        return Decision(scaling, asked.changes_at)
+    message = f"that many were needed within the cooldown of {format_duration(policy.cooldown)}"
+    scaling = Scaling(
+        replicas=peaks[0].replicas, reason="Cooldown", message=message, demand=asked.pods, peaks=peaks
+    )
+    ends_at = peaks[0].last_needed_at + policy.cooldown
+    return Decision(scaling, min(ends_at, asked.changes_at or ends_at))
+
+
+def _while_blind(policy: Autoscaling, before: Scaling, cause: str, now: datetime) -> Decision:
+    """Unknown is not empty."""
+    since = before.unknown_since or now
+    replicas, reason, recheck_at = _within(policy, before.replicas), "Holding", None
+    if policy.fallback_replicas is not None:
+        if now >= since + FALLBACK_AFTER:
+            replicas, reason = policy.fallback_replicas, "Fallback"
+        else:
+            recheck_at = since + FALLBACK_AFTER
+    changes = {"replicas": replicas, "reason": reason, "message": cause, "unknown_since": since}
+    return Decision(before.model_copy(update=changes), recheck_at)

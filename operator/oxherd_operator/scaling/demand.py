@@ -1,0 +1,70 @@
+"""How many pods a queue asks for at this moment. The unit of the sums is a slot: room for one job."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from oxherd_backends.durations import format_duration
+from oxherd_operator.api.resource import QueueStatus
+from oxherd_operator.api.scaling import Autoscaling, Load
+
+# A backlog that is late already is still given this share of targetWait, or it would ask for a pod a job.
+_LEAST_SHARE_OF_TARGET = 0.25
+
+
+@dataclass(frozen=True)
+class Demand:
+    pods: int
+    reason: str
+    message: str
+    changes_at: datetime | None = None
+    """When it may differ although the queue has not changed."""
+
+
+def demand(policy: Autoscaling, concurrency: int, queue: QueueStatus, load: Load, now: datetime) -> Demand:
+    active, ready = queue.active or 0, (queue.waiting or 0) + (queue.due or 0)
+    running = math.ceil(active / concurrency)
+    if queue.paused:
+        return Demand(running, "Paused", f"the queue is paused, with {active} active")
+    if not ready and not active:
+        return _of_empty_queue(policy, queue, now)
+    figures = f"{ready} waiting and {active} active, at {concurrency} a pod"
+    bounds: list[tuple[float, str, str]] = [(ready + active, "Backlog", figures)]
+    if load.concurrency_limit is not None:
+        cause = f"{figures}, under a global concurrency of {load.concurrency_limit}"
+        bounds.append((load.concurrency_limit, "ConcurrencyLimit", cause))
+    # Until jobs have been timed, these two ask for the one pod that times them.
+    seconds = load.job_seconds or 0
+    if load.rate_limit is not None:
+        cause = f"{figures}, under a rate limit of {load.rate_limit:g} a second"
+        bounds.append((load.rate_limit * seconds, "RateLimit", cause))
+    if policy.target_wait:
+        timed = "jobs not timed yet" if load.job_seconds is None else f"jobs of {seconds:g} s"
+        cause = f"{figures}, {timed}, {load.arrival_rate:g} arriving a second"
+        cause += f" and a targetWait of {format_duration(policy.target_wait)}"
+        slots = _slots_for_target(policy.target_wait, ready, active, queue.oldest_waiting_since, load, now)
+        bounds.append((slots, "TargetWait", cause))
+    slots, reason, message = min(bounds, key=lambda bound: bound[0])
+    ages_at = now + timedelta(seconds=1) if policy.target_wait and ready else None
+    return Demand(max(1, running, math.ceil(slots / concurrency)), reason, message, ages_at)
+
+
+def _of_empty_queue(policy: Autoscaling, queue: QueueStatus, now: datetime) -> Demand:
+    wake_at = queue.next_due_at - policy.wake_ahead if queue.next_due_at else None
+    if wake_at and wake_at <= now:
+        return Demand(1, "DueSoon", f"a job is due at {queue.next_due_at:%Y-%m-%dT%H:%M:%SZ}")
+    return Demand(0, "Idle", "no job is waiting, active or about to be due", wake_at)
+
+
+def _slots_for_target(
+    target: timedelta, ready: int, active: int, oldest: datetime | None, load: Load, now: datetime
+) -> float:
+    """Little's law: keep up with the arrivals, and clear the backlog before its oldest job is late."""
+    allowed = target.total_seconds()
+    waited = max(0.0, (now - oldest).total_seconds()) if oldest else 0.0
+    left = max(allowed - waited, allowed * _LEAST_SHARE_OF_TARGET)
+    slots = (load.job_seconds or 0) * (load.arrival_rate + ready / left)
+    # The timing misleads when a few long jobs follow many quick ones. A late backlog that stays does not.
+    if waited > allowed and ready > (load.completion_rate - load.arrival_rate) * allowed:
+        return max(slots, active + 1)
+    return slots

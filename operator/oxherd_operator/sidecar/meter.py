@@ -1,0 +1,85 @@
+"""A queue's rates, from successive looks at its counts.
+
+Backends count arrivals, but not the jobs that finish and are removed at once. So what finished is what
+arrived less what the queue grew by, and a job's time is the time that slots were busy, shared out.
+"""
+
+import statistics
+from collections import Counter
+
+from oxherd_backends.seam import QueueCounts
+from oxherd_operator.api.conditions import from_millis
+from oxherd_operator.api.scaling import Load
+
+WINDOW_SECONDS = 7
+_JOBS_REMEMBERED = 50
+
+
+def _unfinished(counts: QueueCounts) -> int:
+    return sum(n or 0 for n in (counts.waiting, counts.active, counts.delayed, counts.waiting_children))
+
+
+def backlog(counts: QueueCounts) -> int:
+    """The jobs that a worker could start now."""
+    return 0 if counts.paused else (counts.waiting or 0) + (counts.due or 0)
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")
+
+
+class Meter:
+    """Times are seconds since the epoch."""
+
+    def __init__(self, counts: QueueCounts, now: float) -> None:
+        self.counts = counts
+        self.moved_at = now
+        """When a job last started or finished, or there was no backlog."""
+        self._looked_at = now
+        self._arrived: Counter[int] = Counter()  # by the second
+        self._finished: Counter[int] = Counter()
+        self._last_finished_at: float | None = None
+        self._busy_seconds = 0.0
+        self._jobs_timed = 0.0
+
+    def record(self, counts: QueueCounts, now: float) -> None:
+        before, growth = self.counts, _unfinished(counts) - _unfinished(self.counts)
+        arrived = max(0, growth, (counts.pace.added or 0) - (before.pace.added or 0))
+        finished = arrived - growth
+        for tally, jobs in ((self._arrived, arrived), (self._finished, finished)):
+            tally[int(now)] += jobs
+            for second in [second for second in tally if second < now - WINDOW_SECONDS - 1]:
+                del tally[second]
+        if self._jobs_timed > (remembered := max(_JOBS_REMEMBERED, 4 * (counts.active or 0))):
+            self._busy_seconds *= remembered / self._jobs_timed
+            self._jobs_timed = remembered
+        # The lower of the two, since a look is often set off by a job's start.
+        self._busy_seconds += min(before.active or 0, counts.active or 0) * max(0, now - self._looked_at)
+        self._jobs_timed += finished
+        if finished:
+            self._last_finished_at = now
+        if finished or not backlog(before) or backlog(counts) < backlog(before):
+            self.moved_at = now
+        self.counts, self._looked_at = counts, now
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether further looks would change the load even if the queue stood still."""
+        return bool(self.counts.active or self._arrived.total() or self._finished.total())
+
+    def load(self) -> Load:
+        seconds = range(int(self._looked_at) - WINDOW_SECONDS, int(self._looked_at))
+        # Running jobs count as if they ended now, so the time is a lower bound until they do.
+        timed = self._jobs_timed + (self.counts.active or 0)
+        known = timed and (self._busy_seconds or self._jobs_timed)
+        limit = self.counts.pace.rate_limit
+        return Load(
+            arrival_rate=_rounded(statistics.median(self._arrived[second] for second in seconds)),
+            completion_rate=_rounded(statistics.fmean(self._finished[second] for second in seconds)),
+            job_seconds=_rounded(self._busy_seconds / timed) if known else None,
+            last_finished_at=from_millis(
+                int(self._last_finished_at * 1000) if self._last_finished_at else None
+            ),
+            concurrency_limit=self.counts.pace.concurrency,
+            rate_limit=1000 * limit[0] / limit[1] if limit else None,
+        )
