@@ -2,15 +2,17 @@
 
 import argparse
 import asyncio
+import inspect
 import os
 
-from tests.benchmarks import harness, latency, throughput
+from tests.benchmarks import harness, latency, throughput, waking
 
 BENCHMARKS = {
     "throughput": throughput.throughput,
     "latency": latency.latency,
     "idle": latency.idle,
     "backlog": throughput.backlog,
+    "waking": waking.waking,
 }
 
 
@@ -27,7 +29,8 @@ def main():
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.2f} at the start")
     for name in options.names or BENCHMARKS:
         for kind in options.backend:
-            asyncio.run(BENCHMARKS[name](kind, options))
+            if inspect.iscoroutine(running := BENCHMARKS[name](kind, options)):
+                asyncio.run(running)
 
 
 main()

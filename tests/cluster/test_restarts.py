@@ -4,7 +4,16 @@ from itertools import pairwise
 
 import pytest
 
-from tests.support.cluster.resources import all_ready, completed_jobs, node_on, pod_names, settles, status
+from tests.support.cluster.resources import (
+    all_ready,
+    completed_jobs,
+    kill,
+    kill_operator,
+    node_on,
+    pod_names,
+    settles,
+    status,
+)
 from tests.support.manifests import code, job_scheduler, queue_server, worker, worker_container
 from tests.support.waiting import wait_until
 
@@ -16,24 +25,6 @@ async def handle(job):
     print(f"ran {job.id}\\n", end="")
     await asyncio.sleep(0 if job.name == "digest" else 0.25)
 """
-
-
-def kill(namespace, selector):
-    """Delete the pods with the least grace there is, and wait until others are ready in their place."""
-    old = {pod["metadata"]["uid"] for pod in namespace.get("pods", selector=selector)}
-    namespace("delete", "pods", "--selector", selector, "--grace-period=1", "--wait=false")
-
-    def replaced():
-        pods = namespace.get("pods", selector=selector)
-        containers = [each for pod in pods for each in pod["status"].get("containerStatuses", [])]
-        fresh = not old & {pod["metadata"]["uid"] for pod in pods}
-        return fresh and containers and all(each["ready"] for each in containers)
-
-    wait_until(replaced, timeout=120)
-
-
-def kill_operator(cluster):
-    kill(cluster.system, "app.kubernetes.io/name=oxherd")
 
 
 def ran(namespace):

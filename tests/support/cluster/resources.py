@@ -2,11 +2,14 @@
 
 import base64
 import json
+import shutil
 from contextlib import contextmanager
 
+from tests.support.commands import locked
 from tests.support.kstatus import check_kstatus, conditions
-from tests.support.manifests import secret
-from tests.support.peer import Peer
+from tests.support.manifests import EXAMPLES, secret
+from tests.support.peer import NODE_FOLDER, Peer
+from tests.support.tools import CACHE
 from tests.support.waiting import wait_until
 
 PATIENCE = 120
@@ -51,6 +54,37 @@ def event_reasons(namespace, name):
 def pod_names(namespace, selector):
     pods = namespace.get("pods", selector=selector)
     return {pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]}
+
+
+def replicas(namespace, worker="mailer"):
+    return namespace.get("deployment", f"{worker}-worker")["spec"]["replicas"]
+
+
+def kill(namespace, selector):
+    """Delete the pods with the least grace there is, and wait until others are ready in their place."""
+    old = {pod["metadata"]["uid"] for pod in namespace.get("pods", selector=selector)}
+    namespace("delete", "pods", "--selector", selector, "--grace-period=1", "--wait=false")
+
+    def replaced():
+        pods = namespace.get("pods", selector=selector)
+        containers = [each for pod in pods for each in pod["status"].get("containerStatuses", [])]
+        fresh = not old & {pod["metadata"]["uid"] for pod in pods}
+        return fresh and containers and all(each["ready"] for each in containers)
+
+    wait_until(replaced, timeout=PATIENCE)
+
+
+def kill_operator(cluster):
+    kill(cluster.system, "app.kubernetes.io/name=oxherd")
+
+
+def node_worker_image(cluster):
+    """examples/node-worker, with the packages that the tests have installed already."""
+    folder = CACHE / "node-worker"
+    with locked("node-worker"):
+        shutil.copytree(EXAMPLES / "node-worker", folder, dirs_exist_ok=True)
+        shutil.copytree(NODE_FOLDER / "node_modules", folder / "node_modules", dirs_exist_ok=True)
+        return cluster.build_image(folder, base=cluster.base_image("nodejs"))
 
 
 def secret_values(namespace, name):

@@ -1,0 +1,181 @@
+from datetime import datetime
+
+import pytest
+
+from tests.support.cluster.resources import (
+    POSTGRES,
+    all_ready,
+    completed_jobs,
+    event_reasons,
+    kill_operator,
+    node_on,
+    node_on_postgres,
+    node_worker_image,
+    pod_names,
+    replicas,
+    settles,
+    start_postgres,
+    start_redis,
+    status,
+)
+from tests.support.kstatus import conditions
+from tests.support.manifests import (
+    code,
+    example,
+    job_scheduler,
+    queue_server,
+    secret,
+    worker,
+    worker_container,
+)
+from tests.support.waiting import wait_until
+
+PODS = "oxherd.dev/worker=mailer"
+SLEEPER = """
+import asyncio, os
+
+async def handle(job):
+    await asyncio.sleep(job.data.get("seconds", 0.02))
+    return os.environ["OXHERD_POD_NAME"]
+"""
+
+
+def scaling(namespace, name="mailer"):
+    return status(namespace, f"worker/{name}")["scaling"]
+
+
+def busy_pods(namespace, name="mailer"):
+    return {pod["name"] for pod in status(namespace, f"worker/{name}").get("busyPods", [])}
+
+
+def falls_asleep(namespace, name="mailer"):
+    settles(namespace, f"worker/{name}", "ScaledToZero")
+    wait_until(lambda: namespace.get("pods", selector=f"oxherd.dev/worker={name}") == [])
+
+
+def test_a_job_of_a_minute_survives_a_scale_down_and_a_rollout_and_runs_once(namespace):
+    namespace.apply(queue_server(), code(SLEEPER), worker(replicas=5))
+    all_ready(namespace)
+    wait_until(lambda: namespace.get("poddisruptionbudget", "mailer-worker")["status"]["disruptionsAllowed"])
+    with node_on(namespace) as node:
+        job_id = node.add("emails", {"seconds": 60})
+        (busy,) = wait_until(lambda: busy_pods(namespace))
+
+        namespace("scale", "worker/mailer", "--replicas=1")
+        wait_until(lambda: pod_names(namespace, PODS) == {busy})
+        wait_until(lambda: namespace.get("poddisruptionbudgets") == [])
+        namespace.apply(code(SLEEPER + "# edited"))
+        wait_until(lambda: busy not in pod_names(namespace, PODS))
+        assert node.job("emails", job_id)["state"] == "active"
+
+        assert wait_until(lambda: node.job("emails", job_id)["returnvalue"], timeout=90) == busy
+        assert node.job("emails", job_id)["attemptsStarted"] == 1
+
+
+def test_a_burst_goes_from_zero_to_several_pods_and_back_and_each_job_completes_once(namespace):
+    manifest = worker(concurrency=5, autoscaling={"maxReplicas": 3, "cooldown": "3s"})
+    namespace.apply(queue_server(), code(SLEEPER), manifest)
+    falls_asleep(namespace)
+    with node_on(namespace) as node:
+        node.add_many("emails", 5000)
+        wait_until(lambda: node.counts("emails")["completed"] == 5000, timeout=120)
+        jobs = completed_jobs(node, "emails")
+        assert sorted(job["data"]["n"] for job in jobs) == list(range(5000))
+        assert {job["attemptsStarted"] for job in jobs} == {1}
+        assert len({job["returnvalue"] for job in jobs}) > 1
+        falls_asleep(namespace)
+        assert {"ScaledUp", "ScaledDown"} <= set(event_reasons(namespace, "mailer"))
+        assert scaling(namespace)["reason"] == "Idle"
+
+        namespace.apply(job_scheduler(pattern="*/20 * * * * *", limit=1))
+        wait_until(lambda: node.counts("emails")["completed"] == 5001)
+
+        namespace.patch("worker", "mailer", {"spec": {"suspend": True}})
+        settles(namespace, "worker/mailer", "Suspended")
+        node.add("emails")
+        wait_until(lambda: status(namespace, "worker/mailer")["queue"]["waiting"] == 1)
+        assert replicas(namespace) == 0
+
+
+@pytest.mark.parametrize("backend", ["redis", "postgres"])
+def test_a_prioritized_and_a_delayed_job_each_wake_a_node_worker(cluster, namespace, backend):
+    manifests = example("node-worker.yaml")
+    spec = manifests["Worker"]["spec"]
+    spec["template"] = worker_container(image=node_worker_image(cluster))
+    spec["autoscaling"] |= {"cooldown": "1s", "wakeAhead": "5s"}
+    if backend == "postgres":
+        start_postgres(cluster, namespace)
+        manifests["QueueServer"]["spec"] = POSTGRES
+    namespace.apply(*manifests.values())
+    falls_asleep(namespace, "resizer")
+
+    with node_on_postgres(namespace) if backend == "postgres" else node_on(namespace) as node:
+        job_id = node.add("images", {"seconds": 8}, priority=3)
+        (pod,) = wait_until(lambda: busy_pods(namespace, "resizer"))
+        assert wait_until(lambda: node.job("images", job_id)["returnvalue"]) == {"by": pod}
+        falls_asleep(namespace, "resizer")
+
+        job_id = node.add("images", delay=10_000)
+        wait_until(lambda: node.job("images", job_id)["returnvalue"])
+    assert any("a job is due at" in event["message"] for event in namespace.events("resizer"))
+
+
+def test_an_orphaned_job_wakes_a_worker_and_a_backlog_that_pods_do_not_move_is_reported(cluster, namespace):
+    deaf = worker_container(image=cluster.images.worker, command=["sleep", "infinity"])
+    namespace.apply(
+        queue_server(),
+        code(SLEEPER),
+        worker("deaf", queue="unheard", handler=None, drainTimeout="0s", template=deaf),
+    )
+    all_ready(namespace)
+    with node_on(namespace) as dying:
+        dying.add("unheard")
+        job_id = dying.add("emails")
+        dying.work("emails", "await new Promise(() => {})", lockDuration=3000)
+        wait_until(lambda: dying.seen("emails"))
+    namespace.apply(worker(autoscaling={"cooldown": "1s"}))
+    with node_on(namespace) as node:
+        wait_until(lambda: node.job("emails", job_id)["returnvalue"], timeout=90)
+
+    def consuming(name):
+        return conditions(status(namespace, f"worker/{name}"))["Consuming"]
+
+    wait_until(lambda: consuming("deaf")["reason"] == "BacklogNotMoving")
+    assert (consuming("deaf")["status"], consuming("mailer")["status"]) == ("False", "True")
+
+
+def test_with_the_backend_out_of_sight_replicas_are_held_or_fall_back(cluster, namespace):
+    start_redis(cluster, namespace, "secret")
+    namespace.apply(
+        secret("address", url="redis://:secret@redis:6379"),
+        queue_server(connection={"urlFrom": {"name": "address", "key": "url"}}),
+        code(SLEEPER),
+        worker(drainTimeout="0s", autoscaling={"cooldown": "0s"}),
+        worker("spare", queue="spare", autoscaling={"fallbackReplicas": 1}),
+    )
+    falls_asleep(namespace, "spare")
+    with node_on(namespace, "redis", "secret") as node:
+        node.add("emails", {"seconds": 600})
+        wait_until(lambda: busy_pods(namespace))
+    namespace.delete("pod", "redis", wait=False)
+
+    wait_until(lambda: scaling(namespace, "spare")["reason"] == "Fallback")
+    assert (replicas(namespace), replicas(namespace, "spare")) == (1, 1)
+    assert scaling(namespace)["reason"] == "Holding"
+
+
+@pytest.mark.disruptive
+def test_an_operator_restart_neither_moves_the_replicas_nor_loses_the_cooldown(cluster, namespace):
+    namespace.apply(queue_server(), code(SLEEPER), worker(autoscaling={"cooldown": "25s"}))
+    falls_asleep(namespace)
+    with node_on(namespace) as node:
+        job_id = node.add("emails")
+        finished = wait_until(lambda: node.job("emails", job_id).get("finishedOn")) / 1000
+    wait_until(lambda: scaling(namespace)["reason"] == "Cooldown")
+    pods = pod_names(namespace, PODS)
+
+    kill_operator(cluster)
+    assert pod_names(namespace, PODS) == pods
+    falls_asleep(namespace)
+    (down,) = [event for event in namespace.events("mailer") if event["reason"] == "ScaledDown"]
+    assert datetime.fromisoformat(down["lastTimestamp"]).timestamp() >= finished + 25 - 2  # whole seconds
