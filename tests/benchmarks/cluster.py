@@ -55,8 +55,9 @@ def watching(namespace, target, path):
 def api_writes(cluster):
     """How many writes the API server has served to the kinds that Oxherd writes."""
     kinds = "queueservers|workers|jobschedulers|deployments|statefulsets|poddisruptionbudgets|events"
+    verbs = "APPLY|PATCH|POST|PUT|DELETE"
     counters = re.findall(
-        rf'^apiserver_request_total{{.*\bresource="(?:{kinds})".*verb="(?:APPLY|PATCH|POST|PUT|DELETE)".*}} (\S+)$',
+        rf'^apiserver_request_total{{.*\bresource="(?:{kinds})".*verb="(?:{verbs})".*}} (\S+)$',
         cluster.kubectl("get", "--raw", "/metrics"),
         re.MULTILINE,
     )

@@ -67,7 +67,7 @@ def test_a_sleeping_worker_is_looked_at_again_ahead_of_its_next_job():
 
 
 def test_a_late_job_behind_a_long_one_gets_a_pod_whatever_the_timing_says():
-    late = {"waiting": 1, "active": 1, "oldest_waiting_since": NOW - 11 * SECOND}
+    late = {"waiting": 2, "active": 1, "oldest_waiting_since": NOW - 11 * SECOND}
     assert choice(spec(targetWait="10s"), Load(job_seconds=0.01), **late) == (2, "TargetWait")
 
 

@@ -17,18 +17,18 @@ START, TICK, POD_START = NOW.timestamp(), 0.25, 2
 
 
 def simulate(arrivals, job_seconds, seconds, **autoscaling):
-    """`arrivals(t)` jobs come at each tick. Returns the replicas at each tick, and each job's wait."""
+    """`arrivals(t)` jobs come during each tick. Returns the replicas at each tick, and each job's wait."""
     resource = parsed(worker(autoscaling={"maxReplicas": 100, "cooldown": "20s"} | autoscaling))
     waiting, slots, added, scaling, replicas, waits = deque(), [], 0, None, [], []
     meter = Meter(QueueCounts(waiting=0, active=0, pace=Pace(0)), START)
     for tick in range(1, int(seconds / TICK)):
         now = tick * TICK
+        waiting.extend(now - TICK * n / arrivals(now) for n in reversed(range(arrivals(now))))
+        added += arrivals(now)
         while waiting and slots and slots[0][0] <= now:  # a slot is when it is free, and whether it has a job
             begins = max(slots[0][0], waiting[0])
             waits.append(begins - waiting.popleft())
             heapq.heapreplace(slots, (begins + job_seconds, True))
-        waiting.extend([now] * arrivals(now))
-        added += arrivals(now)
         active = sum(has_job and free_at > now for free_at, has_job in slots)
         oldest = int((START + waiting[0]) * 1000) if waiting else None
         meter.record(
@@ -65,7 +65,7 @@ def test_ten_thousand_quick_jobs_take_one_pod_and_it_goes_again():
 def test_a_burst_of_slow_jobs_gets_about_the_pods_that_meet_the_target():
     replicas, waits = simulate(burst(600), 1, 120, targetWait="60s")
     assert max(waits) <= 60
-    assert 10 <= max(replicas) <= 15
+    assert 10 <= max(replicas) <= 17
     assert (turns(replicas), replicas[-1]) == (1, 0)
 
 

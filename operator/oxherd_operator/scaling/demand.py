@@ -8,6 +8,8 @@ from oxherd_backends.durations import format_duration
 from oxherd_operator.api.resource import QueueStatus
 from oxherd_operator.api.scaling import Autoscaling, Load
 
+_HEADROOM = 1.1  # at exactly the arrival rate, a backlog never clears
+_AIM = 0.8  # of targetWait: the rest is for pods to start, and for errors in the timing
 # A backlog that is late already is still given this share of targetWait, or it would ask for a pod a job.
 _LEAST_SHARE_OF_TARGET = 0.25
 
@@ -62,8 +64,8 @@ def _slots_for_target(
     """Little's law: keep up with the arrivals, and clear the backlog before its oldest job is late."""
     allowed = target.total_seconds()
     waited = max(0.0, (now - oldest).total_seconds()) if oldest else 0.0
-    left = max(allowed - waited, allowed * _LEAST_SHARE_OF_TARGET)
-    slots = (load.job_seconds or 0) * (load.arrival_rate + ready / left)
+    left = max(allowed * _AIM - waited, allowed * _LEAST_SHARE_OF_TARGET)
+    slots = (load.job_seconds or 0) * (load.arrival_rate * _HEADROOM + ready / left)
     # The timing misleads when a few long jobs follow many quick ones. A late backlog that stays does not.
     if waited > allowed and ready > (load.completion_rate - load.arrival_rate) * allowed:
         return max(slots, active + 1)

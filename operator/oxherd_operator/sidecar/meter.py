@@ -12,7 +12,7 @@ from oxherd_operator.api.conditions import from_millis
 from oxherd_operator.api.scaling import Load
 
 WINDOW_SECONDS = 7
-_JOBS_REMEMBERED = 50
+_JOBS_REMEMBERED, _ROUNDS_REMEMBERED = 50, 4
 
 
 def _unfinished(counts: QueueCounts) -> int:
@@ -50,11 +50,13 @@ class Meter:
             tally[int(now)] += jobs
             for second in [second for second in tally if second < now - WINDOW_SECONDS - 1]:
                 del tally[second]
-        if self._jobs_timed > (remembered := max(_JOBS_REMEMBERED, 4 * (counts.active or 0))):
+        if self._jobs_timed > (
+            remembered := max(_JOBS_REMEMBERED, _ROUNDS_REMEMBERED * (counts.active or 0))
+        ):
             self._busy_seconds *= remembered / self._jobs_timed
             self._jobs_timed = remembered
-        # The lower of the two, since a look is often set off by a job's start.
-        self._busy_seconds += min(before.active or 0, counts.active or 0) * max(0, now - self._looked_at)
+        if before.active and counts.active:  # otherwise, the look was probably set off by a job's start
+            self._busy_seconds += (before.active + counts.active) / 2 * max(0, now - self._looked_at)
         self._jobs_timed += finished
         if finished:
             self._last_finished_at = now
@@ -69,8 +71,8 @@ class Meter:
 
     def load(self) -> Load:
         seconds = range(int(self._looked_at) - WINDOW_SECONDS, int(self._looked_at))
-        # Running jobs count as if they ended now, so the time is a lower bound until they do.
-        timed = self._jobs_timed + (self.counts.active or 0)
+        # Until enough have finished, running jobs count as if they ended now, which gives a lower bound.
+        timed = self._jobs_timed + max(0.0, (self.counts.active or 0) - self._jobs_timed / _ROUNDS_REMEMBERED)
         known = timed and (self._busy_seconds or self._jobs_timed)
         limit = self.counts.pace.rate_limit
         return Load(
