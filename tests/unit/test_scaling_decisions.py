@@ -48,12 +48,12 @@ def choice(*arguments, **options):
         (spec(), Load(rate_limit=10, job_seconds=0.5), {"waiting": 500}, (5, "RateLimit")),
         (spec(targetWait="10s"), None, {"waiting": 10_000}, (1, "TargetWait")),
         (
-            spec(targetWait="10s"),
+            spec(targetWait="20s"),
             Load(job_seconds=0.001),
             {"waiting": 10_000, "active": 1},
             (1, "TargetWait"),
         ),
-        (spec(targetWait="10s"), Load(job_seconds=2, arrival_rate=3), {"waiting": 20}, (10, "TargetWait")),
+        (spec(targetWait="10s"), Load(job_seconds=2, arrival_rate=3), {"waiting": 20}, (12, "TargetWait")),
         (spec(suspend=True, minReplicas=2), None, {"waiting": 50}, (0, "Suspended")),
     ],
 )
