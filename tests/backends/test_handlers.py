@@ -157,3 +157,24 @@ async def test_a_job_that_is_removed_while_it_runs_is_reported_and_the_worker_go
     release.set()
     await eventually(lambda: "cannot record the job's outcome" in caplog.text)
     await job_in(node, queue, node.add(queue), "completed")
+
+
+@pytest.mark.on("redis")
+async def test_of_jobs_that_finish_together_each_gets_its_own_answer_and_all_are_counted(
+    server, node, backend, queue, work, caplog
+):
+    release = asyncio.Event()
+
+    async def handle(job):
+        await release.wait()
+        return job.data
+
+    ids = await backend.publish(queue, [NewJob(data=n) for n in range(40)])
+    await work(handle, concurrency=40)
+    await counts_are(backend, queue, active=40)
+    server.call("SET", f"bull:{queue}:{ids.pop(20)}:dependencies", "not a set")
+    release.set()
+    await counts_are(backend, queue, completed=39)
+    assert "WRONGTYPE" in caplog.text
+    assert [node.job(queue, each)["returnvalue"] for each in ids] == [*range(20), *range(21, 40)]
+    assert node.run("return (await queue(q).getMetrics('completed')).meta.count", q=queue) == 39

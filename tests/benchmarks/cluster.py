@@ -52,9 +52,8 @@ def watching(namespace, target, path):
             reader.join()
 
 
-def api_writes(cluster):
-    """How many writes the API server has served to the kinds that Oxherd writes."""
-    kinds = "queueservers|workers|jobschedulers|deployments|statefulsets|poddisruptionbudgets|events"
+def api_writes(cluster, kinds="queueservers|workers|jobschedulers|deployments|statefulsets|poddisruptionbudgets"):
+    """How many writes the API server has served, by default to the kinds that Oxherd reconciles."""
     verbs = "APPLY|PATCH|POST|PUT|DELETE"
     counters = re.findall(
         rf'^apiserver_request_total{{.*\bresource="(?:{kinds})".*verb="(?:{verbs})".*}} (\S+)$',

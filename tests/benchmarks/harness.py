@@ -74,7 +74,11 @@ async def fill(server, backend, queue, count):
     missing = count - await waiting(backend, queue)
     for done in range(0, missing, 2000):
         await backend.publish(queue, [NewJob(options=FORGET)] * min(2000, missing - done))
-    if server.backend == "postgres":
+    # The last contender was killed with jobs in hand.
+    if server.backend == "redis":
+        server.call("DEL", f"bull:{queue}:active")
+    else:
+        await asyncio.to_thread(server.call, "DELETE FROM job WHERE state = 'active'")
         await asyncio.to_thread(server.call, "VACUUM ANALYZE")
         await asyncio.to_thread(server.call, "CHECKPOINT")
 

@@ -20,7 +20,7 @@ from tests.benchmarks.harness import (
 )
 from tests.support.waiting import eventually
 
-WARM_UP_SECONDS, SECONDS = 1.5, 2.5
+WARM_UP_SECONDS, SECONDS = 1.5, 2
 BACKLOG = {"redis": 100_000, "postgres": 30_000}
 
 
@@ -71,12 +71,14 @@ async def throughput(kind, options):
                 progress(f"{kind}: concurrency {concurrency}, round {turn + 1}")
                 for name, taken in samples.items():
                     taken.append(await measure(name, server, backend, "bench", concurrency, BACKLOG[kind]))
-            node = middle(samples[NODE])
             for name, taken in samples.items():
-                one = middle(taken)
+                # Each round's ratio by itself, since the machine's speed drifts between rounds.
+                one, pairs = middle(taken), list(zip(taken, samples[NODE], strict=True))
+                speed = median(own.rate / node.rate for own, node in pairs)
+                cost = median(own.client_us / node.client_us for own, node in pairs)
                 rows.append([
-                    concurrency, name, f"{one.rate:,.0f}", f"{one.rate / node.rate:.2f}",
-                    f"{one.client_us:.0f}", f"{one.client_us / node.client_us:.2f}",
+                    concurrency, name, f"{one.rate:,.0f}", f"{speed:.2f}",
+                    f"{one.client_us:.0f}", f"{cost:.2f}",
                     f"{one.server_us:.0f}", f"{one.server_busy:.0%}", f"{one.megabytes:.0f}",
                 ])  # fmt: skip
     header = ["Concurrency", "Worker", "Jobs/s", "to Node", "Client µs/job", "to Node"]

@@ -1,4 +1,4 @@
-"""A worker's calls on Redis. Finishing a job is the hot path: its constant parts are packed once."""
+"""A worker's calls on Redis."""
 
 import asyncio
 import contextlib
@@ -15,12 +15,12 @@ from oxherd_backends.bullmq.store import LOCK_MS, METRICS_MINUTES, ChildrenInThe
 from oxherd_backends.clock import now_ms
 from oxherd_backends.errors import BackendError, JobLost, Unavailable
 from oxherd_backends.redis.encoding import packb, read_job
+from oxherd_backends.redis.finishing import FETCH_KEYS, Finisher
 from oxherd_backends.redis.keyspace import Keyspace
 from oxherd_backends.redis.router import OutOfMemory
 from oxherd_backends.redis.scripts import script
 from oxherd_backends.redis.wire import SILENT_SECONDS, Wire, pack, pack_parts
 
-_FETCH_KEYS = "wait active prioritized events stalled limiter delayed paused meta pc"
 _NOTHING = Idle()
 
 
@@ -29,38 +29,16 @@ class RedisClaims:
         self._space = space
         self._worker = {"name": worker_name, "lockDuration": LOCK_MS}
         self._base = space.base.encode()
-        self._finisher = script("moveToFinished-14")
-        self._completed = self._finish_template("completed", "returnvalue")
-        self._failed = self._finish_template("failed", "failedReason")
+        self._completed = Finisher(space, "completed", "returnvalue")
+        self._failed = Finisher(space, "failed", "failedReason")
         self._finish_options = lru_cache(maxsize=4096)(self._pack_finish_options)
-        self._fetch_keys = space.keys(f"{_FETCH_KEYS} marker")
+        self._fetch_keys = space.keys(f"{FETCH_KEYS} marker")
         prefix, queue = space.prefix, b64encode(space.queue.encode()).decode()
         self._name_connection = pack("CLIENT", "SETNAME", f"{prefix}:{queue}:w:{worker_name}")
         self._blocking: Wire | None = None
         self._blocking_beside: Wire | None = None
         self._pop: asyncio.Future[Any] | None = None
         self._listening = False
-
-    def _finish_template(self, state: str, result_field: str) -> bytes:
-        def fixed(*parts: str | int) -> bytes:
-            return pack_parts(*parts).replace(b"%", b"%%")
-
-        blank, space = b"$%d\r\n%b\r\n", self._space
-        return b"".join([
-            b"*26\r\n",
-            fixed("EVALSHA", self._finisher.sha, 14, *space.keys(f"{_FETCH_KEYS} {state}")),
-            blank,  # the job's key
-            fixed(*space.keys(f"metrics:{state} marker")),
-            blank,  # its id
-            b"$13\r\n%d\r\n",  # now
-            fixed(result_field),
-            blank,  # the result
-            fixed(state),
-            b"$1\r\n%d\r\n",  # whether to fetch
-            fixed(space.base),
-            b"%b",  # the options, packed
-            blank,  # further fields to set
-        ])  # fmt: skip
 
     def _pack_finish_options(self, token: str, attempts: int, keep: Keep) -> bytes:
         kept = {"count": keep.count, "age": keep.age_s, "limit": keep.limit}
@@ -95,14 +73,15 @@ class RedisClaims:
         return await self._finish(self._failed, job, job.rules.keep_failed, reason, _fields(failure), fetch)
 
     async def _finish(
-        self, template: bytes, job: BullJob, keep: Keep, result: bytes, fields: bytes, fetch: bool
+        self, finisher: Finisher, job: BullJob, keep: Keep, result: bytes, fields: bytes, fetch: bool
     ) -> BullJob | Idle:
-        job_id = job.id.encode()
-        key, options = self._base + job_id, self._finish_options(job.token, job.rules.attempts, keep)
-        blanks = (len(key), key, len(job_id), job_id, now_ms(), len(result), result, fetch, options)
-        reply = await self._space.send(template % (*blanks, len(fields), fields), self._finisher)
+        options = self._finish_options(job.token, job.rules.attempts, keep)
+        reply = await finisher.finish(job.id.encode(), result, fetch, options, fields)
         if type(reply) is list:
             return self._fetched(reply, job.token)
+        if type(reply) is ReplyError:
+            router = self._space.router
+            raise router.failure(await router.route(self._space.slot), reply)
         _check(reply)
         if not fetch:
             await self._wake_others()

@@ -22,9 +22,14 @@ def _bullmq_source(name: str) -> bytes:
 
 
 @cache
-def script(name: str, *, around: str | None = None) -> Script:
-    """A script of ours (`hold`) or BullMQ's (`pause-7`). Ours can call the one named by `around`."""
+def script(name: str, *, around: str | None = None, main: bytes = b"") -> Script:
+    """A script of ours (`hold`) or BullMQ's (`pause-7`). Ours can call the one named by `around`.
+
+    What comes before `main` in that one, its helpers, is defined once and is in our scope.
+    """
     source = _bullmq_source(name) if "-" in name else (OURS / f"{name}.lua").read_bytes()
     if around:
-        source = b"local function bullmq(KEYS, ARGV)\n%b\nend\n%b" % (_bullmq_source(around), source)
+        theirs = _bullmq_source(around)
+        start = theirs.index(main)
+        source = b"%blocal function bullmq(KEYS, ARGV)\n%b\nend\n%b" % (theirs[:start], theirs[start:], source)
     return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest())

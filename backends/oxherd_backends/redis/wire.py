@@ -23,7 +23,7 @@ CONNECT_SECONDS = 3
 SILENT_SECONDS = 5
 # uvloop holds writes until the loop's next turn, or until this many bytes. Flushing small gives
 # Redis work while we prepare more; one big flush would make the two take turns.
-FLUSH_BYTES = 2000
+FLUSH_BYTES = 700
 
 Part = bytes | str | int | float
 
