@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass
 from statistics import median
 
+import psutil
+
 from tests.benchmarks.harness import (
     CONTENDERS,
     NODE,
@@ -21,6 +23,7 @@ from tests.benchmarks.harness import (
 from tests.support.waiting import eventually
 
 WARM_UP_SECONDS, SECONDS = 1.5, 2
+MOST_STOLEN, TRIES = 0.1, 3
 BACKLOG = {"redis": 100_000, "postgres": 30_000}
 
 
@@ -31,16 +34,26 @@ class Sample:
     server_us: float
     server_busy: float
     megabytes: float
+    stolen: float
 
 
-async def measure(name, server, backend, queue, concurrency, backlog):
+async def measure(*arguments):
+    """On a shared host, a sample during which the hypervisor took the cores away is taken again."""
+    samples = [await sample(*arguments)]
+    while samples[-1].stolen > MOST_STOLEN and len(samples) < TRIES:
+        samples.append(await sample(*arguments))
+    return min(samples, key=lambda each: each.stolen)
+
+
+async def sample(name, server, backend, queue, concurrency, backlog):
     await fill(server, backend, queue, backlog)
 
     async def reading():
         asked = time.monotonic()
         left = await waiting(backend, queue)
         # Counting takes a while on PostgreSQL, but shows the queue as it was when the count began.
-        return asked, left, cpu_seconds(worker.pid), cpu_seconds(server.process.pid)
+        stolen = getattr(psutil.cpu_times(), "steal", 0)
+        return asked, left, cpu_seconds(worker.pid), cpu_seconds(server.process.pid), stolen
 
     async with contender(name, server, queue, concurrency) as worker:
 
@@ -54,8 +67,8 @@ async def measure(name, server, backend, queue, concurrency, backlog):
         last = await reading()
         memory = megabytes(worker.pid)
     assert last[1] > 0, "the queue ran dry: raise BACKLOG"
-    seconds, change, client, busy = (after - before for before, after in zip(first, last, strict=True))
-    return Sample(-change / seconds, client / -change * 1e6, busy / -change * 1e6, busy / seconds, memory)
+    seconds, change, client, busy, stolen = (after - before for before, after in zip(first, last, strict=True))
+    return Sample(-change / seconds, client / -change * 1e6, busy / -change * 1e6, busy / seconds, memory, stolen / seconds)
 
 
 def middle(samples):

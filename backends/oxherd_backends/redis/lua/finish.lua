@@ -19,7 +19,7 @@ for i = 5, #ARGV, 5 do
   keys[12] = ARGV[1] .. ARGV[i]
   arguments[1], arguments[4], arguments[6], arguments[8], arguments[9] = unpack(ARGV, i, i + 4)
   local succeeded, reply = pcall(bullmq, keys, arguments)
-  replies[#replies + 1] = (succeeded or type(reply) == 'table') and reply or {err = 'ERR ' .. tostring(reply)}
+  replies[#replies + 1] = (succeeded or type(reply) == 'table') and reply or {err = tostring(reply)}
 end
 if uncounted > 0 then redis.call('HINCRBY', KEYS[13], 'count', uncounted) end
 return replies
