@@ -8,7 +8,7 @@ BOOTSTRAP = $(PYTHON) -m tests.support.bootstrap
 CLUSTER = $(PYTHON) -m tests.support.cluster
 PYTEST = .venv/bin/pytest --ignore tests/benchmarks
 
-.PHONY: help demo test bench lint crds images env clean constraints python venv
+.PHONY: help demo test bench soak lint crds images env clean constraints python venv
 .NOTPARALLEL:
 
 help:
@@ -31,14 +31,19 @@ bench: venv ## Measure Oxherd beside its peers; BENCH_ARGS="throughput --backend
 	@$(BOOTSTRAP) test-tools
 	@.venv/bin/python -m tests.benchmarks $(BENCH_ARGS)
 
+soak: venv ## Run 100,000 jobs through the cluster under faults; SOAK_ARGS="--seed 7" changes them
+	@$(BOOTSTRAP) test-tools
+	@.venv/bin/python -m tests.soak $(SOAK_ARGS)
+
 lint: venv ## Check style, formatting, types and the layers of imports
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-crds: venv ## Generate the CRDs from the models
+crds: venv ## Generate the CRDs from the models, and install.yaml from the chart
 	.venv/bin/python -m oxherd_operator.api.generate
+	@.venv/bin/python -m tests.support.plain_manifest
 
 images: ## Build REGISTRY/oxherd-operator:TAG and REGISTRY/oxherd-worker:TAG
 	@test -n "$(BUILDER)" || { echo "error: make images needs a running Docker engine, podman or buildah" >&2; exit 1; }

@@ -145,6 +145,9 @@ class Provisioner(Protocol):
     async def provision(self, queue: str, policy: QueuePolicy) -> None:
         """Bring a queue in line with its policy, and write nothing if it already is."""
 
+    async def delete_queue(self, queue: str) -> None:
+        """Remove a queue with all its jobs and schedules. An absent queue is no error."""
+
 
 class Administrator(Protocol):
     async def cancel(self, job: JobRef) -> bool:

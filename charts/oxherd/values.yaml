@@ -7,13 +7,32 @@ images:
   # The managed Redis. Any image with `redis-server` on its PATH will do.
   redis: docker.io/library/redis:8.8
 
+# Such as [{name: registry}], for every pod that runs one of those images. Each namespace needs its own copy.
+imagePullSecrets: []
+
 crds:
   # Install and upgrade the CRDs; uninstalling keeps them. Turn it off if you apply crds/ yourself.
   install: true
 
-# The operator's container.
+# Empty, the operator watches the whole cluster. With names, the chart makes Roles in those and no ClusterRole.
+watchNamespaces: []
+
+# Let Kubernetes' view, edit and admin roles cover Oxherd's resources. Not with watchNamespaces.
+aggregateRoles: true
+
+# One replica leads, and the others stand by.
+replicas: 2
+
 resources:
   requests: {cpu: 50m, memory: 128Mi}
+
+nodeSelector: {}
+tolerations: []
+# Default: replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+podAnnotations: {}
 
 # debug, info, warning or error
 logLevel: info

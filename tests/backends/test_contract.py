@@ -130,6 +130,15 @@ async def test_a_paused_queue_keeps_its_jobs_until_the_pause_is_taken_out_of_its
     await counts_are(backend, queue, paused=False, completed=1, timeout=10)
 
 
+async def test_a_deleted_queue_loses_every_job_and_can_be_used_again(backend, queue):
+    await backend.publish(queue, [NewJob()] * 1100 + [NewJob(options=JobOptions(delay="1h"))])
+    for _ in range(2):
+        await backend.delete_queue(queue)
+        await counts_are(backend, queue, waiting=0, delayed=0, paused=False)
+    await backend.publish(queue, [NewJob()])
+    await counts_are(backend, queue, waiting=1)
+
+
 async def test_a_schedule_runs_up_to_its_limit(backend, queue, work):
     schedule = Schedule("tick", NewJob("tick", {"a": 1}), every_ms=100, limit=3)
     await backend.keep_schedule(queue, schedule, ScheduleState())

@@ -6,7 +6,12 @@ from oxherd import NewJob
 from oxherd_backends.errors import AuthenticationFailed, InvalidSettings, Unavailable, Unreachable
 from oxherd_backends.registry import open_backend
 from oxherd_backends.settings import SecretFile
+from oxherd_operator.sidecar.lookout import Lookout
+from tests.support.queues import recorder
 from tests.support.servers.redis import RedisServer
+from tests.support.servers.redis_topologies import SecuredRedis
+from tests.support.waiting import eventually
+from tests.support.workers import working
 
 
 async def publish(settings, queue="q"):
@@ -78,3 +83,25 @@ async def test_an_eviction_policy_is_a_hazard():
         backend = open_backend(server.settings())
         assert [hazard.reason for hazard in (await backend.describe()).hazards] == ["EvictionPolicy"]
         await backend.close()
+
+
+async def test_a_worker_takes_up_a_certificate_from_a_new_authority_without_a_restart(queue):
+    with SecuredRedis() as server:
+        seen, handle = recorder()
+        async with working(server.settings(), queue, handle) as worker:
+            await eventually(worker.is_ready)
+            server.issue_certificates()
+            server.call("CONFIG", "SET", "tls-ca-cert-file", "./ca", "tls-cert-file", "./server.pem")
+            server.call("CLIENT", "KILL", "USER", "jobs")
+            await publish(server.settings(), queue)
+            await eventually(lambda: seen)
+
+
+@pytest.mark.on("redis")
+async def test_one_unreadable_queue_does_not_hide_the_others(server, backend, queue):
+    server.call("SET", f"bull:{queue}:wait", "not a list")
+    lookout = Lookout(lambda: backend, lambda *_: None)
+    lookout.follow({queue, f"{queue}-a", f"{queue}-b"})
+    await lookout.look()
+    assert lookout.meters.keys() == {f"{queue}-a", f"{queue}-b"}
+    assert "WRONGTYPE" in lookout.unreadable[queue].message

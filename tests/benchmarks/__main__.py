@@ -5,7 +5,7 @@ import asyncio
 import inspect
 import os
 
-from tests.benchmarks import harness, latency, throughput, waking
+from tests.benchmarks import fleet, harness, latency, throughput, waking
 
 BENCHMARKS = {
     "throughput": throughput.throughput,
@@ -13,7 +13,9 @@ BENCHMARKS = {
     "idle": latency.idle,
     "backlog": throughput.backlog,
     "waking": waking.waking,
+    "fleet": fleet.fleet,
 }
+ON_REDIS_ALONE = {"fleet"}
 
 
 def main():
@@ -28,7 +30,7 @@ def main():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.2f} at the start")
     for name in options.names or BENCHMARKS:
-        for kind in options.backend:
+        for kind in ["redis"] if name in ON_REDIS_ALONE else options.backend:
             if inspect.iscoroutine(running := BENCHMARKS[name](kind, options)):
                 asyncio.run(running)
 

@@ -52,7 +52,9 @@ def watching(namespace, target, path):
             reader.join()
 
 
-def api_writes(cluster, kinds="queueservers|workers|jobschedulers|deployments|statefulsets|poddisruptionbudgets"):
+def api_writes(
+    cluster, kinds="queueservers|workers|jobschedulers|deployments|statefulsets|poddisruptionbudgets"
+):
     """How many writes the API server has served, by default to the kinds that Oxherd reconciles."""
     verbs = "APPLY|PATCH|POST|PUT|DELETE"
     counters = re.findall(

@@ -67,8 +67,17 @@ async def sample(name, server, backend, queue, concurrency, backlog):
         last = await reading()
         memory = megabytes(worker.pid)
     assert last[1] > 0, "the queue ran dry: raise BACKLOG"
-    seconds, change, client, busy, stolen = (after - before for before, after in zip(first, last, strict=True))
-    return Sample(-change / seconds, client / -change * 1e6, busy / -change * 1e6, busy / seconds, memory, stolen / seconds)
+    seconds, change, client, busy, stolen = (
+        after - before for before, after in zip(first, last, strict=True)
+    )
+    return Sample(
+        -change / seconds,
+        client / -change * 1e6,
+        busy / -change * 1e6,
+        busy / seconds,
+        memory,
+        stolen / seconds,
+    )
 
 
 def middle(samples):

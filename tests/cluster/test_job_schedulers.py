@@ -67,4 +67,4 @@ def test_the_backends_schedules_follow_every_edit_and_deletion(namespace):
     settles(namespace, "jobscheduler/heir", "ServerNotFound", state="Reconciling")
     assert "applied" not in status(namespace, "jobscheduler/heir")
     namespace.delete("jobscheduler", "heir")
-    assert "ScheduleNotRemoved" not in event_reasons(namespace, None)
+    assert "LeftInBackend" not in event_reasons(namespace, None)

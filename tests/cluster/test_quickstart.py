@@ -58,7 +58,7 @@ def test_deleting_it_stops_the_schedule_and_keeps_the_jobs_for_the_next_apply(na
     namespace.delete(QUICKSTART)
     workloads = "deployments,statefulsets,pods,services,secrets,configmaps,serviceaccounts,roles,rolebindings"
     wait_until(lambda: namespace.get(workloads, selector="app.kubernetes.io/managed-by=oxherd") == [])
-    assert "ScheduleNotRemoved" not in event_reasons(namespace, None)
+    assert "LeftInBackend" not in event_reasons(namespace, None)
 
     namespace.apply(example("quickstart.yaml")["QueueServer"])
     settles(namespace, "queueserver/jobs", "Connected")

@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from tests.support import plain_manifest
 from tests.support.commands import CommandFailed, run
 from tests.support.tools import ROOT, tool
 
@@ -42,3 +43,21 @@ def test_the_chart_installs_the_same_crds_as_the_folder_and_keeps_them_on_uninst
 
 def test_the_crds_can_be_left_out():
     assert "CustomResourceDefinition" not in {each["kind"] for each in render(*IMAGES, "crds.install=false")}
+
+
+def test_the_plain_manifest_matches_the_chart():
+    assert plain_manifest.PATH.read_text() == plain_manifest.plain_manifest(), "run make crds"
+
+
+def test_named_namespaces_need_nothing_that_is_cluster_wide():
+    rendered = render(*IMAGES, "crds.install=false", "watchNamespaces={a,b}")
+    assert {each["metadata"].get("namespace") for each in rendered} == {"a", "b", "default"}
+
+
+def test_placement_and_pull_secrets_reach_the_pod():
+    values = ("nodeSelector.pool=system", "tolerations[0].key=x", "imagePullSecrets[0].name=registry")
+    (deployment,) = [each for each in render(*IMAGES, *values) if each["kind"] == "Deployment"]
+    pod = deployment["spec"]["template"]["spec"]
+    assert (pod["nodeSelector"], pod["tolerations"]) == ({"pool": "system"}, [{"key": "x"}])
+    assert pod["imagePullSecrets"] == [{"name": "registry"}]
+    assert {"name": "OXHERD_PULL_SECRETS", "value": "registry "} in pod["containers"][0]["env"]

@@ -31,7 +31,8 @@ def stuck(state, last=None, template=DEPLOYMENT["spec"]["template"], **status):
 
 def test_a_worker_is_ready_once_its_pods_are_and_only_the_first_time_is_news():
     assert outcome(WORKER, worker_plan()) == ("Ready", "Running")
-    assert news(WORKER, worker_plan().verdict).reason == "Running"
+    starting = parsed(worker(), REACHABLE, reported("Ready", False, "Progressing"))
+    assert news(starting, worker_plan().verdict).reason == "Running"
     ready = parsed(worker(), REACHABLE, reported("Ready", True, "Running"))
     assert news(ready, worker_plan(ready).verdict) is None
     assert settled_status(ready, worker_plan(ready), NOW).condition("Ready").last_transition_time < NOW

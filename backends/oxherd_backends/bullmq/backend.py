@@ -64,6 +64,12 @@ class BullBackend:
         if changes := {name: value for name, value in wanted.items() if meta.get(name) != value}:
             await store.write_meta(changes)
 
+    async def delete_queue(self, queue: str) -> None:
+        store = self._queue(queue)
+        await store.set_paused(True)
+        while await store.obliterate_some():
+            pass
+
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
         return await self._store.add([job_entry(queue, job, self._defaults) for job in jobs]) if jobs else []
 

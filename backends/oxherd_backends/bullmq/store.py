@@ -16,6 +16,8 @@ METRICS_MINUTES = 14 * 24 * 60
 NUMERIC_REPEAT_FIELDS = ("every", "limit", "startDate", "endDate")
 BUSY_JOBS_READ = 2000
 """How many of the oldest active jobs tell which workers are busy."""
+BULK_STEP = 1000
+"""How many jobs one call of a bulk operation touches, so that the server stays responsive."""
 TOKEN_PREFIX = "oxherd:"
 CANCEL_PREFIX = "cancel:"
 """Put before a lock's token, this asks its holder to cancel the job. It needs no storage of its own."""
@@ -134,6 +136,9 @@ class QueueStore(Protocol):
         """Set fields, remove those that are None, and wake the workers."""
 
     async def set_paused(self, paused: bool) -> None: ...
+
+    async def obliterate_some(self) -> bool:
+        """Remove up to `BULK_STEP` jobs of a paused queue, and at last the queue. True if more is left."""
 
     async def read_schedule(self, schedule_id: str) -> StoredSchedule | None: ...
 

@@ -86,6 +86,9 @@ class PostgresQueue:
     async def set_paused(self, paused: bool) -> None:
         await self._rows("pause", paused)
 
+    async def obliterate_some(self) -> bool:
+        return bool(await self._value("obliterate", store.BULK_STEP, True) > 0)
+
     async def read_schedule(self, schedule_id: str) -> StoredSchedule | None:
         if not (rows := await self._rows("read_schedule", schedule_id)):
             return None

@@ -28,7 +28,9 @@ class Finisher:
         self._space = space
         self._script = script("finish", around="moveToFinished-14", main=b"local jobIdKey = KEYS[12]")
         keys = space.keys(f"{FETCH_KEYS} {state} any-job metrics:{state} marker")
-        self._start = pack_parts("EVALSHA", self._script.sha, len(keys), *keys, space.base, state, result_field)
+        self._start = pack_parts(
+            "EVALSHA", self._script.sha, len(keys), *keys, space.base, state, result_field
+        )
         self._filling: _Batch | None = None
         self._unanswered = 0
 

@@ -114,6 +114,10 @@ class RedisQueue:
         while await self._run("pause-7", keys, "paused" if paused else "resumed", 1):
             pass
 
+    async def obliterate_some(self) -> bool:
+        keys = [self._base + "meta", self._base]
+        return bool(await self._space.run(script("obliterate-2"), keys, store.BULK_STEP, "force") > 0)
+
     async def read_schedule(self, schedule_id: str) -> StoredSchedule | None:
         if (reply := await self._run("read_schedule", "repeat", schedule_id)) is None:
             return None

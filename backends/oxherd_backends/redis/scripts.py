@@ -31,5 +31,9 @@ def script(name: str, *, around: str | None = None, main: bytes = b"") -> Script
     if around:
         theirs = _bullmq_source(around)
         start = theirs.index(main)
-        source = b"%blocal function bullmq(KEYS, ARGV)\n%b\nend\n%b" % (theirs[:start], theirs[start:], source)
+        source = b"%blocal function bullmq(KEYS, ARGV)\n%b\nend\n%b" % (
+            theirs[:start],
+            theirs[start:],
+            source,
+        )
     return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest())

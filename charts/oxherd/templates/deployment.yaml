@@ -5,16 +5,31 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "oxherd.labels" . | nindent 4 }}
 spec:
-  # Two operators of different versions would undo each other's work.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "oxherd.selector" . | nindent 6 }}
   template:
     metadata:
       labels: {{- include "oxherd.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+      {{- with index $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "oxherd.selector" . | nindent 20 }}
+      {{- end }}
       serviceAccountName: {{ include "oxherd.name" . }}
       enableServiceLinks: false
       securityContext:
@@ -30,6 +45,18 @@ spec:
             - name: OXHERD_{{ upper $name }}_IMAGE
               value: {{ include "oxherd.image" (list $ $name) }}
             {{- end }}
+            {{- with .Values.imagePullSecrets }}
+            - name: OXHERD_PULL_SECRETS
+              value: "{{ range . }}{{ .name }} {{ end }}"
+            {{- end }}
+            {{- with .Values.watchNamespaces }}
+            - name: OXHERD_WATCH_NAMESPACES
+              value: {{ join " " . | quote }}
+            {{- end }}
+            - name: OXHERD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: OXHERD_LEASE
+              value: {{ include "oxherd.name" . }}
             - name: OXHERD_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
           ports:

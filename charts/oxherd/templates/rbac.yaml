@@ -1,15 +1,28 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ include "oxherd.name" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "oxherd.labels" . | nindent 4 }}
+{{/* Takes the root context, a name, a namespace ("" for the whole cluster) and rules. */}}
+{{- define "oxherd.grant" }}
+{{- $root := index . 0 }}{{ $name := index . 1 }}{{ $namespace := index . 2 }}
+{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
+{{- range $suffix := list "" "Binding" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: {{ $kind }}{{ $suffix }}
 metadata:
-  name: {{ include "oxherd.name" . }}
-  labels: {{- include "oxherd.labels" . | nindent 4 }}
+  name: {{ $name }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "oxherd.labels" $root | nindent 4 }}
+{{- if $suffix }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "oxherd.name" $root }}, namespace: {{ quote $root.Release.Namespace }}}
+{{- else }}
+{{ include (index $ 3) $root }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "oxherd.rules" -}}
 rules:
   - apiGroups: [oxherd.dev]
     resources: [queueservers, workers, jobschedulers]
@@ -47,17 +60,26 @@ rules:
   - apiGroups: [""]
     resources: [secrets, events]
     verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+{{- end }}
+
+{{- define "oxherd.leaseRules" -}}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "oxherd.name" . }}]
+    verbs: [get, patch]
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
 metadata:
   name: {{ include "oxherd.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "oxherd.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "oxherd.name" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "oxherd.name" . }}
-    namespace: {{ .Release.Namespace | quote }}
+{{- include "oxherd.grant" (list . (printf "%s-lease" (include "oxherd.name" .)) .Release.Namespace "oxherd.leaseRules") }}
+{{- range .Values.watchNamespaces | default (list "") }}
+{{- include "oxherd.grant" (list $ (include "oxherd.name" $) . "oxherd.rules") }}
+{{- end }}

@@ -36,12 +36,12 @@ OPERATOR = Author(
 )
 SCHEDULER = Author(
     "oxherd-scheduler",
-    frozenset({"next_run_at", "last_run_at", "runs", "applied", "provisioned_queues"}),
+    frozenset({"next_run_at", "last_run_at", "runs", "applied", "provisioned_queues", "owned_queues"}),
     frozenset({PROVISIONED, SCHEDULED}),
 )
 SIDECAR = Author(
     "oxherd-sidecar",
-    frozenset({"backend", "queues", "queue", "load", "busy_pods"}),
+    frozenset({"backend", "queues", "queue", "load", "busy_pods", "credentials"}),
     frozenset({BACKEND_REACHABLE, BACKEND_SAFE, CONSUMING}),
 )
 

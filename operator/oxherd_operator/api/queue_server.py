@@ -1,5 +1,6 @@
 """The QueueServer resource."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -151,7 +152,8 @@ class QueueServerSpec(Model):
     managed: Managed | None = None
     """The Redis that Oxherd runs: one pod with a password, an append-only file and no eviction.
     Producers find `url`, `host`, `port` and `password` in the Secret `<name>-redis`.
-    The volume stays when the QueueServer is deleted, and one of the same name finds it again."""
+    Unless `deletionPolicy` says otherwise, the volume outlives the QueueServer, and one of the same name
+    finds it again."""
     redis: RedisSettings | None = None
     postgres: PostgresSettings | None = None
     defaults: JobDefaults | None = None
@@ -160,6 +162,9 @@ class QueueServerSpec(Model):
         Annotated[list[QueueSettings], Field(max_length=1000, json_schema_extra=keyed_by("name"))] | None
     ) = None
     """Settings of single queues. A queue needs no entry to be used."""
+    deletion_policy: Literal["Retain", "Delete"] = "Retain"
+    """With `Delete`, deleting the QueueServer deletes the managed volume, or on an existing server the
+    queues in `status.ownedQueues`, with all their jobs."""
     scheduler_template: PodTemplate | None = None
     """A pod template, merged over that of the scheduler pod, for placement, pull secrets and resources.
     Its containers are `scheduler` and `status-sidecar`."""
@@ -168,6 +173,13 @@ class QueueServerSpec(Model):
 class BackendStatus(Reported):
     version: str
     """The server's version."""
+
+
+class Credentials(Reported):
+    check: str
+    """Six digits of a slow, salted hash: enough to notice a change, and too few to identify a password."""
+    rotated_at: datetime | None = None
+    """When new credentials were last found to work. Workers with their own image roll then."""
 
 
 class NamedQueueStatus(QueueStatus):
@@ -185,6 +197,10 @@ class QueueServerStatus(Status):
     Absent while it cannot be reached."""
     provisioned_queues: list[str] | None = None
     """The queues to which `spec.queues` has been applied."""
+    owned_queues: list[str] | None = None
+    """Each queue that it, a Worker or a JobScheduler has named while `deletionPolicy` was `Delete`."""
+    credentials: Credentials | None = None
+    """How the sidecar tells that the connection's Secrets have changed."""
 
 
 class QueueServer(Resource[QueueServerSpec, QueueServerStatus]):

@@ -15,7 +15,7 @@ _INTRODUCTION = f"""\
 All three are namespaced, in `{GROUP}/{VERSION}`, and refer only to objects in their own namespace. They
 can be applied in any order. `kubectl get oxherd` lists them, and `kubectl explain worker.spec` prints
 the text below. [examples/](../examples) has whole manifests, and
-[architecture.md](architecture.md#conditions) lists the conditions and their reasons.
+[troubleshooting.md](troubleshooting.md) lists the conditions and their reasons.
 
 A duration is written like `500ms`, `30s` or `1h30m`, and a time like `2027-01-01T09:00:00Z`.
 """

@@ -20,6 +20,7 @@ from oxherd_operator.api.resource import (
     rules,
 )
 from oxherd_operator.api.scaling import Autoscaling, BusyPods, Load, Scaling
+from oxherd_operator.kube.kinds import Json
 
 _FUNCTION_RULES = rules(
     (
@@ -86,6 +87,11 @@ class WorkerSpec(Model):
     @property
     def config_map(self) -> str | None:
         return self.handler.python.config_map if self.handler else None
+
+
+def queue_names(spec: Json) -> list[str]:
+    """Those of a Worker or a JobScheduler, also when the rest of its spec is refused."""
+    return [spec["queue"]]
 
 
 class WorkerStatus(Status):

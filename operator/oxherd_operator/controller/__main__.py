@@ -3,14 +3,19 @@
 import asyncio
 import logging
 import os
+import secrets
+import socket
+import sys
 
 from oxherd_operator import process
 from oxherd_operator.api.conditions import OPERATOR
 from oxherd_operator.controller.caches import Caches, Item
 from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.reconciler import Reconciler
-from oxherd_operator.controller.watches import run_kopf, sweep_regularly, sweep_when_possible
+from oxherd_operator.controller.watches import Watches
 from oxherd_operator.kube.client import Client
+from oxherd_operator.kube.kinds import Key
+from oxherd_operator.kube.lease import Lease, LeaseLost
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.manifests.pods import Images
 
@@ -20,25 +25,42 @@ CONCURRENT_PASSES = 8
 
 
 async def main(ready: asyncio.Event) -> None:
-    images = Images(*(os.environ[f"OXHERD_{name}_IMAGE"] for name in ("OPERATOR", "WORKER", "REDIS")))
+    images = Images(
+        operator=os.environ["OXHERD_OPERATOR_IMAGE"],
+        worker=os.environ["OXHERD_WORKER_IMAGE"],
+        redis=os.environ["OXHERD_REDIS_IMAGE"],
+        pull_secrets=tuple(os.environ.get("OXHERD_PULL_SECRETS", "").split()),
+    )
+    namespaces = os.environ.get("OXHERD_WATCH_NAMESPACES", "").split()
     queue = WorkQueue[Item]()
     caches = Caches(queue.add)
     async with Client.in_cluster(OPERATOR.manager) as client:
-        code = HandlerCode(client, caches)
-        reconciler = Reconciler(client, caches, code, images)
+        # A restarted container is a new candidate.
+        identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        lease = Lease(client, Key(os.environ["OXHERD_NAMESPACE"], os.environ["OXHERD_LEASE"]), identity)
+        watches, code = Watches(client, caches, namespaces), HandlerCode(client, caches)
+        reconciler = Reconciler(client.fenced(lease.is_held), caches, code, images, queue.is_crowded)
 
         async def reconcile() -> None:
             # With half a picture, a restart would report missing servers and write statuses twice.
-            while not await sweep_when_possible(client, caches):  # noqa: ASYNC110
+            while not await watches.sweep():  # noqa: ASYNC110
                 await asyncio.sleep(0.5)
-            log.info("Watching all namespaces")
-            ready.set()
-            await queue.run(reconciler.reconcile, CONCURRENT_PASSES)
+            log.info("Watching %s", ", ".join(namespaces) or "all namespaces")
+            ready.set()  # a standby is ready too: its caches are full
+            await lease.acquire()
+            await process.until_first_ends(lease.keep(), queue.run(reconciler.reconcile, CONCURRENT_PASSES))
 
-        await sweep_when_possible(client, caches)  # kopf looks for the CRDs once, and is silent without them
-        await process.until_first_ends(
-            reconcile(), code.watch(), sweep_regularly(client, caches), run_kopf(caches)
-        )
+        await watches.sweep()  # kopf looks for the CRDs once, and is silent without them
+        try:
+            await process.until_first_ends(
+                reconcile(), watches.sweep_regularly(), watches.run_kopf(), *map(code.watch, watches.scopes)
+            )
+        finally:
+            await lease.release()
 
 
-process.run(main, PROBE_PORT)
+try:
+    process.run(main, PROBE_PORT)
+except LeaseLost as error:
+    log.error("%s", error)
+    sys.exit(1)

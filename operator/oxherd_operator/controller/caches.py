@@ -67,6 +67,7 @@ def _what_dependents_see(server: Json | None) -> object:
         server["metadata"]["generation"],
         ready,
         server["status"].get("provisionedQueues"),
+        server["status"].get("credentials", {}).get("rotatedAt"),
     )
 
 

@@ -34,19 +34,19 @@ class HandlerCode:
             self._digests[key] = found
         return found
 
-    async def watch(self) -> None:
+    async def watch(self, namespace: str | None) -> None:
         await follow(
             self._client,
             CONFIG_MAP,
-            None,
+            namespace,
             {},
-            start=self._start,
+            start=lambda: self._start(namespace),
             on_event=lambda _, body: self._forget(Key.of(body)),
             metadata_only=True,
         )
 
-    async def _start(self) -> int:
-        page = await anext(self._client.pages(CONFIG_MAP, None, {"limit": "1"}, metadata_only=True))
+    async def _start(self, namespace: str | None) -> int:
+        page = await anext(self._client.pages(CONFIG_MAP, namespace, {"limit": "1"}, metadata_only=True))
         for key in list(self._digests):
             self._forget(key)
         return version_of(page)

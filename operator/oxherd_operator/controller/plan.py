@@ -53,7 +53,7 @@ def reported_trouble(reported: Condition) -> NotReady:
 
 
 def plan_deletion(resource: AnyResource, outstanding: str | None, now: datetime) -> Plan:
-    """Hold a deleted resource until the schedules that `outstanding` names are removed, but not for ever."""
+    """Hold a deleted resource until what `outstanding` names has left the backend, but not for ever."""
     assert resource.metadata.deletion_timestamp
     deadline = resource.metadata.deletion_timestamp + FINALIZER_PATIENCE
     if outstanding is None or FINALIZER not in resource.metadata.finalizers:
@@ -63,9 +63,9 @@ def plan_deletion(resource: AnyResource, outstanding: str | None, now: datetime)
         return Plan(waiting, recheck_at=deadline)
     message = (
         f"Deleted without removing {outstanding}, after waiting {FINALIZER_PATIENCE.seconds} s for the "
-        "scheduler pod. Jobs may still be added: apply it again and delete it while the backend is reachable"
+        "scheduler pod. To clean up, apply it again and delete it while the backend is reachable"
     )
-    return Plan(waiting, release=True, warning=Event("ScheduleNotRemoved", message, warning=True))
+    return Plan(waiting, release=True, warning=Event("LeftInBackend", message, warning=True))
 
 
 def settled_status(resource: AnyResource, plan: Plan, now: datetime) -> Status:
@@ -88,6 +88,8 @@ def news(resource: AnyResource, verdict: Verdict) -> Event | None:
     """The Event that a verdict deserves: one for each change of reason, except for ordinary waiting."""
     before = resource.status.condition(READY)
     if verdict.reason in (PROGRESSING, DELETING) or (before and before.reason == verdict.reason):
+        return None
+    if isinstance(verdict, Ready) and before is None:
         return None
     if (
         isinstance(verdict, Ready)

@@ -1,10 +1,10 @@
 """One pass over one resource: observe, plan, apply, and a single exit that settles the status."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
-from http import HTTPStatus
 
-from oxherd_operator.api.conditions import OPERATOR
+from oxherd_operator.api.conditions import OPERATOR, READY
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.resource import FINALIZER, AnyResource
@@ -13,7 +13,7 @@ from oxherd_operator.controller.caches import Caches, Item
 from oxherd_operator.controller.children import carry_out
 from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.managed_secret import ManagedSecrets
-from oxherd_operator.controller.plan import Plan, news, plan_deletion, settled_status
+from oxherd_operator.controller.plan import PROGRESSING, Plan, news, plan_deletion, settled_status
 from oxherd_operator.controller.schedule_plan import plan_schedule
 from oxherd_operator.controller.server_plan import ServerFacts, plan_server, plan_server_deletion
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
@@ -27,10 +27,14 @@ from oxherd_operator.manifests.pods import Images
 from oxherd_operator.status import StatusWriter
 
 _MODELS: dict[Kind, type[AnyResource]] = {model.KIND: model for model in (QueueServer, Worker, JobScheduler)}
+_SOON = 5.0
 
 
 class Reconciler:
-    def __init__(self, client: Client, caches: Caches, code: HandlerCode, images: Images) -> None:
+    def __init__(
+        self, client: Client, caches: Caches, code: HandlerCode, images: Images, is_busy: Callable[[], bool]
+    ) -> None:
+        self._is_busy = is_busy
         self._client = client
         self._caches = caches
         self._code = code
@@ -55,13 +59,20 @@ class Reconciler:
         except NotReady as error:
             failure = error
         except ApiError as error:
-            if error.status in (None, HTTPStatus.CONFLICT):
+            if error.is_passing:
                 raise
             failure = PassingError("ApiError", str(error))
         if failure:
             plan = replace(plan, verdict=failure) if plan else Plan(failure)
         assert plan
+        # With no status it already reads as in progress. In a crowd, that write would only delay the rest.
+        unsaid = not resource.status.condition(READY) and plan.verdict.reason == PROGRESSING
+        if unsaid and self._is_busy() and not isinstance(resource, QueueServer):
+            await self._post(resource, events)
+            return _SOON
         await self._settle(resource, plan, events, now)
+        if failure and resource.deleting:
+            return _SOON  # a backoff would overshoot the finalizer's deadline
         if failure:
             raise Retry  # no event will tell when an object that is not Oxherd's gets out of the way
         return (plan.recheck_at - now).total_seconds() if plan.recheck_at else None
@@ -72,7 +83,11 @@ class Reconciler:
             case JobScheduler():
                 return plan_schedule(resource, caches.server_of(resource), now)
             case QueueServer() if resource.deleting:
-                return plan_server_deletion(resource, caches.schedulers_of(resource), now)
+                plan = plan_server_deletion(resource, caches.schedulers_of(resource), now)
+                if plan.release or resource.metadata.finalizers != [FINALIZER]:
+                    return plan
+                # A deletion in the foreground, as Argo CD's are, has taken the pods that clean up.
+                return replace(plan, children=(await self._plan_server(resource, events, now)).children)
             case QueueServer():
                 return await self._plan_server(resource, events, now)
             case Worker() if not resource.deleting:
@@ -108,8 +123,11 @@ class Reconciler:
         elif FINALIZER in resource.metadata.finalizers:
             others = [each for each in resource.metadata.finalizers if each != FINALIZER]
             await self._set_finalizers(resource, others)
+        await self._post(resource, filter(None, [*events, news(resource, plan.verdict), plan.warning]))
+
+    async def _post(self, resource: AnyResource, events: Iterable[Event]) -> None:
         subject = resource.reference | {"namespace": resource.key.namespace}
-        for event in filter(None, [*events, news(resource, plan.verdict), plan.warning]):
+        for event in events:
             await post(self._client, subject, event, datetime.now(UTC))
 
     async def _set_finalizers(self, resource: AnyResource, finalizers: list[str]) -> None:

@@ -52,10 +52,16 @@ def _backend_verdict(server: QueueServer) -> Verdict:
 
 
 def plan_server_deletion(server: QueueServer, schedulers: list[JobScheduler], now: datetime) -> Plan:
-    """Its pods stay as long as it does, so that they can remove the schedules."""
+    """Its pods stay as long as it does, so that they can clean up."""
     holders = [each.name for each in schedulers if each.status.applied]
-    named = ", ".join(holders[:5]) + (f" and {len(holders) - 5} more" if holders[5:] else "")
-    return plan_deletion(server, f"the schedule of JobScheduler {named}" if holders else None, now)
+    if holders:
+        return plan_deletion(server, f"the schedule of JobScheduler {_some(holders)}", now)
+    owned = server.status.owned_queues
+    return plan_deletion(server, f"the queue {_some(owned)}" if owned else None, now)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
 
 
 def server_absence(name: str, server: QueueServer | None) -> NotReady | None:

@@ -24,25 +24,65 @@ _SWEEP_PERIOD = 45
 _OURS = selector_text(MANAGED_BY)
 
 
-async def run_kopf(caches: Caches) -> None:
-    logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs each event that it hands over
-    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    settings.networking.request_timeout = api.REQUEST_TIMEOUT
-    settings.networking.connect_timeout = settings.watching.connect_timeout = api.CONNECT_TIMEOUT
-    settings.watching.server_timeout = api.WATCH_TIMEOUT
-    settings.watching.client_timeout = api.WATCH_TIMEOUT + 5
-    settings.watching.chunk_size = api.PAGE_SIZE
-    settings.queueing.idle_timeout = 0.5  # an idle task of kopf's holds on to its object's last body
-    kopf.on.login(registry=registry)(_login)
-    for kind, store in caches.stores.items():
-        kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
-            _recorder(kind, store)
+class Watches:
+    def __init__(self, client: Client, caches: Caches, namespaces: list[str]) -> None:
+        """With no `namespaces`, it watches the whole cluster."""
+        self._client = client
+        self._caches = caches
+        self._namespaces = namespaces
+        self.scopes: list[str | None] = [*namespaces] or [None]
+
+    async def run_kopf(self) -> None:
+        logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs each event that it hands over
+        registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+        settings.posting.enabled = False
+        settings.scanning.disabled = True
+        settings.networking.request_timeout = api.REQUEST_TIMEOUT
+        settings.networking.connect_timeout = settings.watching.connect_timeout = api.CONNECT_TIMEOUT
+        settings.watching.server_timeout = api.WATCH_TIMEOUT
+        settings.watching.client_timeout = api.WATCH_TIMEOUT + 5
+        settings.watching.chunk_size = api.PAGE_SIZE
+        settings.queueing.idle_timeout = 0.5  # an idle task of kopf's holds on to its object's last body
+        kopf.on.login(registry=registry)(_login)
+        for kind, store in self._caches.stores.items():
+            kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
+                _recorder(kind, store)
+            )
+            if kind in CHILD_KINDS:
+                settings.watching.label_selectors[kind.api_version, kind.plural] = _OURS
+        await kopf.operator(
+            registry=registry,
+            settings=settings,
+            standalone=True,
+            clusterwide=not self._namespaces,
+            namespaces=self._namespaces,
         )
-        if kind in CHILD_KINDS:
-            settings.watching.label_selectors[kind.api_version, kind.plural] = _OURS
-    await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+
+    async def sweep(self) -> bool:
+        """Drop what no longer exists from the caches, and say whether they hold all that does."""
+        while True:
+            try:
+                return all([await self._sweep(kind, store) for kind, store in self._caches.stores.items()])
+            except ApiError as error:
+                log.warning("Cannot list Oxherd's objects. Are its CRDs and its roles installed? %s", error)
+                await asyncio.sleep(2)
+
+    async def _sweep(self, kind: Kind, store: Store) -> bool:
+        complete, uids, versions = True, set(), []
+        query = {"labelSelector": _OURS} if kind in CHILD_KINDS else {}
+        for namespace in self.scopes:
+            async for page in self._client.pages(kind, namespace, query, metadata_only=True):
+                for body in page["items"] or ():
+                    uids.add(body["metadata"]["uid"])
+                    complete &= Key.of(body) in store
+            versions.append(version_of(page))
+        store.keep_only(uids, min(versions))
+        return complete
+
+    async def sweep_regularly(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_PERIOD)
+            await self.sweep()
 
 
 async def _login(**_: Any) -> kopf.ConnectionInfo:
@@ -62,32 +102,3 @@ def _recorder(kind: Kind, store: Store) -> Any:
         record(store, event["type"], body | {"metadata": dict(body["metadata"])})
 
     return on_event
-
-
-async def sweep(client: Client, caches: Caches) -> bool:
-    """Drop what no longer exists from the caches, and say whether they hold all that does."""
-    complete = True
-    for kind, store in caches.stores.items():
-        uids = set()
-        query = {"labelSelector": _OURS} if kind in CHILD_KINDS else {}
-        async for page in client.pages(kind, None, query, metadata_only=True):
-            for body in page["items"] or ():
-                uids.add(body["metadata"]["uid"])
-                complete &= Key.of(body) in store
-        store.keep_only(uids, version_of(page))
-    return complete
-
-
-async def sweep_when_possible(client: Client, caches: Caches) -> bool:
-    while True:
-        try:
-            return await sweep(client, caches)
-        except ApiError as error:
-            log.warning("Cannot list Oxherd's objects. Are its CRDs and its ClusterRole installed? %s", error)
-            await asyncio.sleep(2)
-
-
-async def sweep_regularly(client: Client, caches: Caches) -> None:
-    while True:
-        await asyncio.sleep(_SWEEP_PERIOD)
-        await sweep_when_possible(client, caches)

@@ -3,7 +3,7 @@
 import logging
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
@@ -32,6 +32,11 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_passing(self) -> bool:
+        """It says nothing about the request, only about the server's state."""
+        return self.status in (None, 409, 429, 502, 503, 504)
+
 
 def in_cluster_url() -> URL:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
@@ -48,9 +53,16 @@ def _accept(shape: str, metadata_only: bool) -> dict[str, str]:
 
 
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, manager: str) -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, manager: str, may_write: Callable[[], bool] = lambda: True
+    ) -> None:
         self._session = session
         self.manager = manager
+        self._may_write = may_write
+
+    def fenced(self, may_write: Callable[[], bool]) -> Self:
+        """A client that asks before each write. A leader that was frozen wakes up to a no."""
+        return type(self)(self._session, self.manager, may_write)
 
     @classmethod
     @asynccontextmanager
@@ -134,6 +146,8 @@ class Client:
         headers: dict[str, str] | None = None,
         data: bytes | None = None,
     ) -> Json:
+        if method != "GET" and not self._may_write():
+            raise ApiError(None, "this replica does not lead")
         async with self._send(method, path, query or {}, headers or {}, data, REQUEST_TIMEOUT) as response:
             answer: Json = from_json(await response.read())
             return answer

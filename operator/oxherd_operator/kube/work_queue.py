@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)
 _FIRST_RETRY = 0.05
 _LONGEST_RETRY = 30
+_CROWD = 20
 
 
 class Retry(Exception):
@@ -37,6 +38,9 @@ class WorkQueue(Generic[K]):
             if key not in self._wanted and key not in self._running:
                 self._line.put_nowait(key)
             self._wanted.add(key)
+
+    def is_crowded(self) -> bool:
+        return self._line.qsize() > _CROWD
 
     async def run(self, handle: Callable[[K], Awaitable[float | None]], tasks: int) -> None:
         """`handle` returns the seconds after which it wants the key again, or None."""

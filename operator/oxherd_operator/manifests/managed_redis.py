@@ -81,6 +81,7 @@ def stateful_set(server: QueueServer, images: Images, secret_uid: str) -> Json:
         "containers": [redis],
         "volumes": [{"name": "config", "secret": config}],
         "securityContext": {"fsGroup": 65532, "fsGroupChangePolicy": "OnRootMismatch"},
+        **images.pulling(),
     }
     claim: Json = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": managed.storage}}}
     if managed.storage_class_name:
@@ -93,7 +94,7 @@ def stateful_set(server: QueueServer, images: Images, secret_uid: str) -> Json:
         "podManagementPolicy": "Parallel",  # in order, a pod that cannot start would block its own fix
         "selector": {"matchLabels": selector(server, COMPONENT)},
         "template": pod_template(server, COMPONENT, pod, override=rolls),
-        # The claim has no owner, so it outlives the QueueServer.
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": server.spec.deletion_policy},
         "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
     }
     return child(server, STATEFUL_SET, name(server), COMPONENT, spec=spec)

@@ -18,6 +18,13 @@ class Images:
     operator: str
     worker: str
     redis: str
+    pull_secrets: tuple[str, ...] = ()
+
+    def pulling(self) -> Json:
+        """The fields of a pod that runs one of them."""
+        return (
+            {"imagePullSecrets": [{"name": name} for name in self.pull_secrets]} if self.pull_secrets else {}
+        )
 
 
 def literal(text: str) -> str:

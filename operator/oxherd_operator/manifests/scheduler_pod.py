@@ -69,6 +69,7 @@ def deployment(server: QueueServer, images: Images, secret_uid: str | None) -> J
             process("status-sidecar", "sidecar", SIDECAR_PROBE_PORT),
         ],
         "volumes": [credentials_volume(server)],
+        **images.pulling(),
     }
     template = pod_template(
         server,

@@ -45,7 +45,7 @@ def deployment(
         pod | {"terminationGracePeriodSeconds": grace},
         override=worker.spec.template,
         field="spec.template",
-        rolls_with=code_digest,
+        rolls_with=code_digest if handler else _rotation(server),
     )
     spec = {
         "replicas": replicas,
@@ -66,6 +66,12 @@ def disruption_budget(worker: Worker) -> Json:
         "selector": {"matchLabels": selector(worker, COMPONENT)},
     }
     return child(worker, DISRUPTION_BUDGET, name(worker), COMPONENT, spec=spec)
+
+
+def _rotation(server: QueueServer) -> str | None:
+    """A user's own image reads its credentials once, so new ones need new pods."""
+    rotated_at = server.status.credentials and server.status.credentials.rotated_at
+    return rotated_at.isoformat() if rotated_at else None
 
 
 def _own_image_pod(worker: Worker, server: QueueServer) -> Json:
@@ -108,4 +114,4 @@ def _runtime_pod(worker: Worker, handler: PythonHandler, server: QueueServer, im
         resources=_RESOURCES,
         **probes(probe_port),
     )
-    return {"containers": [consumer], "volumes": volumes}
+    return {"containers": [consumer], "volumes": volumes, **images.pulling()}

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from oxherd_backends.errors import BackendError
-from oxherd_backends.seam import Observer, ServerInfo
+from oxherd_backends.errors import BackendError, InvalidSettings, Unavailable
+from oxherd_backends.seam import Observer, QueueCounts, ServerInfo
 from oxherd_operator import process
 from oxherd_operator.sidecar.meter import Meter
 
@@ -41,6 +41,8 @@ class Lookout:
         """`on_look` gets the queues that were read, and whether any count or the server has changed."""
         self.sight: ServerInfo | Unseen | None = None
         self.meters: dict[str, Meter] = {}
+        self.unreadable: dict[str, Unseen] = {}
+        """Queues that fail by themselves, on a server that answers."""
         self._backend = backend
         self._on_look = on_look
         self._look_at: dict[str, float] = {}
@@ -55,6 +57,7 @@ class Lookout:
         for gone in self._look_at.keys() - queues:
             self.meters.pop(gone, None)
             self._rest_until.pop(gone, None)
+            self.unreadable.pop(gone, None)
         self._look_at = {queue: self._look_at.get(queue, 0.0) for queue in queues}
         self._queues_changed.set()
         self._stirred.set()
@@ -121,9 +124,27 @@ class Lookout:
         elif due and not isinstance(sight, Unseen):
             self._on_look(due, changed)
 
+    async def _observe(self, queues: list[str]) -> dict[str, QueueCounts]:
+        """One broken queue must not blind the others, so a list that fails is read in halves."""
+        try:
+            observed = await self._backend().observe(queues)
+        except (Unavailable, InvalidSettings):
+            raise
+        except BackendError as error:
+            if half := len(queues) // 2:
+                return await self._observe(queues[:half]) | await self._observe(queues[half:])
+            if (queue := queues[0]) in self._look_at:
+                self.unreadable[queue] = Unseen(error.reason, f"Queue {queue}: {error}")
+                self.meters.pop(queue, None)
+                self._look_at[queue] = time.monotonic() + _WHILE_JOBS_WAIT
+            return {}
+        for queue in queues:
+            self.unreadable.pop(queue, None)
+        return observed
+
     async def _read(self, queues: list[str]) -> bool:
         began = time.monotonic()
-        observed = await self._backend().observe(queues)
+        observed = await self._observe(queues)
         ended, now, changed = time.monotonic(), time.time(), False
         rest = min((ended - began) * _REST_PER_SECOND_OF_LOOKING, _WHILE_JOBS_WAIT)
         for queue in observed.keys() & self._look_at.keys():

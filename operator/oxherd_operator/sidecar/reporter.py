@@ -11,7 +11,7 @@ from oxherd_operator import process
 from oxherd_operator.api.conditions import SIDECAR
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker, WorkerStatus
+from oxherd_operator.api.worker import Worker, WorkerStatus, queue_names
 from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.kinds import Json, Key, Kind
 from oxherd_operator.kube.store import Store
@@ -19,6 +19,7 @@ from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scope import Scope
 from oxherd_operator.sidecar.lookout import Lookout
+from oxherd_operator.sidecar.rotation import Rotation
 from oxherd_operator.sidecar.statuses import server_status, worker_status
 from oxherd_operator.status import STEADY_INTERVAL, StatusWriter
 
@@ -26,7 +27,7 @@ _CONCURRENT_WRITES = 4
 
 
 def _queue_of(body: Json) -> list[str]:
-    return [body["spec"]["queue"]]
+    return queue_names(body["spec"])
 
 
 def alters_scaling(worker: Worker, seen: WorkerStatus, now: datetime) -> bool:
@@ -50,6 +51,7 @@ class Reporter:
         self._ready_since: dict[Key, float] = {}
         self._workers = Store(_queue_of)
         self.lookout = Lookout(scope.backend, self._looked)
+        self._rotation = Rotation(scope, lambda: self._looked([], True))
         self.dependents = {Worker.KIND: self._workers, JobScheduler.KIND: Store(_queue_of)}
         for store in (scope.servers, *self.dependents.values()):
             store.listeners.append(self._follow_queues)
@@ -57,7 +59,9 @@ class Reporter:
         scope.servers.listeners.append(lambda *_: self._queue.add((QueueServer.KIND, scope.key)))
 
     async def run(self) -> None:
-        await process.until_first_ends(self.lookout.run(), self._queue.run(self.report, _CONCURRENT_WRITES))
+        await process.until_first_ends(
+            self.lookout.run(), self._rotation.run(), self._queue.run(self.report, _CONCURRENT_WRITES)
+        )
 
     def _follow_queues(self, old: Json | None, new: Json | None) -> None:
         if old and new and old["spec"] == new["spec"]:
@@ -88,13 +92,14 @@ class Reporter:
             server = self._scope.server()
             if server is None or not self._scope.has_settings_of(server):
                 return None
-            return await self._writer.write(
-                server, server_status(server, sight, meters, now), self._scope.servers
-            )
+            credentials = {"credentials": self._rotation.credentials or server.status.credentials}
+            overview = server_status(server, sight, meters, now).model_copy(update=credentials)
+            return await self._writer.write(server, overview, self._scope.servers)
         if (body := self._workers.get(key)) is None:
             return None
         worker = Worker.model_validate(body)
-        meter = meters.get(worker.raw_spec["queue"])
+        meter = meters.get(queue := worker.raw_spec["queue"])
+        sight = self.lookout.unreadable.get(queue, sight)
         if (status := worker_status(worker, sight, meter, self._ready_since.get(key, 0), now)) is None:
             return None
         return await self._writer.write(

@@ -105,7 +105,9 @@ serve() {
   start containerd --config "$DIR/containerd.toml"
   start etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379
-  start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $NODE_IP \
+  # Tests restart this one.
+  again() { while sleep 0.1; do "$@" || true; done >"$DIR/logs/$1.log" 2>&1 & }
+  again kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $NODE_IP \
     --service-cluster-ip-range 10.96.0.0/12 --authorization-mode Node,RBAC --client-ca-file "$pki/ca.crt" \
     --tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" \
     --kubelet-client-certificate "$pki/apiserver-kubelet-client.crt" --kubelet-client-key "$pki/apiserver-kubelet-client.key" \

@@ -74,6 +74,16 @@ def kill(namespace, selector):
     wait_until(replaced, timeout=PATIENCE)
 
 
+def leader(cluster):
+    """The pod that holds the operator's Lease."""
+
+    def holder():
+        name = cluster.system.get("lease", "oxherd")["spec"].get("holderIdentity", "").partition("_")[0]
+        return name and cluster.system.get("pod", name)
+
+    return wait_until(holder)
+
+
 def kill_operator(cluster):
     kill(cluster.system, "app.kubernetes.io/name=oxherd")
 

@@ -22,6 +22,11 @@ class SecuredRedis(RedisServer):
         self.tls_port = free_port()
         files = ("tls-cert-file server.pem", "tls-key-file server.pem", "tls-ca-cert-file ca")
         super().__init__(f"tls-port {self.tls_port}", *files, f"user jobs on >p@ss/w#rd:% {ACL_RULE}")
+        (self.folder / "username").write_text("jobs")
+        (self.folder / "password").write_text("p@ss/w#rd:%")
+        self.issue_certificates()
+
+    def issue_certificates(self):
         authority = trustme.CA()
         client = authority.issue_cert("worker.test")
         authority.cert_pem.write_to_path(self.folder / "ca")
@@ -30,8 +35,6 @@ class SecuredRedis(RedisServer):
         )
         client.cert_chain_pems[0].write_to_path(self.folder / "cert")
         client.private_key_pem.write_to_path(self.folder / "key")
-        (self.folder / "username").write_text("jobs")
-        (self.folder / "password").write_text("p@ss/w#rd:%")
 
     def settings(self, without=(), **fields):
         names = {"ca", "cert", "key", "username", "password"} - set(without)

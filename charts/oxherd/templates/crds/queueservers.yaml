@@ -142,8 +142,8 @@ spec:
                           host.', maxLength: 253, minLength: 1, type: string}
               managed:
                 description: 'The Redis that Oxherd runs: one pod with a password, an append-only file and no eviction.
-                  Producers find `url`, `host`, `port` and `password` in the Secret `<name>-redis`. The volume stays
-                  when the QueueServer is deleted, and one of the same name finds it again.'
+                  Producers find `url`, `host`, `port` and `password` in the Secret `<name>-redis`. Unless `deletionPolicy`
+                  says otherwise, the volume outlives the QueueServer, and one of the same name finds it again.'
                 type: object
                 properties:
                   storage: {default: 1Gi, description: The size of the volume. Immutable., maxLength: 32, pattern: '^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])$',
@@ -269,6 +269,12 @@ spec:
                 type: array
                 x-kubernetes-list-map-keys: [name]
                 x-kubernetes-list-type: map
+              deletionPolicy:
+                default: Retain
+                description: With `Delete`, deleting the QueueServer deletes the managed volume, or on an existing
+                  server the queues in `status.ownedQueues`, with all their jobs.
+                enum: [Retain, Delete]
+                type: string
               schedulerTemplate:
                 description: A pod template, merged over that of the scheduler pod, for placement, pull secrets
                   and resources. Its containers are `scheduler` and `status-sidecar`.
@@ -2522,7 +2528,7 @@ spec:
                                 storagePolicyName: {type: string}
                                 volumePath: {type: string}
                         type: array
-            default: {backend: redis}
+            default: {backend: redis, deletionPolicy: Retain}
           status:
             description: What Oxherd observed.
             type: object
@@ -2581,5 +2587,19 @@ spec:
                 description: The queues to which `spec.queues` has been applied.
                 items: {type: string}
                 type: array
+              ownedQueues:
+                description: Each queue that it, a Worker or a JobScheduler has named while `deletionPolicy` was
+                  `Delete`.
+                items: {type: string}
+                type: array
+              credentials:
+                description: How the sidecar tells that the connection's Secrets have changed.
+                required: [check]
+                type: object
+                properties:
+                  check: {description: 'Six digits of a slow, salted hash: enough to notice a change, and too few
+                      to identify a password.', type: string}
+                  rotatedAt: {description: When new credentials were last found to work. Workers with their own
+                      image roll then., format: date-time, type: string}
             default: {observedGeneration: -1}
 {{- end }}

@@ -1,0 +1,227 @@
+# Generated from charts/oxherd by `make crds`. Put in your own registry, and apply crds/ first:
+#   kubectl create namespace oxherd-system && kubectl apply -f crds/
+#   sed s/registry.example.com/MY.REGISTRY/ install.yaml | kubectl apply -f -
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: oxherd
+  namespace: "oxherd-system"
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: oxherd
+      app.kubernetes.io/instance: "oxherd"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: oxherd
+  namespace: "oxherd-system"
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oxherd
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [oxherd.dev]
+    resources: [queueservers, workers, jobschedulers]
+    verbs: [list, watch]
+  - apiGroups: [oxherd.dev]
+    resources: [queueservers/status, workers/status, jobschedulers/status]
+    verbs: [patch]
+  # Finalizers.
+  - apiGroups: [oxherd.dev]
+    resources: [queueservers, jobschedulers]
+    verbs: [patch]
+  # Children. Garbage collection deletes them.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [services, serviceaccounts]
+    verbs: [get, list, watch, create, patch]
+  # Without `escalate` or `bind`, it can grant a scheduler pod only what it holds itself.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
+  # To tell why a pod does not start, and to mark the busy ones before a scale-down.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  # Handlers' code, and the marker that shows that a managed Secret still exists.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create]
+  # Every other verb on a Secret, `patch` too, would return its content.
+  - apiGroups: [""]
+    resources: [secrets, events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oxherd-view
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [oxherd.dev]
+    resources: [queueservers, workers, workers/scale, jobschedulers]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oxherd-edit
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [oxherd.dev]
+    resources: [queueservers, workers, workers/scale, jobschedulers]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: oxherd
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: oxherd}
+subjects:
+  - {kind: ServiceAccount, name: oxherd, namespace: "oxherd-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oxherd-lease
+  namespace: "oxherd-system"
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [oxherd]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oxherd-lease
+  namespace: "oxherd-system"
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: oxherd-lease}
+subjects:
+  - {kind: ServiceAccount, name: oxherd, namespace: "oxherd-system"}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: oxherd
+  namespace: "oxherd-system"
+  labels:
+    app.kubernetes.io/name: oxherd
+    app.kubernetes.io/instance: "oxherd"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: oxherd
+      app.kubernetes.io/instance: "oxherd"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: oxherd
+        app.kubernetes.io/instance: "oxherd"
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: oxherd
+                    app.kubernetes.io/instance: "oxherd"
+      serviceAccountName: oxherd
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: "registry.example.com/oxherd-operator:0.1.0"
+          command: [python, -m, oxherd_operator.controller]
+          env:
+            - name: OXHERD_OPERATOR_IMAGE
+              value: "registry.example.com/oxherd-operator:0.1.0"
+            - name: OXHERD_WORKER_IMAGE
+              value: "registry.example.com/oxherd-worker:0.1.0"
+            - name: OXHERD_REDIS_IMAGE
+              value: "docker.io/library/redis:8.8"
+            - name: OXHERD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: OXHERD_LEASE
+              value: oxherd
+            - name: OXHERD_LOG_LEVEL
+              value: "info"
+          ports:
+            - {name: probes, containerPort: 9750}
+          startupProbe:
+            httpGet: {path: /livez, port: probes}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /livez, port: probes}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]

@@ -1,0 +1,31 @@
+"""Many requests to the API server, without the cost of starting kubectl for each."""
+
+import contextlib
+import http.client
+import json
+import subprocess
+
+from oxherd_operator.kube.kinds import Kind
+
+
+@contextlib.contextmanager
+def direct_api(namespace):
+    """Yield `request(method, manifest)`, for POST and DELETE. It may be called from several threads."""
+    command = [*namespace.command, "proxy", "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as proxy:
+        port = int(proxy.stdout.readline().rpartition(":")[2])
+
+        def request(method, manifest):
+            creates = method == "POST"
+            path = Kind.of(manifest).path(namespace.name, *[] if creates else [manifest["metadata"]["name"]])
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                body = json.dumps(manifest) if creates else None
+                connection.request(method, path, body, {"Content-Type": "application/json"})
+                response = connection.getresponse()
+                answer = response.read()
+            assert response.status < 300, answer
+
+        try:
+            yield request
+        finally:
+            proxy.kill()

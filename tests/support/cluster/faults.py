@@ -1,0 +1,73 @@
+"""Hurting parts of the test cluster, from inside its node."""
+
+import contextlib
+
+from tests.support.commands import run, succeeds
+from tests.support.waiting import wait_until
+
+
+def signal_pod(cluster, pod, name):
+    """Signal every process of a pod. Unlike a deletion, KILL leaves no time for last words."""
+    for container in pod["status"].get("containerStatuses", []):
+        task = container.get("containerID", "").removeprefix("containerd://")
+        command = ["ctr", "--namespace", "k8s.io", "tasks", "kill", "--all", "--signal", f"SIG{name}", task]
+        if "running" in container["state"]:
+            succeeds(*cluster.provider.inside(*command))  # it may have ended since it was read
+
+
+@contextlib.contextmanager
+def cut_off(cluster, *pods):
+    """Drop every packet between these pods and other pods or the API server. The kubelet's probes pass."""
+    rules = [
+        rule
+        for pod in pods
+        if (address := pod["status"].get("podIP"))
+        for rule in (
+            ["FORWARD", "--source", address],
+            ["FORWARD", "--destination", address],
+            ["INPUT", "--source", address, "--protocol", "tcp", "--dport", "6443"],
+            ["OUTPUT", "--destination", address, "--protocol", "tcp", "--sport", "6443"],
+        )
+    ]
+    with contextlib.ExitStack() as undo:
+        for rule in rules:
+            iptables = cluster.provider.inside("iptables", "--wait", "--jump", "DROP")
+            run(*iptables, "--insert", *rule)
+            undo.callback(run, *iptables, "--delete", *rule)
+        yield
+
+
+def signal_api_server(cluster, name):
+    pid = run(*cluster.provider.inside("pgrep", "--exact", "kube-apiserver")).strip()
+    run(*cluster.provider.inside("kill", f"-{name}", pid))
+
+
+def restart_api_server(cluster):
+    signal_api_server(cluster, "KILL")
+    wait_until(lambda: cluster.kubectl("get", "--raw", "/readyz"), timeout=120, interval=1)
+
+
+@contextlib.contextmanager
+def throttling(cluster, namespace, account):
+    """The API server's own flow control answers an account's requests for Deployments with 429."""
+    version = {"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "metadata": {"name": "oxherd-test"}}
+    limited = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
+    level = version | {"kind": "PriorityLevelConfiguration", "spec": {"type": "Limited", "limited": limited}}
+    subject = {"kind": "ServiceAccount", "serviceAccount": {"namespace": namespace, "name": account}}
+    rule = {
+        "verbs": ["*"],
+        "apiGroups": ["apps"],
+        "resources": ["*"],
+        "namespaces": ["*"],
+        "clusterScope": True,
+    }
+    spec = {
+        "matchingPrecedence": 50,
+        "priorityLevelConfiguration": {"name": "oxherd-test"},
+        "rules": [{"subjects": [subject], "resourceRules": [rule]}],
+    }
+    cluster.kubectl.apply(level, version | {"kind": "FlowSchema", "spec": spec})
+    try:
+        yield
+    finally:
+        cluster.kubectl.delete("flowschema,prioritylevelconfiguration", "oxherd-test")

@@ -1,0 +1,28 @@
+import re
+
+from tests.support.tools import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REASONS = re.compile(
+    r'(?:reason = |Hazard\(\s*|Error\(\s*|Ready\(|Idle\(|NotReady\(|(?:True|False), )"([A-Z][A-Za-z]+)"'
+)
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+
+
+def test_the_troubleshooting_page_has_every_reason():
+    sources = [path for folder in ("backends", "operator") for path in (ROOT / folder).rglob("*.py")]
+    reasons = {reason for path in sources for reason in REASONS.findall(path.read_text())}
+    assert len(reasons) > 30
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    assert {reason for reason in reasons if f"`{reason}`" not in page} == {"JobLost"}  # only ever logged
