@@ -62,11 +62,13 @@ def test_throttling_a_frozen_api_server_and_deletions_in_a_watch_gap_are_ridden_
     all_ready(namespace)
 
     with throttling(cluster, SYSTEM_NAMESPACE, "oxherd"):
-        account = f"--as=system:serviceaccount:{SYSTEM_NAMESPACE}:oxherd"
-        path = f"/apis/apps/v1/namespaces/{namespace.name}/deployments"
-        wait_until(lambda: "oo many requests" in namespace.attempt("get", "--raw", path, account))
+
+        def is_refused():
+            namespace.patch("worker", "mailer", {"spec": {"concurrency": 1 + next(_numbers)}})
+            return f"Will retry Worker {namespace.name}/mailer: Too many requests" in cluster.operator_logs()
+
+        wait_until(is_refused)
         namespace("scale", "worker/mailer", "--replicas=1")
-        wait_until(lambda: f"Will retry Worker {namespace.name}/mailer" in cluster.operator_logs())
         reconciles(namespace)
     wait_until(lambda: replicas(namespace) == 1)
 

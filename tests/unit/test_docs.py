@@ -25,4 +25,7 @@ def test_the_troubleshooting_page_has_every_reason():
     reasons = {reason for path in sources for reason in REASONS.findall(path.read_text())}
     assert len(reasons) > 30
     page = (ROOT / "docs/troubleshooting.md").read_text()
-    assert {reason for reason in reasons if f"`{reason}`" not in page} == {"JobLost"}  # only ever logged
+    assert {reason for reason in reasons if f"`{reason}`" not in page} == {
+        "JobLost",
+        "ScaledUp",
+    }  # of no condition

@@ -1,6 +1,7 @@
 """Hurting parts of the test cluster, from inside its node."""
 
 import contextlib
+import subprocess
 
 from tests.support.commands import run, succeeds
 from tests.support.waiting import wait_until
@@ -67,7 +68,13 @@ def throttling(cluster, namespace, account):
         "rules": [{"subjects": [subject], "resourceRules": [rule]}],
     }
     cluster.kubectl.apply(level, version | {"kind": "FlowSchema", "spec": spec})
+    as_account = f"--as=system:serviceaccount:{namespace}:{account}"
+    path = f"/apis/apps/v1/namespaces/{namespace}/deployments"
+    wait_until(lambda: cluster.kubectl.get("flowschema", "oxherd-test")["status"].get("conditions"))
     try:
-        yield
+        # Even a level with no share serves one request at a time. One whose body never comes takes that place.
+        command = [*cluster.kubectl.command, "create", "--raw", path, "--filename=-", as_account]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
+            yield
     finally:
         cluster.kubectl.delete("flowschema,prioritylevelconfiguration", "oxherd-test")
