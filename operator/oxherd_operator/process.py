@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+import uvloop
 from aiohttp import web
 
 from oxherd_backends.logs import configure_logging
@@ -28,7 +29,7 @@ async def until_first_ends(*coroutines: Task) -> None:
 def run(main: Callable[[asyncio.Event], Task], probe_port: int) -> None:
     """`main` sets the event that it is given once it is ready."""
     configure_logging()
-    asyncio.run(_serve(main, probe_port))
+    uvloop.run(_serve(main, probe_port))
 
 
 async def _serve(main: Callable[[asyncio.Event], Task], probe_port: int) -> None:

@@ -14,7 +14,7 @@ from tests.support.cluster.resources import all_ready, leader, node_on, start_re
 from tests.support.manifests import code, job_scheduler, queue_server, secret
 from tests.support.waiting import wait_until
 
-SERVERS, IDLE_SECONDS, FOREIGN = 10, 65, 1000
+SERVERS, IDLE_SECONDS, FOREIGN = 10, 50, 1000
 MEMORY = """
 import glob
 for path in glob.glob("/proc/[0-9]*/cmdline"):
@@ -32,7 +32,7 @@ def operator_megabytes(cluster):
     return megabytes(cluster.system, leader(cluster)["metadata"]["name"], ["operator"])
 
 
-def seconds_until_ready(namespace, numbers):
+def seconds_until_ready(cluster, namespace, numbers):
     """From the first request, by the conditions' own times: polling thousands of objects would slow them."""
     manifests = [sleeper(f"w{n}", server=f"s{n % SERVERS}") for n in numbers]
     manifests += [
@@ -46,7 +46,7 @@ def seconds_until_ready(namespace, numbers):
     path = f'jsonpath={{range .items[*]}}{{{ready}.status}} {{{ready}.lastTransitionTime}}{{"\\n"}}{{end}}'
 
     def last_ready():
-        time.sleep(len(numbers) / 40)
+        writes_come_to_rest(cluster, seconds=6)
         rows = [
             line.split() for line in namespace("get", "workers,jobschedulers", "--output", path).splitlines()
         ]
@@ -75,13 +75,13 @@ def fleet(kind, options):
         with node_on(namespace, "redis", "secret") as node:
             alone = median(wake_times(namespace, node, "gated", 10))
             progress("100 Workers")
-            few, _ = seconds_until_ready(namespace, range(1000, 1100))
+            few, _ = seconds_until_ready(cluster, namespace, range(1000, 1100))
             namespace(
                 "delete", "workers,jobschedulers", "--field-selector=metadata.name!=gated", "--wait=false"
             )
             writes_come_to_rest(cluster)
             progress("1,000 Workers")
-            many, applied = seconds_until_ready(namespace, range(1000))
+            many, applied = seconds_until_ready(cluster, namespace, range(1000))
             writes_come_to_rest(cluster)
             crowded = median(wake_times(namespace, node, "gated", 10))
         writes_come_to_rest(cluster)
@@ -97,7 +97,7 @@ def fleet(kind, options):
 
         before = api_writes(cluster, "queueservers|workers|jobschedulers|statefulsets")
         stopped = takeover_seconds(cluster, lambda pod: signal_pod(cluster, pod, "TERM"))
-        time.sleep(30)
+        time.sleep(10)
         killed = takeover_seconds(cluster, lambda pod: signal_pod(cluster, pod, "KILL"))
         time.sleep(15)
         restart = api_writes(cluster, "queueservers|workers|jobschedulers|statefulsets") - before

@@ -1,6 +1,6 @@
 """One pass over one resource: observe, plan, apply, and a single exit that settles the status."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -65,10 +65,9 @@ class Reconciler:
         if failure:
             plan = replace(plan, verdict=failure) if plan else Plan(failure)
         assert plan
-        # With no status it already reads as in progress. In a crowd, that write would only delay the rest.
+        # With no status it already reads as in progress. In a crowd, saying so would only delay the rest.
         unsaid = not resource.status.condition(READY) and plan.verdict.reason == PROGRESSING
         if unsaid and self._is_busy() and not isinstance(resource, QueueServer):
-            await self._post(resource, events)
             return _SOON
         await self._settle(resource, plan, events, now)
         if failure and resource.deleting:
@@ -123,11 +122,8 @@ class Reconciler:
         elif FINALIZER in resource.metadata.finalizers:
             others = [each for each in resource.metadata.finalizers if each != FINALIZER]
             await self._set_finalizers(resource, others)
-        await self._post(resource, filter(None, [*events, news(resource, plan.verdict), plan.warning]))
-
-    async def _post(self, resource: AnyResource, events: Iterable[Event]) -> None:
         subject = resource.reference | {"namespace": resource.key.namespace}
-        for event in events:
+        for event in filter(None, [*events, news(resource, plan.verdict), plan.warning]):
             await post(self._client, subject, event, datetime.now(UTC))
 
     async def _set_finalizers(self, resource: AnyResource, finalizers: list[str]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import kopf
 
+from oxherd_operator import process
 from oxherd_operator.controller.caches import CHILD_KINDS, Caches
 from oxherd_operator.kube import client as api
 from oxherd_operator.kube.client import ApiError, Client
@@ -44,19 +45,27 @@ class Watches:
         settings.watching.chunk_size = api.PAGE_SIZE
         settings.queueing.idle_timeout = 0.5  # an idle task of kopf's holds on to its object's last body
         kopf.on.login(registry=registry)(_login)
+        stopping = asyncio.Event()
+
+        async def on_cleanup(**_: Any) -> None:
+            stopping.set()
+
+        kopf.on.cleanup(registry=registry)(on_cleanup)
         for kind, store in self._caches.stores.items():
             kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
                 _recorder(kind, store)
             )
             if kind in CHILD_KINDS:
                 settings.watching.label_selectors[kind.api_version, kind.plural] = _OURS
-        await kopf.operator(
+        operator = kopf.operator(
             registry=registry,
             settings=settings,
             standalone=True,
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )
+        # kopf takes the signals, and would then wait 5 s for our tasks while we still hold the Lease.
+        await process.until_first_ends(operator, stopping.wait())
 
     async def sweep(self) -> bool:
         """Drop what no longer exists from the caches, and say whether they hold all that does."""

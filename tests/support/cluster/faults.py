@@ -72,7 +72,7 @@ def throttling(cluster, namespace, account):
     path = f"/apis/apps/v1/namespaces/{namespace}/deployments"
     wait_until(lambda: cluster.kubectl.get("flowschema", "oxherd-test")["status"].get("conditions"))
     try:
-        # Even a level with no share serves one request at a time. One whose body never comes takes that place.
+        # Even a level with no share serves one request at a time. One with no end takes that place.
         command = [*cluster.kubectl.command, "create", "--raw", path, "--filename=-", as_account]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
             yield
