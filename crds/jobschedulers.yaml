@@ -135,6 +135,13 @@ spec:
                         minimum: 1, type: integer}
                       stackTraceLimit: {description: 'How many of its failures'' stack traces a job keeps. Default:
                           all.', maximum: 2147483647, minimum: 0, type: integer}
+                      group:
+                        description: The group that the job belongs to. It counts on a queue that has `groups`.
+                        required: [id]
+                        type: object
+                        properties:
+                          id: {description: Such as a tenant's name., maxLength: 255, minLength: 1, pattern: '^[^\x00-\x1f\x7f]*$',
+                            type: string}
                       priority: {description: 'Lower numbers run first. Jobs with no priority, or 0, run before
                           all that have one.', maximum: 2097151, minimum: 0, type: integer}
                       lifo: {description: Put the job at the front of the queue., type: boolean}

@@ -21,7 +21,7 @@ spec:
     - {jsonPath: .spec.serverRef.name}
     additionalPrinterColumns:
     - {name: Server, type: string, jsonPath: .spec.serverRef.name, priority: 1}
-    - {name: Queue, type: string, jsonPath: .spec.queue, priority: 0}
+    - {name: Queue, type: string, jsonPath: .status.consumes, priority: 0}
     - {name: Pods, type: integer, jsonPath: .status.readyReplicas, priority: 0}
     - {name: Wanted, type: integer, jsonPath: .status.scaling.replicas, priority: 1}
     - {name: Because, type: string, jsonPath: .status.scaling.reason, priority: 1}
@@ -45,7 +45,7 @@ spec:
           metadata: {type: object}
           spec:
             description: What to consume, and with what.
-            required: [serverRef, queue]
+            required: [serverRef]
             type: object
             x-kubernetes-validations:
             - {message: set at most one of replicas and autoscaling, rule: '!(has(self.replicas) && has(self.autoscaling))'}
@@ -53,6 +53,12 @@ spec:
                 || (has(self.template) && has(self.template.spec) && has(self.template.spec.containers) && self.template.spec.containers.exists(c,
                 c.name == ''worker'' && has(c.image)))'}
             - {message: 'timeout needs a handler: your own image times its jobs', rule: has(self.handler) || !has(self.timeout)}
+            - {message: set exactly one of queue and queues, rule: has(self.queue) != has(self.queues)}
+            - {message: 'batch needs a python handler, or an http handler with ack: auto', rule: '!has(self.batch)
+                || (has(self.handler) && (has(self.handler.python) || (has(self.handler.http) && self.handler.http.ack
+                == ''auto'')))'}
+            - {message: 'concurrency counts jobs, so it must be at least batch.size', rule: '!has(self.batch) ||
+                !has(self.concurrency) || self.concurrency >= self.batch.size'}
             properties:
               serverRef:
                 description: The QueueServer that holds the queue.
@@ -69,16 +75,40 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - {message: BullMQ allows no colon in a queue's name, rule: '!self.contains('':'')'}
+              queues:
+                description: Several queues, in place of `queue`.
+                items:
+                  required: [name]
+                  type: object
+                  properties:
+                    name:
+                      description: The queue's name.
+                      maxLength: 255
+                      minLength: 1
+                      pattern: ^[^\x00-\x1f\x7f]*$
+                      type: string
+                      x-kubernetes-validations:
+                      - {message: BullMQ allows no colon in a queue's name, rule: '!self.contains('':'')'}
+                    weight: {default: 1, description: Its share of `concurrency` while the others have jobs too.,
+                      maximum: 1000, minimum: 1, type: integer}
+                maxItems: 50
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys: [name]
+                x-kubernetes-list-type: map
               handler:
                 description: What runs each job. Without it, the image that `template` gives the container `worker`
                   is the consumer, and finds its connection in variables such as `OXHERD_URL`.
-                required: [python]
                 type: object
+                x-kubernetes-validations:
+                - {message: 'set exactly one of python, http and exec', rule: '[has(self.python), has(self.http),
+                    has(self.exec)].exists_one(is_set, is_set)'}
                 properties:
                   python:
-                    description: A Python function.
-                    required: [function]
+                    description: Python functions.
                     type: object
+                    x-kubernetes-validations:
+                    - {message: set function or functions, rule: has(self.function) || has(self.functions)}
                     properties:
                       function:
                         description: '`MODULE:NAME` of the function that takes each job: `mail:send` is `send` in
@@ -87,12 +117,74 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - {message: 'must be MODULE:NAME, such as mail:send for the function send in mail.py', rule: 'self.matches(r''^[\pL\pN_]+(\.[\pL\pN_]+)*:[\pL\pN_]+(\.[\pL\pN_]+)*$'')'}
+                      functions:
+                        additionalProperties:
+                          maxLength: 512
+                          type: string
+                          x-kubernetes-validations:
+                          - {message: 'must be MODULE:NAME, such as mail:send for the function send in mail.py',
+                            rule: 'self.matches(r''^[\pL\pN_]+(\.[\pL\pN_]+)*:[\pL\pN_]+(\.[\pL\pN_]+)*$'')'}
+                        description: A function for each job name. Other names go to `function`, or fail if there
+                          is none.
+                        maxProperties: 200
+                        minProperties: 1
+                        type: object
+                      lifespan:
+                        description: A generator that runs up to its `yield` at start, and on from there after the
+                          drain. What it yields is `job.state`.
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - {message: 'must be MODULE:NAME, such as mail:send for the function send in mail.py', rule: 'self.matches(r''^[\pL\pN_]+(\.[\pL\pN_]+)*:[\pL\pN_]+(\.[\pL\pN_]+)*$'')'}
+                      isolation:
+                        default: none
+                        description: '`process` runs each call in a child process, for code that needs a core or
+                          may crash.'
+                        enum: [none, process]
+                        type: string
                       configMap: {description: 'A ConfigMap whose keys are the code''s files. Editing it replaces
                           the pods gracefully. Without it, the module must be in the image that `template` gives
                           the container `worker`.', maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$',
                         type: string}
-              concurrency: {default: 1, description: How many jobs one pod runs at once., maximum: 10000, minimum: 1,
-                type: integer}
+                  http:
+                    description: A web application.
+                    required: [url]
+                    type: object
+                    properties:
+                      url:
+                        description: 'Where each job is posted: usually a container that `template` adds, at `http://localhost:PORT`.'
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - {message: 'must be a URL with no password, such as http://localhost:8080/jobs', rule: 'self.matches(''^https?://[^/@]+(/|$)'')'}
+                      ack:
+                        default: auto
+                        description: With `manual`, an answer of 202 keeps the job open until the application settles
+                          it, or `timeout` passes, which then defaults to an hour.
+                        enum: [auto, manual]
+                        type: string
+                  exec:
+                    description: A command for each job, with its data on standard input and its result on standard
+                      output.
+                    required: [command]
+                    type: object
+                    properties:
+                      command:
+                        description: The program and its arguments. It must be in the image of the container `worker`.
+                        items: {type: string}
+                        maxItems: 1000
+                        minItems: 1
+                        type: array
+              concurrency: {description: 'How many jobs one pod runs at once. Default: 1, or `batch.size`.', maximum: 10000,
+                minimum: 1, type: integer}
+              batch:
+                description: Hand several jobs to each call.
+                required: [size]
+                type: object
+                properties:
+                  size: {description: The most jobs in one call., maximum: 10000, minimum: 1, type: integer}
+                  wait: {default: 100ms, description: How long the first job waits for the batch to fill., maxLength: 32,
+                    pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
               timeout:
                 description: 'How long one attempt at a job may take before it fails. Default: no limit.'
                 maxLength: 32
@@ -2411,8 +2503,9 @@ spec:
               replicas: {description: How many pods there are., type: integer}
               readyReplicas: {description: How many of them have loaded the handler and reach the backend., type: integer}
               selector: {description: The label selector of the pods., type: string}
+              consumes: {description: 'The names of its queues, for `kubectl get`.', type: string}
               queue:
-                description: The queue's counts. Absent while the backend cannot be reached.
+                description: The queue's counts, or the sums of several. Absent while the backend cannot be reached.
                 type: object
                 properties:
                   waiting: {description: 'Jobs that could start now, prioritized ones included.', type: integer}
@@ -2421,6 +2514,9 @@ spec:
                       schedule.', type: integer}
                   due: {description: 'Those of the delayed whose time has come, and that no worker has asked for
                       yet.', type: integer}
+                  heldBack: {description: 'Those of the waiting that cannot start now because of their group. In
+                      the sums of several queues, also because of their queue''s pause or limits. They ask for no
+                      pods.', type: integer}
                   waitingChildren: {description: Parents that wait for their child jobs., type: integer}
                   completed: {description: Completed jobs that are still kept., type: integer}
                   failed: {description: Failed jobs that are still kept., type: integer}

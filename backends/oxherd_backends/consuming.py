@@ -1,9 +1,13 @@
 """The part of the seam that a worker uses: taking a job, and saying how it went."""
 
 import enum
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+JSON = "application/json"
+_decode = json.JSONDecoder().decode
 
 
 @dataclass(slots=True, eq=False)
@@ -14,12 +18,19 @@ class Delivery:
     id: str
     name: str
     body: bytes | str
-    """The job's data, as JSON."""
     attempt: int
     """1 on the first try."""
     added_at: int
     refusal: str | None
     """If set, the job must fail for good with this reason, without being run."""
+
+    @property
+    def group(self) -> str | None:
+        return None
+
+    def data(self) -> Any:
+        """Raises ValueError or RecursionError for a body that is malformed."""
+        return _decode(self.body if isinstance(self.body, str) else self.body.decode())
 
 
 @dataclass(slots=True)
@@ -44,7 +55,14 @@ class WaitsForChildren:
     """It should run again when its children have finished. No attempt is spent."""
 
 
-Outcome = Completed | Failed | HandedBack | WaitsForChildren
+@dataclass(slots=True)
+class Postponed:
+    """It should run again after a while. No attempt is spent."""
+
+    delay_ms: int
+
+
+Outcome = Completed | Failed | HandedBack | WaitsForChildren | Postponed
 
 
 class Hold(enum.Enum):
@@ -64,14 +82,20 @@ class Children:
 
 
 class Consumer(Protocol):
-    """One worker's view of one queue. `take` and `settle` wait out an absent server."""
+    """One worker's view of one queue. `wait` and `settle` wait out an absent server."""
 
     @property
     def connected(self) -> bool:
         """Whether the server answered when it was last asked."""
 
-    async def take(self) -> Delivery | None:
-        """Wait for a job; None once stopped. One caller at a time."""
+    async def wait(self) -> None:
+        """Return when `poll` is worth a try, or once stopped. One task calls the two in turn."""
+
+    async def poll(self) -> Delivery | None:
+        """Take a job if one is ready."""
+
+    async def decline(self) -> None:
+        """This worker has been woken and has no room, so another should look."""
 
     async def settle(self, delivery: Delivery, outcome: Outcome, *, take_next: bool) -> Delivery | None:
         """Record an outcome, or raise `JobLost`. With `take_next`, return another job if one is ready."""
@@ -80,7 +104,7 @@ class Consumer(Protocol):
         """Recover the jobs of dead workers, until cancelled."""
 
     def stop(self) -> None:
-        """Make `take` return."""
+        """Make `wait` return."""
 
     async def close(self) -> None: ...
 

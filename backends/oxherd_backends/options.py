@@ -67,9 +67,27 @@ class JobDefaults(Model):
     """How many of its failures' stack traces a job keeps. Default: all."""
 
 
+GroupId = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f]*$")]
+
+
+class Group(Model):
+    id: GroupId
+    """Such as a tenant's name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_id(cls, value: Any) -> Any:
+        fields = value if isinstance(value, dict | Group) else {"id": value}
+        if isinstance(fields, dict) and type(fields.get("id")) is int:
+            return fields | {"id": str(fields["id"])}
+        return fields
+
+
 class ScheduledJobOptions(JobDefaults):
     """The options of a job whose time and id come from a schedule."""
 
+    group: Group | None = None
+    """The group that the job belongs to. It counts on a queue that has `groups`."""
     priority: Annotated[int, Field(ge=0, le=MAX_PRIORITY)] | None = None
     """Lower numbers run first. Jobs with no priority, or 0, run before all that have one."""
     lifo: bool | None = None

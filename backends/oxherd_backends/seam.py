@@ -37,6 +37,7 @@ class Pace:
     """At most so many jobs in so many milliseconds."""
     busy: dict[str, int] = field(default_factory=dict)
     """When the oldest running job of each named worker started."""
+    grouped: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class QueueCounts:
     delayed: int | None = None
     due: int | None = None
     """Those of the delayed whose time has come. They stay delayed until a worker asks for a job."""
+    held_back: int | None = None
+    """Those of the waiting that their group does not let start now."""
     waiting_children: int | None = None
     completed: int | None = None
     failed: int | None = None
@@ -64,6 +67,15 @@ class QueueCounts:
 
 
 @dataclass(frozen=True)
+class GroupPolicy:
+    """The limits of each group of a queue."""
+
+    concurrency: int | None = None
+    rate_limit: tuple[int, int] | None = None
+    paused: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class QueuePolicy:
     """What is declared for a queue. None leaves a setting to others, and undoes what was declared before."""
 
@@ -71,6 +83,7 @@ class QueuePolicy:
     concurrency: int | None = None
     rate_limit: tuple[int, int] | None = None
     """At most so many jobs in so many milliseconds."""
+    groups: GroupPolicy | None = None
 
 
 @dataclass(frozen=True)
@@ -139,8 +152,11 @@ class Publisher(Protocol):
 
 
 class Provisioner(Protocol):
-    async def prepare(self) -> None:
-        """Set up what all queues need, and clear away what piles up. Call it at start and every 30 s."""
+    async def prepare(self, *, groups: bool = False) -> None:
+        """Set up what all queues need, and clear away what piles up. Call it at start and every 30 s.
+
+        `groups` adds what queues with groups need.
+        """
 
     async def provision(self, queue: str, policy: QueuePolicy) -> None:
         """Bring a queue in line with its policy, and write nothing if it already is."""

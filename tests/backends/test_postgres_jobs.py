@@ -35,7 +35,7 @@ def no_safety_check(monkeypatch):
 
 async def taken(backend, consumer, queue, jobs):
     await backend.publish(queue, jobs)
-    return [await consumer.take() for _ in jobs]
+    return [await consumer.poll() for _ in jobs]
 
 
 def settle_together(consumer, jobs, outcomes, take_next=False):

@@ -5,17 +5,19 @@ import asyncio
 import inspect
 import os
 
-from tests.benchmarks import fleet, harness, latency, throughput, waking
+from tests.benchmarks import fleet, handlers, harness, latency, throughput, waking
 
 BENCHMARKS = {
     "throughput": throughput.throughput,
     "latency": latency.latency,
     "idle": latency.idle,
     "backlog": throughput.backlog,
+    "handlers": handlers.handlers,
+    "groups": handlers.groups,
     "waking": waking.waking,
     "fleet": fleet.fleet,
 }
-ON_REDIS_ALONE = {"fleet"}
+ON_REDIS_ALONE = {"handlers", "fleet"}
 
 
 def main():

@@ -45,11 +45,13 @@ async def store(kind):
 
 @contextlib.asynccontextmanager
 async def contender(name, server, queue, concurrency):
+    """`name` is one of the contenders, or a command line that ends with Oxherd's flags."""
+    own = (OXHERD, "worker", queue, "--function=handler:handle")
     command = {
         NODE: [tool("node"), NODE_FOLDER / "bench-worker.mjs", queue],
         PACKAGE: [sys.executable, "package_worker.py", queue],
-        OXHERD_WORKER: [OXHERD, "worker", queue, "--function=handler:handle", "--concurrency"],
-    }[name]
+        OXHERD_WORKER: [*own, "--concurrency"],
+    }.get(name, [*name, "--concurrency"])
     environment = {"OXHERD_URL": server.url, "BACKEND": server.backend, "OXHERD_LOG_LEVEL": "warning"}
     process = await asyncio.create_subprocess_exec(
         *command,

@@ -12,10 +12,10 @@ CONCURRENCY = 10
 IDLE_SECONDS, IDLE_WORKERS = 60, 5
 
 
-async def lateness_ms(backend, queue, worker, delay_ms=0):
+async def lateness_ms(backend, queue, worker, delay_ms=0, group=None):
     """From just before the add, plus the delay, to the handler's first line. Both read CLOCK_MONOTONIC."""
     due = time.monotonic_ns() // 1000 + delay_ms * 1000
-    options = JobOptions(delay=delay_ms or None, remove_on_complete=True)
+    options = JobOptions(delay=delay_ms or None, remove_on_complete=True, group=group)
     await backend.publish(queue, [NewJob(data={"due": due}, options=options)])
     return int(await asyncio.wait_for(worker.stdout.readline(), 60)) / 1000
 

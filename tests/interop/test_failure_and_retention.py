@@ -91,7 +91,7 @@ async def test_each_side_recovers_a_job_that_the_other_abandoned(node, backend, 
     first, second = node.add(by_node), node.add(by_us)
     node.run("await worker(q, null, {lockDuration: 100, skipStalledCheck: true}).getNextJob('t')", q=by_node)
     consumer = backend.consumer(by_us, "dead")
-    await consumer.take()
+    await consumer.poll()
     await consumer.close()
     await work(lambda job: "recovered", on=by_node)
     node.work(by_us, "return 'recovered'", stalledInterval=500)

@@ -11,7 +11,9 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from oxherd.runtime.handlers import Handler
+from oxherd.handlers.base import Handler
+from oxherd.handlers.loading import Function
+from oxherd.handlers.python import PythonHandler
 from oxherd.runtime.keeper import keeping_locks
 from oxherd.runtime.worker import Worker, WorkerOptions
 from oxherd_backends.registry import open_backend
@@ -22,9 +24,15 @@ OXHERD = Path(sys.executable).with_name("oxherd")
 
 @contextlib.asynccontextmanager
 async def working(settings, queue, function, **options):
-    """A running worker. Leaving the block hands back whatever it still runs."""
+    """A running worker, for a function or a `Handler`, on a queue or on a dict of weights.
+
+    Leaving the block hands back whatever it still runs.
+    """
     backend = open_backend(settings)
-    worker = Worker(backend, Handler.of(function), WorkerOptions(queue, **{"name": "test", **options}))
+    handler = function if isinstance(function, Handler) else PythonHandler(Function.of(function))
+    queues = queue if isinstance(queue, dict) else {queue: 1}
+    worker = Worker(backend, handler, WorkerOptions(queues, **{"name": "test", **options}))
+    await handler.open()
     with keeping_locks(settings, worker.attempts):
         worker.finished = asyncio.create_task(worker.run())
         try:
@@ -33,6 +41,7 @@ async def working(settings, queue, function, **options):
             worker.stop()
             worker.stop()
             await worker.finished
+            await handler.close()
             await backend.close()
 
 
@@ -49,6 +58,7 @@ class WorkerProcess:
         module, self._log = f"handler_{self.port}", folder / f"worker-{self.port}.log"
         (folder / f"{module}.py").write_text(textwrap.dedent(source))
         command = [OXHERD, "worker", queue, f"--function={module}:handle", f"--probe-port={self.port}"]
+        arguments = [each.format(module=module) for each in arguments]
         environment = os.environ | {"OXHERD_SETTINGS": settings.model_dump_json()}
         with self._log.open("w") as log:
             self.process = subprocess.Popen([*command, *arguments], cwd=folder, env=environment, stderr=log)

@@ -35,7 +35,7 @@ def simulate(arrivals, job_seconds, seconds, **autoscaling):
             QueueCounts(len(waiting), active, oldest_waiting_since=oldest, pace=Pace(added)), START + now
         )
         moment = NOW + timedelta(seconds=now)
-        seen = worker_status(resource, ServerInfo("8"), meter, 0, moment)
+        seen = worker_status(resource, ServerInfo("8"), [meter], 0, moment)
         status = WorkerStatus(queue=seen.queue, load=seen.load, scaling=scaling)
         scaling = decide_replicas(resource.spec, status, moment).scaling
         replicas.append(scaling.replicas)
@@ -88,7 +88,7 @@ def test_a_backlog_in_front_of_ready_pods_is_stuck_only_once_it_has_stood_still(
         meter = Meter(QueueCounts(**{"waiting": 5, **counts}), START)
         meter.record(meter.counts, START + seconds)
         status = worker_status(
-            resource, ServerInfo("8"), meter, ready_since, NOW + timedelta(seconds=seconds)
+            resource, ServerInfo("8"), [meter], ready_since, NOW + timedelta(seconds=seconds)
         )
         return status.condition("Consuming").reason
 

@@ -13,7 +13,7 @@ from tests.support.status_api import StatusApi
 
 
 def seen(**counts):
-    return ServerInfo("8"), Meter(QueueCounts(**counts), 0)
+    return ServerInfo("8"), [Meter(QueueCounts(**counts), 0)]
 
 
 class Sidecar:

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from oxherd.job import Job, Unrecoverable, WaitForChildren
+    from oxherd.job import Job, RetryLater, Unrecoverable, WaitForChildren
     from oxherd.producer import Producer
     from oxherd_backends.consuming import Children
     from oxherd_backends.options import Backoff, Deduplication, JobOptions, Retention
@@ -20,6 +20,7 @@ __all__ = [
     "NewJob",
     "Producer",
     "Retention",
+    "RetryLater",
     "Unrecoverable",
     "WaitForChildren",
 ]

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
@@ -11,6 +11,7 @@ from oxherd.bridge import Bridge
 from oxherd.producer import Producer
 from oxherd_backends import payloads
 from oxherd_backends.consuming import Children, Consumer, Delivery
+from oxherd_backends.durations import parse_duration
 
 Data = TypeVar("Data", default=Any)
 
@@ -19,13 +20,21 @@ class Unrecoverable(Exception):
     """Raise this to fail a job for good, whatever attempts it has left."""
 
 
+class RetryLater(Exception):
+    """Raise this to run the job again after `delay`, such as "30s", with no attempt spent."""
+
+    def __init__(self, delay: timedelta | str) -> None:
+        super().__init__(delay)
+        self.delay = parse_duration(delay)
+
+
 class WaitForChildren(Exception):
     """Raise this after adding children. The handler is called again when they have all finished."""
 
 
 @dataclass(frozen=True)
 class Services:
-    """What all the jobs of one worker share."""
+    """What a worker's jobs from one queue share."""
 
     consumer: Consumer
     producer: Producer
@@ -35,12 +44,14 @@ class Services:
 class Job(Generic[Data]):
     """In an `async def` handler, await the methods. In a plain `def` they block until they are done."""
 
-    __slots__ = ("_delivery", "_services", "cancelled", "data")
+    __slots__ = ("_delivery", "_services", "cancelled", "data", "state")
 
-    def __init__(self, delivery: Delivery, data: Data, services: Services) -> None:
+    def __init__(self, delivery: Delivery, data: Data, services: Services, state: Any = None) -> None:
         self._delivery = delivery
         self._services = services
         self.data = data
+        self.state = state
+        """What the `lifespan` function yielded."""
         self.cancelled = False
         """True once the job has timed out, or been cancelled or handed back. A thread should then return."""
 
@@ -58,6 +69,10 @@ class Job(Generic[Data]):
     @property
     def queue(self) -> str:
         return self._delivery.queue
+
+    @property
+    def group(self) -> str | None:
+        return self._delivery.group
 
     @property
     def attempt(self) -> int:

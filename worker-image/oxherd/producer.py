@@ -16,7 +16,7 @@ class Producer:
     """Calls fail fast when the server is away. Raised in a handler, that retries the job."""
 
     def __init__(self, publisher: Publisher, bridge: Bridge) -> None:
-        self._publisher = publisher
+        self.publisher = publisher
         self._bridge = bridge
 
     def add(
@@ -35,13 +35,13 @@ class Producer:
         return self._bridge.call(self._add_one(queue, job))
 
     async def _add_one(self, queue: str, job: NewJob) -> str:
-        return (await self._publisher.publish(queue, [job]))[0]
+        return (await self.publisher.publish(queue, [job]))[0]
 
     def add_bulk(self, queue: str, jobs: Iterable[NewJob]) -> asyncio.Future[list[str]]:
         """Add jobs in order and in one step, and return their ids."""
-        return self._bridge.call(self._publisher.publish(queue, list(jobs)))
+        return self._bridge.call(self.publisher.publish(queue, list(jobs)))
 
     def add_flow(self, flow: Flow, *, parent: "Job[Any] | None" = None) -> asyncio.Future[str]:
         """Add a tree of jobs in one step, and return the id of its root."""
         parent_ref = JobRef(parent.queue, parent.id) if parent else None
-        return self._bridge.call(self._publisher.publish_flow(flow, parent_ref))
+        return self._bridge.call(self.publisher.publish_flow(flow, parent_ref))

@@ -1,9 +1,10 @@
 """The seam, for any store of BullMQ's protocol."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
-from oxherd_backends.bullmq import schedules
+from oxherd_backends.bullmq import groups, schedules
 from oxherd_backends.bullmq.consumer import BullConsumer
 from oxherd_backends.bullmq.entries import checked_queue_name, flow_entries, job_entry
 from oxherd_backends.bullmq.jobs import BullJob
@@ -37,10 +38,15 @@ class BullBackend:
         return await self._store.describe()
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
-        return await self._store.observe([checked_queue_name(queue) for queue in queues])
+        observed = await self._store.observe([checked_queue_name(queue) for queue in queues])
+        for queue, counts in observed.items():
+            if counts.pace.grouped:
+                store = self._queue(queue)
+                observed[queue] = groups.account(counts, await store.group_loads(), await store.read_meta())
+        return observed
 
-    async def prepare(self) -> None:
-        await self._store.prepare()
+    async def prepare(self, *, groups: bool = False) -> None:
+        await self._store.prepare(groups)
 
     async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:
         await self._store.watch([checked_queue_name(queue) for queue in queues], on_change)
@@ -54,11 +60,12 @@ class BullBackend:
             "max": limit,
             "duration": duration,
             "paused": policy.paused,
+            **groups.meta_fields(policy.groups),
         }
         declared = {name: value for name, value in settings.items() if value is not None}
-        wanted: dict[str, str | None] = dict.fromkeys(meta.get(DECLARED, "").split())
+        wanted: dict[str, str | None] = dict.fromkeys(json.loads(meta.get(DECLARED, "[]")))
         wanted |= {name: str(value) if value else None for name, value in declared.items()}
-        wanted[DECLARED] = " ".join(declared) or None
+        wanted[DECLARED] = json.dumps(list(declared)) if declared else None
         if "paused" in wanted and bool(wanted.pop("paused")) != ("paused" in meta):
             await store.set_paused(bool(policy.paused))
         if changes := {name: value for name, value in wanted.items() if meta.get(name) != value}:

@@ -24,7 +24,16 @@ from oxherd_backends.bullmq.store import (
     Idle,
     QueueStore,
 )
-from oxherd_backends.consuming import Children, Completed, Delivery, Failed, Hold, Outcome, WaitsForChildren
+from oxherd_backends.consuming import (
+    Children,
+    Completed,
+    Delivery,
+    Failed,
+    Hold,
+    Outcome,
+    Postponed,
+    WaitsForChildren,
+)
 from oxherd_backends.errors import (
     BackendError,
     InvalidJob,
@@ -52,6 +61,8 @@ class BullConsumer:
         worker_id = uuid.uuid4().hex[:16]
         self._tokens = (f"{TOKEN_PREFIX}{worker_id}:{n}" for n in itertools.count())
         self._idle: Idle | None = None
+        self._pause = 0.0
+        self._knows_groups = False
         self._held = 0
         self._doubtful_tokens: set[str] = set()
         self._recover_after = 0.0
@@ -59,37 +70,43 @@ class BullConsumer:
         self._stopped = False
         self._waiting: asyncio.Timeout | None = None
 
-    async def take(self) -> Delivery | None:
-        retry_in, pause = FIRST_RETRY, 0.0
-        while not self._stopped:
-            token = next(self._tokens)
-            try:
-                await self._wait(pause)
-                if self._stopped:
-                    break
-                fetched = await self._claims.fetch(token)
-            except InvalidSettings:
-                raise
-            except BackendError as error:
-                self._note_failure(error)
-                if isinstance(error, Unreachable):
-                    self._doubtful_tokens.add(token)
-                pause, retry_in = retry_in * random.uniform(0.8, 1), min(retry_in * 2, LONGEST_RETRY)
-                continue
-            self._note_answer()
-            retry_in, pause = FIRST_RETRY, 0.0
-            if isinstance(fetched, BullJob):
-                self._idle = None
-                self._held += 1
-                return await self._advance_schedule(fetched) if fetched.schedule_id else fetched
-            self._idle = fetched
+    async def poll(self) -> Delivery | None:
+        token = next(self._tokens)
+        try:
+            if not self._knows_groups:
+                await self._learn_groups()
+            fetched = await self._claims.fetch(token)
+        except BackendError as error:
+            self._back_off(error)
+            if isinstance(error, Unreachable):
+                self._doubtful_tokens.add(token)
+            return None
+        self._note_answer()
+        self._pause = 0.0
+        if isinstance(fetched, BullJob):
+            self._idle = None
+            self._held += 1
+            return await self._advance_schedule(fetched) if fetched.schedule_id else fetched
+        self._idle = fetched
         return None
 
-    async def _wait(self, pause: float) -> None:
-        """Wait until a fetch is worth trying. Unlike a fetch, this is safe to cut short."""
-        idle = self._idle or Idle()
-        if not pause and self._idle is None:
+    async def _learn_groups(self) -> None:
+        self._claims.grouped, self._knows_groups = await self._store.has_groups(), True
+
+    def _back_off(self, error: BackendError) -> None:
+        if isinstance(error, InvalidSettings):
+            raise error
+        self._note_failure(error)
+        self._pause = min(self._pause * 2 or FIRST_RETRY, LONGEST_RETRY)
+
+    async def decline(self) -> None:
+        await self._claims.wake_others()
+
+    async def wait(self) -> None:
+        if self._stopped or not (self._pause or self._idle):
             return
+        pause = self._pause * random.uniform(0.8, 1)
+        idle = self._idle or Idle()
         until = idle.limited_until or idle.due_at
         seconds = min(until / 1000 - time.time(), LONGEST_WAIT) if until else LONGEST_WAIT
         try:
@@ -100,6 +117,9 @@ class BullConsumer:
                     await self._claims.wait_for_work(seconds)
         except TimeoutError:
             pass
+        except BackendError as error:
+            self._back_off(error)
+            await self.wait()
         finally:
             self._waiting = None
 
@@ -169,6 +189,8 @@ class BullConsumer:
             if delay is None:
                 return await self._claims.fail(job, failure, fetch)
             await self._claims.retry(job, failure, delay)
+        elif isinstance(outcome, Postponed):
+            await self._claims.postpone(job, outcome.delay_ms)
         elif not (isinstance(outcome, WaitsForChildren) and await self._claims.wait_for_children(job)):
             await self._claims.hand_back(job.id, job.token)
         return None
@@ -194,6 +216,7 @@ class BullConsumer:
                 # frozen server, which would run it on waking, before anyone has renewed a lock.
                 active = await self._store.count_active()
                 self._note_answer()
+                await self._learn_groups()
                 await self._hand_back_strays()
                 if active > self._held and time.monotonic() > self._recover_after:
                     for job_id in await self._store.recover_stalled():

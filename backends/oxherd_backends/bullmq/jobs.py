@@ -76,6 +76,11 @@ class BullJob(Delivery):
     """The stack traces of earlier failures, as JSON."""
     schedule_id: str | None
 
+    @property
+    def group(self) -> str | None:
+        group = self.rules.options.get("group")
+        return str(group["id"]) if isinstance(group, dict) and group.get("id") not in (None, "") else None
+
 
 def refusal(rules: Rules, starts: int, deferred_failure: str | None) -> str | None:
     """Why a job must fail without running. The texts are BullMQ's, which people search for."""

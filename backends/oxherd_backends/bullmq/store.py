@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from oxherd_backends.bullmq.groups import GroupLoad
 from oxherd_backends.bullmq.jobs import BullJob
 from oxherd_backends.consuming import Children, Hold
 from oxherd_backends.errors import BackendError, InvalidJob
@@ -87,6 +88,9 @@ class StoredSchedule:
 class Claims(Protocol):
     """The calls of one worker on one queue. Those on a job raise `JobLost` unless it holds the lock."""
 
+    grouped: bool
+    """Whether jobs are taken group by group."""
+
     async def fetch(self, token: str) -> BullJob | Idle: ...
 
     async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | Idle: ...
@@ -95,6 +99,9 @@ class Claims(Protocol):
 
     async def retry(self, job: BullJob, failure: Failure, delay_ms: int) -> None: ...
 
+    async def postpone(self, job: BullJob, delay_ms: int) -> None:
+        """It counts as neither an attempt nor a start."""
+
     async def hand_back(self, job_id: str, token: str) -> None: ...
 
     async def wait_for_children(self, job: BullJob) -> bool:
@@ -102,6 +109,8 @@ class Claims(Protocol):
 
     async def wait_for_work(self, timeout: float) -> None:
         """Return when a job may have arrived since the last fetch, and after `timeout` at the latest."""
+
+    async def wake_others(self) -> None: ...
 
     async def close(self) -> None:
         """Let other workers know that this one takes no more."""
@@ -129,6 +138,10 @@ class QueueStore(Protocol):
     async def replace_data(self, job_id: str, data: bytes) -> None: ...
 
     async def children(self, job_id: str) -> Children: ...
+
+    async def has_groups(self) -> bool: ...
+
+    async def group_loads(self) -> list[GroupLoad]: ...
 
     async def read_meta(self) -> dict[str, str]: ...
 
@@ -161,7 +174,7 @@ class QueueStore(Protocol):
 class Store(Observer, Protocol):
     def queue(self, name: str) -> QueueStore: ...
 
-    async def prepare(self) -> None: ...
+    async def prepare(self, groups: bool) -> None: ...
 
     async def add(self, entries: Sequence[Entry]) -> list[str]:
         """Add jobs in order and in one step. Parents come before their children."""

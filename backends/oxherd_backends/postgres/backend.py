@@ -13,7 +13,7 @@ from oxherd_backends.errors import InvalidJob
 from oxherd_backends.postgres import observing, schema
 from oxherd_backends.postgres.dialling import Dialler
 from oxherd_backends.postgres.encoding import as_jsonb, job_fields
-from oxherd_backends.postgres.failures import PermissionDenied, Refused
+from oxherd_backends.postgres.failures import PermissionDenied, Refused, SchemaMissing
 from oxherd_backends.postgres.listener import Listener
 from oxherd_backends.postgres.pool import Pool
 from oxherd_backends.postgres.queue import PostgresQueue
@@ -47,9 +47,13 @@ class PostgresStore:
     def queue(self, name: str) -> PostgresQueue:
         return PostgresQueue(self._pool, self._listener, name)
 
-    async def prepare(self) -> None:
+    async def prepare(self, groups: bool) -> None:
         if self._options.migrate:
             await schema.migrate(self._pool, self._options.schema_name)
+        if groups and not await self._pool.value("has_group_support"):
+            if not self._options.migrate:
+                raise SchemaMissing("groups need an index and a function: run `oxherd prepare --groups`")
+            await self._pool.use(schema.add_group_support)
         await schema.tidy(self._pool)
 
     async def describe(self) -> ServerInfo:

@@ -17,6 +17,7 @@ from oxherd_backends.postgres.encoding import jsonb, read_rules
 from oxherd_backends.postgres.listener import Listener
 from oxherd_backends.postgres.metrics import Metrics
 from oxherd_backends.postgres.pool import Pool
+from oxherd_backends.postgres.turns import Turns
 
 LANES = 2
 # A reply is written before its commit. This much fits into the sockets' buffers while nobody reads.
@@ -49,6 +50,8 @@ class PostgresClaims:
         self._queue = queue
         self._worker_name = worker_name
         self._batcher = Batcher(self._exchange, min(LANES, pool.size))
+        self.grouped = False
+        self._turns = Batcher(Turns(pool, queue, worker_name).take, lanes=1)
         self._metrics = Metrics(pool, queue)
         self._woken = asyncio.Event()
         self._look_again: float | None = None
@@ -59,28 +62,42 @@ class PostgresClaims:
         await self._listener.open()
         self._woken.clear()
         try:
+            if self.grouped:
+                return await self._fetch_in_turn(token)
             return await self._batcher.alone(_Call({"token": token, "next": True}))
         except BackendError:
             self._woken.set()
             raise
 
+    async def _fetch_in_turn(self, token: str) -> BullJob | Idle:
+        taken = await self._turns.call(token, None)
+        if isinstance(taken, Idle):
+            # A worker that frees a group's place fills it itself, unless it is stopping.
+            self._look_again = LAST_LOOK_AGAIN * 5
+            return taken
+        return self._fetched(taken, {}, token, now_ms())
+
+    async def _finish(self, job: BullJob, call: _Call, fetch: bool, is_large: bool = False) -> BullJob | Idle:
+        in_turn = fetch and self.grouped
+        call.fields |= {"id": job.id, "token": job.token, "next": fetch and not in_turn}
+        if is_large:
+            reply = await self._batcher.alone(call)
+        else:
+            reply = await self._batcher.call(call, cast(PostgresJob, job).shared_locks)
+        if not in_turn:
+            return reply
+        try:
+            return await self._fetch_in_turn(job.token)
+        except BackendError as error:
+            raise Unreachable(str(error)) from None  # as if the reply were lost: the job has finished
+
     async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | Idle:
-        fields = {
-            "id": job.id,
-            "token": job.token,
-            "next": fetch,
-            "result": jsonb(result, "the handler's result"),
-        }
-        call = _Call(fields, "completed", job.rules.keep_completed)
-        if len(result) > LARGE_RESULT_BYTES:
-            return await self._batcher.alone(call)
-        return await self._batcher.call(call, cast(PostgresJob, job).shared_locks)
+        call = _Call({"result": jsonb(result, "the handler's result")}, "completed", job.rules.keep_completed)
+        return await self._finish(job, call, fetch, len(result) > LARGE_RESULT_BYTES)
 
     async def fail(self, job: BullJob, failure: Failure, fetch: bool) -> BullJob | Idle:
-        fields = {"id": job.id, "token": job.token, "next": fetch}
-        fields |= {"reason": failure.reason, "traces": failure.traces.decode()}
-        call = _Call(fields, "failed", job.rules.keep_failed)
-        return await self._batcher.call(call, cast(PostgresJob, job).shared_locks)
+        fields = {"reason": failure.reason, "traces": failure.traces.decode()}
+        return await self._finish(job, _Call(fields, "failed", job.rules.keep_failed), fetch)
 
     async def _exchange(self, calls: list[_Call]) -> list[BullJob | Idle | None]:
         now, records = now_ms(), to_json(_records(calls)).decode()
@@ -148,6 +165,12 @@ class PostgresClaims:
             await self._pool.rows("move_to_delayed", *held, now_ms() + delay_ms, delay_ms, False, *why)
         else:
             await self._pool.rows("retry_job", *held, bool(job.rules.options.get("lifo")), *why)
+
+    async def postpone(self, job: BullJob, delay_ms: int) -> None:
+        await self._pool.rows("postpone", self._queue, job.id, job.token, now_ms() + delay_ms, delay_ms)
+
+    async def wake_others(self) -> None:
+        """Every worker hears each notification, so none has been used up."""
 
     async def hand_back(self, job_id: str, token: str) -> None:
         if not await self._pool.rows("hand_back", self._queue, job_id, token, now_ms()):

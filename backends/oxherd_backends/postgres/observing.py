@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from oxherd_backends.bullmq import groups
 from oxherd_backends.bullmq.store import BUSY_JOBS_READ
 from oxherd_backends.clock import now_ms
 from oxherd_backends.postgres.listener import Listener
@@ -37,6 +38,7 @@ class Counting:
             if limits.get("max") and limits.get("duration")
             else None,
             busy=json.loads(row.pop("busy") or "{}"),
+            grouped=groups.ENABLED in limits,
         )
         return QueueCounts(**row, pace=pace)
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from asyncpg import Record
 
-from oxherd_backends.bullmq import store
+from oxherd_backends.bullmq import groups, store
+from oxherd_backends.bullmq.groups import GroupLoad
 from oxherd_backends.bullmq.jobs import BullJob
 from oxherd_backends.bullmq.store import Claims, StoredSchedule, Template
 from oxherd_backends.clock import now_ms
@@ -76,6 +77,12 @@ class PostgresQueue:
             return {key: json.loads(value or "null") for status, key, value in rows if status == wanted}
 
         return Children(values("processed"), values("ignored"), sum(row[0] == "pending" for row in rows))
+
+    async def has_groups(self) -> bool:
+        return bool(await self._value("has_queue_meta_field", groups.ENABLED))
+
+    async def group_loads(self) -> list[GroupLoad]:
+        return [GroupLoad(*row) for row in await self._rows("group_loads", now_ms())]
 
     async def read_meta(self) -> dict[str, str]:
         return {row["field"]: row["value"] or "" for row in await self._rows("get_queue_meta")}

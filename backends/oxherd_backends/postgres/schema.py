@@ -41,9 +41,22 @@ async def migrate(pool: Pool, schema: str) -> None:
         await pool.transaction(apply)
 
 
+async def add_group_support(connection: Connection) -> None:
+    await connection.execute(sql("create_group_function"))
+    if not await connection.fetchval(sql("has_group_support")):
+        # A build that was interrupted leaves an index that is never used.
+        await connection.execute("DROP INDEX CONCURRENTLY IF EXISTS oxherd_group_idx")
+        await connection.execute(sql("create_group_index"))
+
+
 async def tidy(pool: Pool) -> None:
     """BullMQ trims a queue's events only by chance, and leaves expired deduplication keys for ever."""
-    for statement, bound in (("trim_events", DEFAULT_MAX_EVENTS), ("trim_dedup", now_ms() - CLOCK_MARGIN_MS)):
+    past = now_ms() - CLOCK_MARGIN_MS
+    for statement, bound in (
+        ("trim_events", DEFAULT_MAX_EVENTS),
+        ("trim_dedup", past),
+        ("trim_group_windows", past),
+    ):
         for _ in range(TIDY_BATCHES):
             if await pool.value(statement, bound, TIDY_ROWS) < TIDY_ROWS:
                 break

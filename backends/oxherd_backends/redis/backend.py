@@ -36,7 +36,7 @@ class RedisStore:
     def queue(self, name: str) -> RedisQueue:
         return RedisQueue(self._space(name))
 
-    async def prepare(self) -> None:
+    async def prepare(self, groups: bool) -> None:
         """Redis needs no schema, and BullMQ's scripts trim what they write."""
 
     async def describe(self) -> ServerInfo:

@@ -15,10 +15,10 @@ from oxherd_backends.bullmq.store import LOCK_MS, METRICS_MINUTES, ChildrenInThe
 from oxherd_backends.clock import now_ms
 from oxherd_backends.errors import BackendError, JobLost, Unavailable
 from oxherd_backends.redis.encoding import packb, read_job
-from oxherd_backends.redis.finishing import FETCH_KEYS, Finisher
+from oxherd_backends.redis.finishing import FETCH_KEYS, GROUPED, Finisher, with_finishing
 from oxherd_backends.redis.keyspace import Keyspace
 from oxherd_backends.redis.router import OutOfMemory
-from oxherd_backends.redis.scripts import script
+from oxherd_backends.redis.scripts import Script, script
 from oxherd_backends.redis.wire import SILENT_SECONDS, Wire, pack, pack_parts
 
 _NOTHING = Idle()
@@ -29,8 +29,9 @@ class RedisClaims:
         self._space = space
         self._worker = {"name": worker_name, "lockDuration": LOCK_MS}
         self._base = space.base.encode()
-        self._completed = Finisher(space, "completed", "returnvalue")
-        self._failed = Finisher(space, "failed", "failedReason")
+        self.grouped = False
+        self._completed = [Finisher(space, "completed", "returnvalue", grouped) for grouped in (False, True)]
+        self._failed = [Finisher(space, "failed", "failedReason", grouped) for grouped in (False, True)]
         self._finish_options = lru_cache(maxsize=4096)(self._pack_finish_options)
         self._fetch_keys = space.keys(f"{FETCH_KEYS} marker")
         prefix, queue = space.prefix, b64encode(space.queue.encode()).decode()
@@ -52,10 +53,11 @@ class RedisClaims:
 
     async def fetch(self, token: str) -> BullJob | Idle:
         arguments = (self._base, now_ms(), packb(self._worker | {"token": token}))
+        fetching = with_finishing(f"{GROUPED}group_take") if self.grouped else script("moveToActive-11")
         try:
-            reply = await self._space.run(script("moveToActive-11"), self._fetch_keys, *arguments)
+            reply = await self._space.run(fetching, self._fetch_keys, *arguments)
         except OutOfMemory:
-            despite = script("despite_memory", around="moveToActive-11")
+            despite = Script.of(script("despite_memory").source + fetching.source)
             reply = await self._space.run(despite, self._fetch_keys, *arguments)
         return self._fetched(reply, token)
 
@@ -66,11 +68,15 @@ class RedisClaims:
         return Idle(due_at or None, now_ms() + limited_for if limited_for else None)
 
     async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | Idle:
-        return await self._finish(self._completed, job, job.rules.keep_completed, result, b"", fetch)
+        return await self._finish(
+            self._completed[self.grouped], job, job.rules.keep_completed, result, b"", fetch
+        )
 
     async def fail(self, job: BullJob, failure: Failure, fetch: bool) -> BullJob | Idle:
         reason = failure.reason.encode()
-        return await self._finish(self._failed, job, job.rules.keep_failed, reason, _fields(failure), fetch)
+        return await self._finish(
+            self._failed[self.grouped], job, job.rules.keep_failed, reason, _fields(failure), fetch
+        )
 
     async def _finish(
         self, finisher: Finisher, job: BullJob, keep: Keep, result: bytes, fields: bytes, fetch: bool
@@ -84,27 +90,34 @@ class RedisClaims:
             raise router.failure(await router.route(self._space.slot), reply)
         _check(reply)
         if not fetch:
-            await self._wake_others()
+            await self.wake_others()
         return _NOTHING
 
     async def retry(self, job: BullJob, failure: Failure, delay_ms: int) -> None:
         space, key = self._space, self._space.base + job.id
         if delay_ms:
-            keys = [*space.keys("marker active prioritized delayed"), key]
-            keys += space.keys("events meta stalled wait limiter pc")
-            arguments = (space.base, now_ms(), job.id, job.token, delay_ms, 0, _fields(failure), 0)
-            _check(await space.run(script("moveToDelayed-11"), keys, *arguments))
+            await self._delay(script("moveToDelayed-11"), job, delay_ms, _fields(failure))
             return
         keys = [*space.keys("active wait paused"), key, *space.keys("meta events delayed prioritized pc")]
         push = "RPUSH" if job.rules.options.get("lifo") else "LPUSH"
         arguments_now = (space.base, now_ms(), push, job.id, job.token, _fields(failure))
         _check(await space.run(script("retryJob-11"), [*keys, *space.keys("marker stalled")], *arguments_now))
 
+    async def postpone(self, job: BullJob, delay_ms: int) -> None:
+        await self._delay(script("postpone", around="moveToDelayed-11"), job, delay_ms, b"")
+
+    async def _delay(self, mover: Script, job: BullJob, delay_ms: int, failure: bytes) -> None:
+        space, skips_attempt = self._space, int(not failure)
+        keys = [*space.keys("marker active prioritized delayed"), space.base + job.id]
+        keys += space.keys("events meta stalled wait limiter pc")
+        arguments = (space.base, now_ms(), job.id, job.token, delay_ms, skips_attempt, failure, 0)
+        _check(await space.run(mover, keys, *arguments))
+
     async def hand_back(self, job_id: str, token: str) -> None:
         space = self._space
         keys = space.keys("active wait stalled paused meta limiter prioritized marker events")
         _check(await space.run(script("moveJobFromActiveToWait-9"), keys, job_id, token, space.base + job_id))
-        await self._wake_others()
+        await self.wake_others()
 
     async def wait_for_children(self, job: BullJob) -> bool:
         space, key = self._space, self._space.base + job.id
@@ -115,7 +128,7 @@ class RedisClaims:
         )
         return _check(reply) == 0
 
-    async def _wake_others(self) -> None:
+    async def wake_others(self) -> None:
         """BullMQ leaves no marker when a place under the global concurrency is given up."""
         with contextlib.suppress(Unavailable):
             await self._space.command("ZADD", self._space.base + "marker", 0, "0")
@@ -154,7 +167,7 @@ class RedisClaims:
     async def close(self) -> None:
         self._stop_blocking()
         if self._space.router.open_route(self._space.slot):
-            await self._wake_others()
+            await self.wake_others()
 
 
 def _fields(failure: Failure) -> bytes:

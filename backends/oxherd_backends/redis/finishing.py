@@ -9,12 +9,18 @@ from typing import Any
 
 from oxherd_backends.clock import now_ms
 from oxherd_backends.redis.keyspace import Keyspace
-from oxherd_backends.redis.scripts import script
+from oxherd_backends.redis.scripts import Script, script
 from oxherd_backends.redis.wire import pack_parts
 
 LARGEST_BATCH = 16
 BATCHES_IN_FLIGHT = 2  # with one, the worker and Redis would take turns
 FETCH_KEYS = "wait active prioritized events stalled limiter delayed paused meta pc"
+GROUPED = "group_sort+group_fetch+"
+
+
+def with_finishing(name: str) -> Script:
+    """A script of ours that has BullMQ's moveToFinished, and its helpers, in scope."""
+    return script(name, around="moveToFinished-14", main=b"local jobIdKey = KEYS[12]")
 
 
 @dataclass(slots=True)
@@ -24,9 +30,9 @@ class _Batch:
 
 
 class Finisher:
-    def __init__(self, space: Keyspace, state: str, result_field: str) -> None:
+    def __init__(self, space: Keyspace, state: str, result_field: str, grouped: bool) -> None:
         self._space = space
-        self._script = script("finish", around="moveToFinished-14", main=b"local jobIdKey = KEYS[12]")
+        self._script = with_finishing(f"{GROUPED}finish" if grouped else "finish")
         keys = space.keys(f"{FETCH_KEYS} {state} any-job metrics:{state} marker")
         self._start = pack_parts(
             "EVALSHA", self._script.sha, len(keys), *keys, space.base, state, result_field

@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oxherd_backends.bullmq import store
+from oxherd_backends.bullmq import groups, store
+from oxherd_backends.bullmq.groups import GroupLoad
 from oxherd_backends.bullmq.jobs import BullJob
 from oxherd_backends.bullmq.store import Claims, StoredSchedule, Template
 from oxherd_backends.clock import now_ms
@@ -20,6 +21,7 @@ from oxherd_backends.seam import Pace, QueueCounts
 
 # `wait` stands in for `paused`: the scripts look there for a paused queue's jobs, but they stay in `wait`.
 _SCHEDULE_KEYS = "repeat delayed wait wait meta prioritized marker id events pc"
+_MOST_SORTS = 200  # of 1,000 jobs each, in one look
 
 
 class RedisQueue:
@@ -38,7 +40,7 @@ class RedisQueue:
         *counts, paused, oldest, due, pace = await self._run(
             "observe", keys, self._base, now_ms(), store.BUSY_JOBS_READ
         )
-        added, concurrency, most, duration, busy = pace
+        added, concurrency, most, duration, busy, grouped = pace
         names = ("waiting", "active", "delayed", "due", "waiting_children", "completed", "failed")
         return QueueCounts(
             **dict(zip(names, counts, strict=True)),
@@ -50,6 +52,7 @@ class RedisQueue:
                 concurrency=concurrency or None,
                 rate_limit=(most, duration) if most and duration else None,
                 busy={name.decode(errors="replace"): since for name, since in busy},
+                grouped=bool(grouped),
             ),
         )
 
@@ -101,12 +104,31 @@ class RedisQueue:
         results = {child: json.loads(value) for child, value in as_text(values).items()}
         return Children(results, as_text(failures), pending)
 
+    async def has_groups(self) -> bool:
+        return bool(await self._space.command("HEXISTS", self._base + "meta", groups.ENABLED))
+
+    async def group_loads(self) -> list[GroupLoad]:
+        for step in range(1, _MOST_SORTS + 1):
+            loads = await self._run("group_sort+group_loads", "meta", self._base, int(step == _MOST_SORTS))
+            if loads is not None:
+                break
+        return [
+            GroupLoad(
+                name.decode(errors="replace"),
+                waiting,
+                running,
+                started,
+                now_ms() + left if left > 0 else None,
+            )
+            for name, waiting, running, started, left in loads
+        ]
+
     async def read_meta(self) -> dict[str, str]:
         return as_text(await self._space.command("HGETALL", self._base + "meta"))
 
     async def write_meta(self, changes: Mapping[str, str | None]) -> None:
         pairs = [part for name, value in changes.items() for part in (name, value or "")]
-        await self._run("write_meta", "meta marker", *pairs)
+        await self._run("write_meta", "meta marker oxherd:ready oxherd:held oxherd:limited", *pairs)
 
     async def set_paused(self, paused: bool) -> None:
         keys = f"{'wait paused' if paused else 'paused wait'} meta prioritized events delayed marker"
@@ -116,7 +138,10 @@ class RedisQueue:
 
     async def obliterate_some(self) -> bool:
         keys = [self._base + "meta", self._base]
-        return bool(await self._space.run(script("obliterate-2"), keys, store.BULK_STEP, "force") > 0)
+        if await self._space.run(script("obliterate-2"), keys, store.BULK_STEP, "force") > 0:
+            return True
+        await self._run("group_forget", "meta", self._base)
+        return False
 
     async def read_schedule(self, schedule_id: str) -> StoredSchedule | None:
         if (reply := await self._run("read_schedule", "repeat", schedule_id)) is None:

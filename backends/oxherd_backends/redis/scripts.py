@@ -15,6 +15,10 @@ class Script:
     source: bytes
     sha: str
 
+    @classmethod
+    def of(cls, source: bytes) -> "Script":
+        return cls(source, hashlib.sha1(source, usedforsecurity=False).hexdigest())
+
 
 def _bullmq_source(name: str) -> bytes:
     # The number in the file's name is its count of keys, so a changed signature fails here.
@@ -23,11 +27,14 @@ def _bullmq_source(name: str) -> bytes:
 
 @cache
 def script(name: str, *, around: str | None = None, main: bytes = b"") -> Script:
-    """A script of ours (`hold`) or BullMQ's (`pause-7`). Ours can call the one named by `around`.
+    """A script of BullMQ's (`pause-7`), or of ours (`hold`, or several joined by +), which can call `around`.
 
     What comes before `main` in that one, its helpers, is defined once and is in our scope.
     """
-    source = _bullmq_source(name) if "-" in name else (OURS / f"{name}.lua").read_bytes()
+    if "-" in name:
+        source = _bullmq_source(name)
+    else:
+        source = b"".join((OURS / f"{part}.lua").read_bytes() for part in name.split("+"))
     if around:
         theirs = _bullmq_source(around)
         start = theirs.index(main)
@@ -36,4 +43,4 @@ def script(name: str, *, around: str | None = None, main: bytes = b"") -> Script
             theirs[start:],
             source,
         )
-    return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest())
+    return Script.of(source)

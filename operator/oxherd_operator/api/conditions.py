@@ -31,7 +31,7 @@ class Author:
 
 OPERATOR = Author(
     "oxherd-operator",
-    frozenset({"observed_generation", "replicas", "ready_replicas", "selector", "scaling"}),
+    frozenset({"observed_generation", "replicas", "ready_replicas", "selector", "consumes", "scaling"}),
     frozenset({READY, RECONCILING, STALLED}),
 )
 SCHEDULER = Author(

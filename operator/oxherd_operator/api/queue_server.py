@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from oxherd_backends.durations import Duration
 from oxherd_backends.model import Model
-from oxherd_backends.options import JobDefaults, PositiveCount
+from oxherd_backends.options import GroupId, JobDefaults, PositiveCount
 from oxherd_backends.postgres.settings import PostgresSettings
 from oxherd_backends.redis.settings import RedisSettings
 from oxherd_backends.registry import DRIVERS
@@ -95,6 +95,15 @@ class RateLimit(Model):
     """The length of the window."""
 
 
+class Groups(Model):
+    concurrency: PositiveCount | None = None
+    """How many jobs of one group may run at once, across all workers."""
+    rate_limit: RateLimit | None = None
+    """How fast the jobs of one group may start, across all workers."""
+    paused: Annotated[list[GroupId], Field(max_length=1000)] | None = None
+    """The groups whose jobs are held back."""
+
+
 class QueueSettings(Model):
     """What is left out can be set by others. What is taken out again is undone."""
 
@@ -106,6 +115,8 @@ class QueueSettings(Model):
     """How many of its jobs may run at once, across all workers."""
     rate_limit: RateLimit | None = None
     """How fast its jobs may start, across all workers."""
+    groups: Groups | None = None
+    """Serve the groups that its jobs name in turn, each within these limits. `{}` is fairness alone."""
 
 
 class Managed(Model):

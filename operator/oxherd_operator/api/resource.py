@@ -113,6 +113,9 @@ class QueueStatus(Reported):
     """Jobs that wait for their time: delays, retries and the next run of each schedule."""
     due: int | None = None
     """Those of the delayed whose time has come, and that no worker has asked for yet."""
+    held_back: int | None = None
+    """Those of the waiting that cannot start now because of their group. In the sums of several queues,
+    also because of their queue's pause or limits. They ask for no pods."""
     waiting_children: int | None = None
     """Parents that wait for their child jobs."""
     completed: int | None = None

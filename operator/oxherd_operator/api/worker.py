@@ -6,41 +6,29 @@ from pydantic import ConfigDict, Field
 
 from oxherd_backends.durations import Duration
 from oxherd_backends.model import Model
+from oxherd_operator.api.handler import Batch, Handler
 from oxherd_operator.api.resource import (
     LONGER_THAN_ZERO,
     Column,
-    ObjectName,
     PodTemplate,
     QueueName,
     QueueStatus,
     Resource,
     ServerRef,
     Status,
+    keyed_by,
     own_kind,
     rules,
 )
 from oxherd_operator.api.scaling import Autoscaling, BusyPods, Load, Scaling
 from oxherd_operator.kube.kinds import Json
 
-_FUNCTION_RULES = rules(
-    (
-        r"self.matches(r'^[\pL\pN_]+(\.[\pL\pN_]+)*:[\pL\pN_]+(\.[\pL\pN_]+)*$')",
-        "must be MODULE:NAME, such as mail:send for the function send in mail.py",
-    )
-)
 
-
-class PythonHandler(Model):
-    function: Annotated[str, Field(max_length=512, json_schema_extra=_FUNCTION_RULES)]
-    """`MODULE:NAME` of the function that takes each job: `mail:send` is `send` in mail.py."""
-    config_map: ObjectName | None = None
-    """A ConfigMap whose keys are the code's files. Editing it replaces the pods gracefully.
-    Without it, the module must be in the image that `template` gives the container `worker`."""
-
-
-class Handler(Model):
-    python: PythonHandler
-    """A Python function."""
+class WeightedQueue(Model):
+    name: QueueName
+    """The queue's name."""
+    weight: Annotated[int, Field(ge=1, le=1000)] = 1
+    """Its share of `concurrency` while the others have jobs too."""
 
 
 class WorkerSpec(Model):
@@ -59,18 +47,35 @@ class WorkerSpec(Model):
                 "has(self.handler) || !has(self.timeout)",
                 "timeout needs a handler: your own image times its jobs",
             ),
+            ("has(self.queue) != has(self.queues)", "set exactly one of queue and queues"),
+            (
+                "!has(self.batch) || (has(self.handler) && (has(self.handler.python) || "
+                "(has(self.handler.http) && self.handler.http.ack == 'auto')))",
+                "batch needs a python handler, or an http handler with ack: auto",
+            ),
+            (
+                "!has(self.batch) || !has(self.concurrency) || self.concurrency >= self.batch.size",
+                "concurrency counts jobs, so it must be at least batch.size",
+            ),
         )
     )
 
     server_ref: ServerRef
     """The QueueServer that holds the queue."""
-    queue: QueueName
+    queue: QueueName | None = None
     """The queue to take jobs from."""
+    queues: (
+        Annotated[list[WeightedQueue], Field(min_length=1, max_length=50, json_schema_extra=keyed_by("name"))]
+        | None
+    ) = None
+    """Several queues, in place of `queue`."""
     handler: Handler | None = None
     """What runs each job. Without it, the image that `template` gives the container `worker` is the
     consumer, and finds its connection in variables such as `OXHERD_URL`."""
-    concurrency: Annotated[int, Field(ge=1, le=10_000)] = 1
-    """How many jobs one pod runs at once."""
+    concurrency: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """How many jobs one pod runs at once. Default: 1, or `batch.size`."""
+    batch: Batch | None = None
+    """Hand several jobs to each call."""
     timeout: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
     """How long one attempt at a job may take before it fails. Default: no limit."""
     drain_timeout: Duration = Field(default=cast(Any, "5m"), validate_default=True)
@@ -86,12 +91,16 @@ class WorkerSpec(Model):
 
     @property
     def config_map(self) -> str | None:
-        return self.handler.python.config_map if self.handler else None
+        return self.handler.python.config_map if self.handler and self.handler.python else None
+
+    @property
+    def slots(self) -> int:
+        return self.concurrency or (self.batch.size if self.batch else 1)
 
 
 def queue_names(spec: Json) -> list[str]:
     """Those of a Worker or a JobScheduler, also when the rest of its spec is refused."""
-    return [spec["queue"]]
+    return [spec["queue"]] if "queue" in spec else [queue["name"] for queue in spec["queues"]]
 
 
 class WorkerStatus(Status):
@@ -103,8 +112,10 @@ class WorkerStatus(Status):
     """How many of them have loaded the handler and reach the backend."""
     selector: str | None = None
     """The label selector of the pods."""
+    consumes: str | None = None
+    """The names of its queues, for `kubectl get`."""
     queue: QueueStatus | None = None
-    """The queue's counts. Absent while the backend cannot be reached."""
+    """The queue's counts, or the sums of several. Absent while the backend cannot be reached."""
     load: Load | None = None
     """The queue's rates and limits, for `autoscaling`."""
     busy_pods: BusyPods | None = None
@@ -121,7 +132,7 @@ class Worker(Resource[WorkerSpec, WorkerStatus]):
     SCALES = True
     COLUMNS = (
         Column("Server", ".spec.serverRef.name", wide=True),
-        Column("Queue", ".spec.queue"),
+        Column("Queue", ".status.consumes"),
         Column("Pods", ".status.readyReplicas", "integer"),
         Column("Wanted", ".status.scaling.replicas", "integer", wide=True),
         Column("Because", ".status.scaling.reason", wide=True),

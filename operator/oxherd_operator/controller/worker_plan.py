@@ -6,7 +6,7 @@ from datetime import datetime
 from oxherd_operator.api.conditions import BACKEND_REACHABLE, READY
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import Worker
+from oxherd_operator.api.worker import Worker, queue_names
 from oxherd_operator.controller.plan import PROGRESSING, Plan, Ready, Verdict, progressing, reported_trouble
 from oxherd_operator.controller.rollout import Workload, rollout_trouble
 from oxherd_operator.controller.server_plan import awaiting_report, server_absence
@@ -37,6 +37,7 @@ def plan_worker(worker: Worker, facts: WorkerFacts, images: Images, now: datetim
         "replicas": facts.workload.count("replicas"),
         "ready_replicas": facts.workload.count("readyReplicas"),
         "selector": selector_text(selector(worker, worker_pods.COMPONENT)),
+        "consumes": ",".join(queue_names(worker.raw_spec)),
         "scaling": worker.status.scaling,
     }
     try:
@@ -73,7 +74,7 @@ def _usable_server(worker: Worker, facts: WorkerFacts) -> QueueServer:
     declared = {queue.name for queue in server.spec.queues or ()} - set(
         server.status.provisioned_queues or ()
     )
-    if facts.workload.live is None and worker.spec.queue in declared:
+    if facts.workload.live is None and declared.intersection(queue_names(worker.raw_spec)):
         raise awaiting_report(server)  # a first pod must not get ahead of its queue's pause or limits
     return server
 
@@ -129,7 +130,7 @@ def _verdict(worker: Worker, server: QueueServer, deployment: Json, facts: Worke
         trouble.reason == PROGRESSING and _is_only_scaling(worker, deployment, facts.workload)
     ):
         return trouble
-    count, queue = deployment["spec"]["replicas"], worker.spec.queue
+    count, queue = deployment["spec"]["replicas"], ", ".join(queue_names(worker.raw_spec))
     if worker.spec.suspend:
         return Ready("Suspended", f"No pods take jobs from {queue} while spec.suspend is true")
     if count == 0:

@@ -1,5 +1,7 @@
 """The environment from which a user's own consumer learns its connection. docs/own-image.md lists it."""
 
+import json
+
 from oxherd_backends.durations import millis
 from oxherd_backends.errors import InvalidSettings
 from oxherd_backends.registry import DRIVERS
@@ -18,7 +20,10 @@ def environment(worker: Worker, server: QueueServer) -> list[Json]:
     values: dict[str, object] = {
         "BACKEND": settings.backend,
         "QUEUE": worker.spec.queue,
-        "CONCURRENCY": worker.spec.concurrency,
+        "QUEUES": json.dumps({each.name: each.weight for each in queues})
+        if (queues := worker.spec.queues)
+        else None,
+        "CONCURRENCY": worker.spec.slots,
         "DRAIN_TIMEOUT_MS": millis(worker.spec.drain_timeout),
         "TLS": "true" if settings.tls else None,
         "TLS_SERVER_NAME": settings.tls_server_name,

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import shlex
 
 from oxherd_backends.durations import format_duration
+from oxherd_operator.api.handler import Handler
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import PythonHandler, Worker
+from oxherd_operator.api.worker import Worker, WorkerSpec
 from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Json
 from oxherd_operator.manifests import own_image
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
@@ -37,13 +39,13 @@ def deployment(
     worker: Worker, server: QueueServer, images: Images, replicas: int, code_digest: str | None
 ) -> Json:
     handler = worker.spec.handler
-    pod = _runtime_pod(worker, handler.python, server, images) if handler else _own_image_pod(worker, server)
+    pod = _runtime_pod(worker, handler, server, images) if handler else _own_image_pod(worker, server)
     grace = math.ceil(worker.spec.drain_timeout.total_seconds()) + _SECONDS_TO_CLOSE
     template = pod_template(
         worker,
         COMPONENT,
         pod | {"terminationGracePeriodSeconds": grace},
-        override=worker.spec.template,
+        override=_with_sidecars(worker.spec.template) if handler and handler.http else worker.spec.template,
         field="spec.template",
         rolls_with=code_digest if handler else _rotation(server),
     )
@@ -82,29 +84,65 @@ def _own_image_pod(worker: Worker, server: QueueServer) -> Json:
     return {"containers": [consumer], "volumes": [credentials_volume(server)]}
 
 
-def _runtime_pod(worker: Worker, handler: PythonHandler, server: QueueServer, images: Images) -> Json:
+def _with_sidecars(template: Json | None) -> Json | None:
+    """As sidecars, the other containers start before the worker and are stopped only after its drain."""
+    if not template or "spec" not in template:
+        return template
+    spec = template["spec"]
+    containers = spec.get("containers", [])
+    sidecars = [each | {"restartPolicy": "Always"} for each in containers if each["name"] != CONTAINER]
+    moved = {
+        "containers": [each for each in containers if each["name"] == CONTAINER],
+        "initContainers": spec.get("initContainers", []) + sidecars,
+    }
+    return template | {"spec": spec | moved}
+
+
+def _handler_flags(handler: Handler) -> list[tuple[str, object]]:
+    if handler.http:
+        return [("http", handler.http.url), ("ack", handler.http.ack)]
+    if handler.exec:
+        return [("exec", shlex.join(handler.exec.command))]
+    python = handler.python
+    assert python
+    return [
+        ("function", python.function),
+        *(("function", f"{name}={each}") for name, each in sorted((python.functions or {}).items())),
+        ("lifespan", python.lifespan),
+        ("isolation", python.isolation if python.isolation != "none" else None),
+    ]
+
+
+def _arguments(spec: WorkerSpec, handler: Handler, probe_port: int) -> list[str]:
+    options = [
+        *_handler_flags(handler),
+        ("concurrency", spec.slots),
+        ("batch-size", spec.batch.size if spec.batch else None),
+        ("batch-wait", format_duration(spec.batch.wait) if spec.batch else None),
+        ("timeout", format_duration(spec.timeout) if spec.timeout else None),
+        ("drain-timeout", format_duration(spec.drain_timeout)),
+        ("probe-port", probe_port),
+        ("app-dir", _CODE_DIRECTORY if spec.config_map else None),
+    ]
+    flags = [f"--{option}={value}" for option, value in options if value is not None]
+    queues = [spec.queue] if spec.queue else [f"{each.name}:{each.weight}" for each in spec.queues or ()]
+    return [literal(word) for word in ("worker", *flags, "--", *queues)]
+
+
+def _runtime_pod(worker: Worker, handler: Handler, server: QueueServer, images: Images) -> Json:
     spec = worker.spec
     taken = declared_ports(spec.template)
     probe_port = next(port for port in itertools.count(_FIRST_PROBE_PORT) if port not in taken)
-    options = {
-        "function": handler.function,
-        "concurrency": spec.concurrency,
-        "timeout": format_duration(spec.timeout) if spec.timeout else None,
-        "drain-timeout": format_duration(spec.drain_timeout),
-        "probe-port": probe_port,
-        "app-dir": _CODE_DIRECTORY if handler.config_map else None,
-    }
-    flags = [f"--{option}={value}" for option, value in options.items() if value is not None]
     volumes = [credentials_volume(server), {"name": "oxherd-tmp", "emptyDir": {}}]
     mounts = [CREDENTIALS_MOUNT, {"name": "oxherd-tmp", "mountPath": "/tmp"}]
-    if handler.config_map:
-        volumes.append({"name": "oxherd-handler", "configMap": {"name": handler.config_map}})
+    if spec.config_map:
+        volumes.append({"name": "oxherd-handler", "configMap": {"name": spec.config_map}})
         mounts.append({"name": "oxherd-handler", "mountPath": _CODE_DIRECTORY, "readOnly": True})
     consumer = container(
         CONTAINER,
         images.worker,
         command=["oxherd"],
-        args=[literal(word) for word in ("worker", *flags, "--", spec.queue)],
+        args=_arguments(spec, handler, probe_port),
         env=[
             settings_variable(server),
             _POD_NAME,
@@ -114,4 +152,7 @@ def _runtime_pod(worker: Worker, handler: PythonHandler, server: QueueServer, im
         resources=_RESOURCES,
         **probes(probe_port),
     )
-    return {"containers": [consumer], "volumes": volumes, **images.pulling()}
+    pod = {"containers": [consumer], "volumes": volumes, **images.pulling()}
+    if handler.exec or (handler.python and handler.python.isolation == "process"):
+        pod["shareProcessNamespace"] = True  # so that the pod's first process reaps the orphans
+    return pod

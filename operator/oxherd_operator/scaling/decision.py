@@ -38,7 +38,7 @@ def decide_replicas(
         decision = _while_blind(spec.autoscaling, before, blind or "the queue has not been seen", now)
     else:
         load = status.load or Load()
-        asked = demand(spec.autoscaling, spec.concurrency, status.queue, load, now)
+        asked = demand(spec.autoscaling, spec.slots, status.queue, load, now)
         decision = _with_cooldown(spec.autoscaling, _bounded(spec.autoscaling, asked), load, before, now)
     after = decision.scaling
     if (after.replicas, after.reason) == (before.replicas, before.reason) and not after.unknown_since:

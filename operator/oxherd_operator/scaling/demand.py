@@ -24,7 +24,7 @@ class Demand:
 
 
 def demand(policy: Autoscaling, concurrency: int, queue: QueueStatus, load: Load, now: datetime) -> Demand:
-    active, ready = queue.active or 0, (queue.waiting or 0) + (queue.due or 0)
+    active, ready = queue.active or 0, (queue.waiting or 0) + (queue.due or 0) - (queue.held_back or 0)
     running = math.ceil(active / concurrency)
     if queue.paused:
         return Demand(running, "Paused", f"the queue is paused, with {active} active")
@@ -44,7 +44,8 @@ def demand(policy: Autoscaling, concurrency: int, queue: QueueStatus, load: Load
         timed = "jobs not timed yet" if load.job_seconds is None else f"jobs of {seconds:g} s"
         cause = f"{figures}, {timed}, {load.arrival_rate:g} arriving a second"
         cause += f" and a targetWait of {format_duration(policy.target_wait)}"
-        slots = _slots_for_target(policy.target_wait, ready, active, queue.oldest_waiting_since, load, now)
+        oldest = None if queue.held_back else queue.oldest_waiting_since  # more pods would not help that one
+        slots = _slots_for_target(policy.target_wait, ready, active, oldest, load, now)
         bounds.append((slots, "TargetWait", cause))
     slots, reason, message = min(bounds, key=lambda bound: bound[0])
     ages_at = now + timedelta(seconds=1) if policy.target_wait and ready else None
@@ -55,6 +56,8 @@ def _of_empty_queue(policy: Autoscaling, queue: QueueStatus, now: datetime) -> D
     wake_at = queue.next_due_at - policy.wake_ahead if queue.next_due_at else None
     if wake_at and wake_at <= now:
         return Demand(1, "DueSoon", f"a job is due at {queue.next_due_at:%Y-%m-%dT%H:%M:%SZ}")
+    if queue.held_back:
+        return Demand(0, "HeldBack", f"{queue.held_back} waiting, and none of them may start", wake_at)
     return Demand(0, "Idle", "no job is waiting, active or about to be due", wake_at)
 
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from oxherd_backends.durations import millis
 from oxherd_backends.errors import BackendError
-from oxherd_backends.seam import QueuePolicy
+from oxherd_backends.seam import GroupPolicy, QueuePolicy
 from oxherd_operator.api.conditions import PROVISIONED, SCHEDULER, condition
 from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer, QueueServerStatus, QueueSettings
+from oxherd_operator.api.queue_server import QueueServer, QueueServerStatus, QueueSettings, RateLimit
 from oxherd_operator.api.worker import Worker, queue_names
 from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.kube.store import Store
@@ -21,11 +21,18 @@ _PERIOD = 30.0  # nothing tells of a wiped backend, or of a setting that someone
 _RETRY_DELAY = 2.0
 
 
+def _rate(limit: RateLimit | None) -> tuple[int, int] | None:
+    return (limit.max, millis(limit.duration)) if limit else None
+
+
 def _policy(queue: QueueSettings) -> QueuePolicy:
-    limit = queue.rate_limit
-    return QueuePolicy(
-        queue.paused, queue.concurrency, (limit.max, millis(limit.duration)) if limit else None
+    groups = queue.groups
+    of_groups = (
+        GroupPolicy(groups.concurrency, _rate(groups.rate_limit), tuple(groups.paused or ()))
+        if groups
+        else None
     )
+    return QueuePolicy(queue.paused, queue.concurrency, _rate(queue.rate_limit), of_groups)
 
 
 class Provisioner:
@@ -67,7 +74,7 @@ class Provisioner:
         owned = set(server.status.owned_queues or ())
         try:
             backend = self._scope.backend()
-            await backend.prepare()
+            await backend.prepare(groups=any(policy.groups for policy in declared.values()))
             for name, policy in (touched | declared).items():
                 await backend.provision(name, policy)
                 touched[name] = policy

@@ -21,7 +21,7 @@ def _unfinished(counts: QueueCounts) -> int:
 
 def backlog(counts: QueueCounts) -> int:
     """The jobs that a worker could start now."""
-    return 0 if counts.paused else (counts.waiting or 0) + (counts.due or 0)
+    return 0 if counts.paused else (counts.waiting or 0) + (counts.due or 0) - (counts.held_back or 0)
 
 
 def _rounded(number: float) -> float:

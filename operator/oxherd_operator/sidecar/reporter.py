@@ -98,9 +98,10 @@ class Reporter:
         if (body := self._workers.get(key)) is None:
             return None
         worker = Worker.model_validate(body)
-        meter = meters.get(queue := worker.raw_spec["queue"])
-        sight = self.lookout.unreadable.get(queue, sight)
-        if (status := worker_status(worker, sight, meter, self._ready_since.get(key, 0), now)) is None:
+        queues = queue_names(worker.raw_spec)
+        sight = next(filter(None, map(self.lookout.unreadable.get, queues)), sight)
+        own = [meters.get(queue) for queue in queues]
+        if (status := worker_status(worker, sight, own, self._ready_since.get(key, 0), now)) is None:
             return None
         return await self._writer.write(
             worker, status, self._workers, urgent=alters_scaling(worker, status, now)

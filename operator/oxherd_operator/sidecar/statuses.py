@@ -1,5 +1,6 @@
 """From what the lookout has seen to the sidecar's share of each status."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from oxherd_backends.seam import ServerInfo
@@ -8,6 +9,7 @@ from oxherd_operator.api.queue_server import BackendStatus, NamedQueueStatus, Qu
 from oxherd_operator.api.resource import AnyResource, Condition, QueueStatus
 from oxherd_operator.api.scaling import BusyPod
 from oxherd_operator.api.worker import Worker, WorkerStatus
+from oxherd_operator.sidecar.combining import Reading, combine
 from oxherd_operator.sidecar.lookout import Unseen
 from oxherd_operator.sidecar.meter import Meter, backlog
 
@@ -38,30 +40,36 @@ def server_status(
 
 
 def worker_status(
-    worker: Worker, sight: ServerInfo | Unseen, meter: Meter | None, ready_since: float, now: datetime
+    worker: Worker,
+    sight: ServerInfo | Unseen,
+    meters: Sequence[Meter | None],
+    ready_since: float,
+    now: datetime,
 ) -> WorkerStatus | None:
-    """None if its queue has not been looked at yet. `ready_since` is when its first pod became ready."""
+    """None until all its queues have been looked at. `ready_since` is when its first pod became ready."""
     reachable = _reachable(worker, sight, now)
     if isinstance(sight, Unseen):
         return WorkerStatus(conditions=[reachable])
-    if meter is None:
+    if not all(meters):
         return None
+    reading = combine([each for each in meters if each])
     busy = sorted(
-        (since, name) for name, since in meter.counts.pace.busy.items() if len(name) <= _LONGEST_POD_NAME
+        (since, name) for name, since in reading.counts.pace.busy.items() if len(name) <= _LONGEST_POD_NAME
     )
     return WorkerStatus(
-        queue=QueueStatus(**meter.counts.shown(from_millis)),
-        load=meter.load() if "autoscaling" in worker.raw_spec else None,
+        queue=QueueStatus(**reading.counts.shown(from_millis)),
+        load=reading.load if "autoscaling" in worker.raw_spec else None,
         busy_pods=[BusyPod(name=name, since=from_millis(since)) for since, name in busy[:_MOST_BUSY_PODS]]
         or None,
-        conditions=[reachable, _consuming(worker, meter, ready_since, now)],
+        conditions=[reachable, _consuming(worker, reading, ready_since, now)],
     )
 
 
-def _consuming(worker: Worker, meter: Meter, ready_since: float, now: datetime) -> Condition:
-    counts, slots = meter.counts, (worker.status.ready_replicas or 0) * worker.raw_spec.get("concurrency", 1)
+def _consuming(worker: Worker, reading: Reading, ready_since: float, now: datetime) -> Condition:
+    per_pod = worker.raw_spec.get("concurrency") or worker.raw_spec.get("batch", {}).get("size", 1)
+    counts, slots = reading.counts, (worker.status.ready_replicas or 0) * per_pod
     window = counts.pace.rate_limit[1] / 1000 if counts.pace.rate_limit else 0
-    still = now.timestamp() - max(meter.moved_at, ready_since) - window if slots and backlog(counts) else 0
+    still = now.timestamp() - max(reading.moved_at, ready_since) - window if slots and backlog(counts) else 0
     if (counts.active or 0) < min(slots, counts.pace.concurrency or slots):
         if still > PATIENCE_WITH_FREE_SLOTS:
             message = (

@@ -3,6 +3,10 @@
 import time
 
 
+def spin(job):
+    return sum(range(500_000))
+
+
 async def handle(job, token=None):
     if "due" in job.data:
         print(time.monotonic_ns() // 1000 - job.data["due"], flush=True)

@@ -49,6 +49,7 @@ def add(
     ] = None,
     priority: Annotated[int | None, typer.Option(help="Lower runs first, after jobs that have none.")] = None,
     attempts: Annotated[int | None, typer.Option(help="How often it is tried.")] = None,
+    group: Annotated[str | None, typer.Option(help="Its group, such as a tenant.")] = None,
     url: Url = None,
     backend: BackendName = None,
     settings: Settings = None,
@@ -65,7 +66,9 @@ def add(
     if file and data is not None:
         fail("--data and --file cannot be used together")
     try:
-        options = JobOptions(delay=delay, priority=priority, attempts=attempts)
+        options = JobOptions.model_validate(
+            {"delay": delay, "priority": priority, "attempts": attempts, "group": group}
+        )
         job = NewJob(name, {} if data is None else parse_json(data), options)
     except ValidationError as error:
         fail(f"--{explain(error)}")

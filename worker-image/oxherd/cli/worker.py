@@ -1,22 +1,70 @@
 """oxherd worker"""
 
+import enum
 import os
+import shlex
 import socket
 import sys
 import threading
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oxherd.cli.common import BackendName, Queue, Settings, Url, duration, server_settings
+from oxherd.cli.common import BackendName, Settings, Url, duration, fail, server_settings
+
+if TYPE_CHECKING:
+    from oxherd.handlers.base import Handler
+
+MANUAL_ACK_TIMEOUT = timedelta(hours=1)
+
+
+class Isolation(enum.StrEnum):
+    NONE = "none"
+    PROCESS = "process"
+
+
+class Ack(enum.StrEnum):
+    AUTO = "auto"
+    MANUAL = "manual"
 
 
 def worker(
-    queue: Queue,
-    function: Annotated[str, typer.Option(metavar="MODULE:NAME", help="The handler.")],
-    concurrency: Annotated[int, typer.Option(min=1, max=10_000, help="How many jobs run at once.")] = 1,
+    queues: Annotated[list[str], typer.Argument(metavar="QUEUE[:WEIGHT]...", help="The queues' names.")],
+    function: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[JOB_NAME=]MODULE:NAME", help="A Python handler, for all jobs or those of a name."
+        ),
+    ] = None,
+    lifespan: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:NAME", help="A generator that yields job.state, and then cleans up."),
+    ] = None,
+    isolation: Annotated[
+        Isolation, typer.Option(case_sensitive=False, help="Run Python handlers in child processes.")
+    ] = Isolation.NONE,
+    http: Annotated[str | None, typer.Option(metavar="URL", help="POST each job to this address.")] = None,
+    ack: Annotated[
+        Ack, typer.Option(case_sensitive=False, help="With manual, an answer of 202 keeps the job open.")
+    ] = Ack.AUTO,
+    command: Annotated[
+        str | None,
+        typer.Option(
+            "--exec", metavar="COMMAND", help="Run this for each job. Quotes group words; no shell is used."
+        ),
+    ] = None,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help="How many jobs run at once. Default: one call's.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help="Give a call up to so many jobs.")
+    ] = None,
+    batch_wait: Annotated[
+        timedelta,
+        typer.Option(parser=duration, metavar="DURATION", help="How long a batch may take to fill."),
+    ] = "100ms",  # type: ignore[assignment]
     timeout: Annotated[
         timedelta | None,
         typer.Option(parser=duration, metavar="DURATION", help="Fail a job that runs longer."),
@@ -33,33 +81,89 @@ def worker(
     backend: BackendName = None,
     settings: Settings = None,
 ) -> None:
-    """Run a Python function on each job of a queue."""
+    """Run a Python function, a web application or a command on each job."""
     import logging
 
     import uvloop
 
+    from oxherd.handlers.base import BadHandler
+    from oxherd.handlers.batching import Batching
     from oxherd.runtime.attempt import name_the_job
-    from oxherd.runtime.handlers import BadHandler, load_handler
     from oxherd.runtime.process import work
     from oxherd.runtime.worker import WorkerOptions
     from oxherd_backends.errors import BackendError
     from oxherd_backends.logs import configure_logging
 
+    concurrency = concurrency or batch_size or 1
+    for mistaken, advice in (
+        (sum(map(bool, (function, http, command))) != 1, "give one of --function, --http and --exec"),
+        (
+            not function and (lifespan or isolation is Isolation.PROCESS),
+            "--lifespan and --isolation need --function",
+        ),
+        (ack is Ack.MANUAL and not http, "--ack needs --http"),
+        (
+            batch_size and (command or ack is Ack.MANUAL),
+            "--batch-size works with neither --exec nor --ack manual",
+        ),
+        (concurrency < (batch_size or 1), "--concurrency counts jobs, so it must be at least --batch-size"),
+    ):
+        if mistaken:
+            fail(advice)
     server = server_settings(url, backend, settings)
     configure_logging().addFilter(name_the_job)
     name = os.environ.get("OXHERD_POD_NAME") or socket.gethostname()
-    options = WorkerOptions(queue, name, concurrency, timeout, drain_timeout)
+    timeout = timeout or (MANUAL_ACK_TIMEOUT if ack is Ack.MANUAL else None)
+    options = WorkerOptions(dict(map(_weighted, queues)), name, concurrency, timeout, drain_timeout)
     status = 0
     try:
+        handler = (
+            _python(function, lifespan, app_dir, isolation) if function else _external(http, ack, command)
+        )
+        if batch_size:
+            handler = Batching(handler, batch_size, batch_wait.total_seconds())
         # Not uvloop.run: its clean-up would wait for ever on a handler that ignores cancellation.
-        loop = uvloop.new_event_loop()
-        loop.run_until_complete(work(server, load_handler(function, app_dir), options, probe_port))
+        uvloop.new_event_loop().run_until_complete(work(server, handler, options, probe_port))
     except (BadHandler, BackendError, OSError) as error:
         status = 1
         logging.getLogger("oxherd").error("%s", error, exc_info=error.__cause__)
         if termination_log := os.environ.get("OXHERD_TERMINATION_LOG"):
             Path(termination_log).write_text(str(error), encoding="utf-8", errors="replace")
     _exit(status)
+
+
+def _weighted(argument: str) -> tuple[str, int]:
+    queue, colon, weight = argument.partition(":")
+    if colon and not (weight.isdecimal() and 0 < int(weight[:9]) <= 1000):
+        fail(f"{argument!r}: a queue's name has no colon, and a weight is from 1 to 1000")
+    return queue, int(weight or 1)
+
+
+def _python(references: list[str], lifespan: str | None, app_dir: Path, isolation: Isolation) -> "Handler":
+    from oxherd.handlers.python import PythonCode
+
+    functions = dict(reference.rpartition("=")[::2] for reference in references)
+    if len(functions) < len(references):
+        fail("--function: two are for the same jobs; write JOB_NAME=MODULE:NAME")
+    code = PythonCode(functions.pop("", None), functions, lifespan, app_dir)
+    if isolation is Isolation.NONE:
+        return code.load()
+    from oxherd.handlers.isolated import IsolatedHandler
+
+    return IsolatedHandler(code)
+
+
+def _external(http: str | None, ack: Ack, command: str | None) -> "Handler":
+    if http:
+        from oxherd.handlers.http import HttpHandler
+
+        return HttpHandler(http, manual_ack=ack is Ack.MANUAL)
+    from oxherd.handlers.command import CommandHandler
+
+    try:
+        return CommandHandler(shlex.split(command or "") or [""])
+    except ValueError as error:
+        fail(f"--exec: {error}")
 
 
 def _exit(status: int) -> None:

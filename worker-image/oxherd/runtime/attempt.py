@@ -3,22 +3,19 @@
 import asyncio
 import concurrent.futures
 import contextvars
-import inspect
-import json
 import logging
 import time
 import traceback
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from oxherd.job import Job, Services, Unrecoverable, WaitForChildren
-from oxherd.runtime.handlers import Handler
-from oxherd_backends import payloads
-from oxherd_backends.consuming import Completed, Delivery, Failed, Outcome, WaitsForChildren
-from oxherd_backends.errors import InvalidJob
+from oxherd.job import Job, RetryLater, Services, Unrecoverable, WaitForChildren
+from oxherd_backends.consuming import Delivery, Failed, Outcome, Postponed, WaitsForChildren
+from oxherd_backends.durations import millis
+
+if TYPE_CHECKING:
+    from oxherd.handlers.base import Handler
 
 current_delivery: contextvars.ContextVar[Delivery] = contextvars.ContextVar("current_delivery")
-_NO_RESULT = Completed(b"null")
-_decode = json.JSONDecoder().decode
 
 
 def name_the_job(record: logging.LogRecord) -> bool:
@@ -29,12 +26,23 @@ def name_the_job(record: logging.LogRecord) -> bool:
 
 
 class Attempt:
-    __slots__ = ("delivery", "in_handler", "interruption", "job", "settled", "started", "task", "thread")
+    __slots__ = (
+        "delivery",
+        "in_handler",
+        "interruption",
+        "job",
+        "services",
+        "settled",
+        "started",
+        "task",
+        "thread",
+    )
 
-    def __init__(self, delivery: Delivery) -> None:
+    def __init__(self, delivery: Delivery, services: Services) -> None:
         self.delivery = delivery
+        self.services = services
         self.started = time.monotonic()
-        self.task: asyncio.Task[None]
+        self.task: asyncio.Task[Any]
         self.job: Job | None = None
         self.thread: concurrent.futures.Future[Any] | None = None
         self.in_handler = False
@@ -47,56 +55,32 @@ class Attempt:
     def interrupt(self, outcome: Outcome) -> None:
         """End the handler, and record `outcome` unless it still returns a result."""
         self.interruption = self.interruption or outcome
-        if self.in_handler and self.job:
-            self.job.cancelled = True
+        if self.in_handler:
+            if self.job:
+                self.job.cancelled = True
             self.task.cancel()
 
-    async def run(
-        self, handler: Handler, services: Services, threads: concurrent.futures.Executor
-    ) -> Outcome:
-        delivery = self.delivery
+    async def run(self, handler: "Handler") -> Outcome:
         if self.interruption:
             return self.interruption
-        if delivery.refusal:
-            return Failed(delivery.refusal, retry=False)
-        try:
-            data = _decode(delivery.body if isinstance(delivery.body, str) else delivery.body.decode())
-        except (ValueError, RecursionError) as error:
-            return Failed(f"the job's data is not valid JSON: {error}", retry=False)
-        self.job = Job(delivery, data, services)
+        if self.delivery.refusal:
+            return Failed(self.delivery.refusal, retry=False)
         self.in_handler = True
         try:
-            if handler.is_async:
-                result = await handler.function(self.job)
-            else:
-                self.thread = threads.submit(contextvars.copy_context().run, _call, handler, self.job)
-                result = await asyncio.wrap_future(self.thread)
-                if inspect.isawaitable(result):  # a plain wrapper around a coroutine function
-                    result = await result
-        except WaitForChildren:
-            return WaitsForChildren()
+            return await handler.run(self)
         except BaseException as error:  # sys.exit() in a handler fails one job, not the worker
-            return self.interruption or _failure(error)
+            return self.interruption or outcome_of(error)
         finally:
             self.in_handler = False
             while self.task.uncancel():
                 pass
-        try:
-            return (
-                _NO_RESULT if result is None else Completed(payloads.encode(result, "the handler's result"))
-            )
-        except InvalidJob as error:
-            return Failed(str(error), retry=False)
 
 
-def _call(handler: Handler, job: Job) -> Any:
-    try:
-        return handler.function(job)
-    except StopIteration as error:  # a future cannot carry this one, and would never finish
-        raise RuntimeError("the handler raised StopIteration") from error
-
-
-def _failure(error: BaseException) -> Failed:
+def outcome_of(error: BaseException) -> Outcome:
+    if isinstance(error, WaitForChildren):
+        return WaitsForChildren()
+    if isinstance(error, RetryLater):
+        return Postponed(millis(error.delay))
     trace = "".join(traceback.format_exception(error))
     # The reason is the bare message, as Node's is. The trace has the type.
     return Failed(str(error) or type(error).__name__, trace, retry=not isinstance(error, Unrecoverable))

@@ -60,7 +60,11 @@ async def _keep(
 
 async def _renew(backend: Backend, attempts: set[Attempt], worker_loop: asyncio.AbstractEventLoop) -> None:
     cutoff = time.monotonic() - RENEW_SECONDS / 2
-    if due := [attempt for attempt in attempts.copy() if attempt.started < cutoff and not attempt.settled]:
+    by_queue: dict[str, list[Attempt]] = {}
+    for attempt in attempts.copy():
+        if attempt.started < cutoff and not attempt.settled:
+            by_queue.setdefault(attempt.delivery.queue, []).append(attempt)
+    for due in by_queue.values():
         for attempt, hold in zip(due, await backend.hold([a.delivery for a in due]), strict=True):
             # A job whose lock is lost runs on: if the server lost its data, this is its only run.
             if hold is Hold.CANCELLED:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import signal
 
-from oxherd.runtime.handlers import Handler
+from oxherd.handlers.base import Handler
 from oxherd.runtime.keeper import keeping_locks
 from oxherd.runtime.probes import serve_probes
 from oxherd.runtime.worker import Worker, WorkerOptions
@@ -13,6 +13,7 @@ from oxherd_backends.registry import open_backend
 from oxherd_backends.settings import ServerSettings
 
 log = logging.getLogger(__name__)
+SHUTDOWN_HOOK_SECONDS = 3
 
 
 async def work(
@@ -25,10 +26,24 @@ async def work(
             asyncio.get_running_loop().add_signal_handler(stop_signal, worker.stop)
         if probe_port:
             serve_probes(probe_port, {"/livez": worker.is_live, "/readyz": worker.is_ready})
-        log.info("worker started", extra={"queue": options.queue, "concurrency": options.concurrency})
-        with keeping_locks(settings, worker.attempts):
-            await worker.run()
+        await handler.open()
+        log.info(
+            "worker started", extra={"queue": ", ".join(options.queues), "concurrency": options.concurrency}
+        )
+        try:
+            with keeping_locks(settings, worker.attempts):
+                await worker.run()
+        finally:
+            await _close(handler)
     finally:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(backend.close(), 0.5)
     log.info("worker stopped")
+
+
+async def _close(handler: Handler) -> None:
+    try:
+        async with asyncio.timeout(SHUTDOWN_HOOK_SECONDS):
+            await handler.close()
+    except Exception:
+        log.exception("the handler did not shut down cleanly")

@@ -24,7 +24,7 @@ SELECT (SELECT count(*) FROM job WHERE queue = asked.queue AND state = 'waiting'
        (SELECT count(*) FROM event WHERE queue = asked.queue AND id > asked.last_event AND event = 'added') AS added,
        (
          SELECT json_object_agg(field, value::bigint)::text FROM meta
-         WHERE queue = asked.queue AND field IN ('concurrency', 'max', 'duration') AND value ~ '^[0-9]{1,18}$'
+         WHERE queue = asked.queue AND field IN ('concurrency', 'max', 'duration', 'oxherd.groups') AND value ~ '^[0-9]{1,18}$'
        ) AS limits,
        (
          SELECT json_object_agg(processed_by, since)::text

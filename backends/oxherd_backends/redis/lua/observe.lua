@@ -20,7 +20,7 @@ end
 for name, since in pairs(named) do busy[#busy + 1] = {name, since} end
 
 local function number(text) return tonumber(text) or 0 end
-local limits = call('HMGET', KEYS[8], 'concurrency', 'max', 'duration')
+local limits = call('HMGET', KEYS[8], 'concurrency', 'max', 'duration', 'oxherd.groups')
 local oldest = math.min(waitingSince(call('LINDEX', KEYS[1], -1)), waitingSince(call('ZRANGE', KEYS[2], 0, 0)[1]))
 local due = call('ZRANGE', KEYS[4], 0, 0, 'WITHSCORES')[2]
 return {
@@ -34,5 +34,5 @@ return {
   call('HEXISTS', KEYS[8], 'paused'),
   oldest < math.huge and oldest or -1,
   due and math.floor(due / 4096) or -1,
-  {number(call('GET', KEYS[9])), number(limits[1]), number(limits[2]), number(limits[3]), busy},
+  {number(call('GET', KEYS[9])), number(limits[1]), number(limits[2]), number(limits[3]), busy, number(limits[4])},
 }

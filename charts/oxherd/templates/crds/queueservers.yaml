@@ -265,6 +265,32 @@ spec:
                           type: string
                           x-kubernetes-validations:
                           - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
+                    groups:
+                      description: Serve the groups that its jobs name in turn, each within these limits. `{}` is
+                        fairness alone.
+                      type: object
+                      properties:
+                        concurrency: {description: 'How many jobs of one group may run at once, across all workers.',
+                          maximum: 2147483647, minimum: 1, type: integer}
+                        rateLimit:
+                          description: How fast the jobs of one group may start, across all workers.
+                          required: [max, duration]
+                          type: object
+                          properties:
+                            max: {description: How many jobs may start in each `duration`., maximum: 2147483647,
+                              minimum: 1, type: integer}
+                            duration:
+                              description: The length of the window.
+                              maxLength: 32
+                              pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                              type: string
+                              x-kubernetes-validations:
+                              - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
+                        paused:
+                          description: The groups whose jobs are held back.
+                          items: {maxLength: 255, minLength: 1, pattern: '^[^\x00-\x1f\x7f]*$', type: string}
+                          maxItems: 1000
+                          type: array
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys: [name]
@@ -2572,6 +2598,9 @@ spec:
                         schedule.', type: integer}
                     due: {description: 'Those of the delayed whose time has come, and that no worker has asked for
                         yet.', type: integer}
+                    heldBack: {description: 'Those of the waiting that cannot start now because of their group.
+                        In the sums of several queues, also because of their queue''s pause or limits. They ask
+                        for no pods.', type: integer}
                     waitingChildren: {description: Parents that wait for their child jobs., type: integer}
                     completed: {description: Completed jobs that are still kept., type: integer}
                     failed: {description: Failed jobs that are still kept., type: integer}

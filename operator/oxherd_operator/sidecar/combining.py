@@ -1,0 +1,73 @@
+"""A Worker's queues as one, so that scaling and `kubectl get` need know of no more."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from oxherd_backends.seam import Pace, QueueCounts
+from oxherd_operator.api.scaling import Load
+from oxherd_operator.sidecar.meter import Meter, backlog
+
+_SUMMED = ("waiting", "active", "delayed", "due", "waiting_children", "completed", "failed", "dead_lettered")
+
+
+@dataclass(frozen=True)
+class Reading:
+    counts: QueueCounts
+    load: Load
+    moved_at: float
+
+
+def _known(values: Iterable[int | None]) -> list[int]:
+    return [value for value in values if value is not None]
+
+
+def _startable(counts: QueueCounts, load: Load) -> int:
+    """Each queue's own limits are counted here, since their sum has none."""
+    slots = [backlog(counts) + (counts.active or 0)]
+    if load.concurrency_limit is not None:
+        slots.append(load.concurrency_limit)
+    if load.rate_limit is not None:
+        slots.append(max(1, math.ceil(load.rate_limit * (load.job_seconds or 0))))
+    return max(0, min(slots) - (counts.active or 0))
+
+
+def combine(meters: Sequence[Meter]) -> Reading:
+    every, loads = [meter.counts for meter in meters], [meter.load() for meter in meters]
+    if len(meters) == 1:
+        return Reading(every[0], loads[0], meters[0].moved_at)
+    sums = {name: sum(known) for name in _SUMMED if (known := _known(getattr(each, name) for each in every))}
+    moving = [each for each in every if not each.paused]
+    busy = sorted((pair for each in every for pair in each.pace.busy.items()), key=lambda pair: -pair[1])
+    counts = QueueCounts(
+        **sums,
+        held_back=sums.get("waiting", 0) + sums.get("due", 0) - sum(map(_startable, every, loads)) or None,
+        paused=not moving,
+        oldest_waiting_since=min(_known(each.oldest_waiting_since for each in moving), default=None),
+        next_due_at=min(_known(each.next_due_at for each in moving), default=None),
+        pace=Pace(
+            busy=dict(busy),
+            # Only its window is used: how long a backlog may rightly stand still.
+            rate_limit=max(
+                filter(None, (each.pace.rate_limit for each in moving)), key=lambda r: r[1], default=None
+            ),
+        ),
+    )
+    # A job's time is the mean over the jobs that there are to run.
+    timed = [
+        (load.job_seconds, 1 + backlog(each) + load.arrival_rate)
+        for each, load in zip(every, loads, strict=True)
+        if load.job_seconds is not None
+    ]
+    load = Load(
+        arrival_rate=sum(
+            load.arrival_rate for each, load in zip(every, loads, strict=True) if not each.paused
+        ),
+        completion_rate=sum(load.completion_rate for load in loads),
+        job_seconds=float(f"{sum(s * n for s, n in timed) / sum(n for _, n in timed):.2g}")
+        if timed
+        else None,
+        last_finished_at=max(filter(None, (load.last_finished_at for load in loads)), default=None),
+    )
+    waiting = [meter.moved_at for meter in meters if backlog(meter.counts) or meter.counts.active]
+    return Reading(counts, load, max(waiting, default=0))

@@ -1,0 +1,127 @@
+"""Commands as handlers, and Python handlers with `isolation: process`."""
+
+import sys
+import textwrap
+from datetime import timedelta
+
+import psutil
+import pytest
+
+from oxherd.handlers.base import BadHandler
+from oxherd.handlers.batching import Batching
+from oxherd.handlers.command import CommandHandler
+from oxherd.handlers.isolated import IsolatedHandler
+from oxherd.handlers.python import PythonCode
+from oxherd_backends.seam import JobRef
+from tests.support.queues import job_in
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.on("redis")
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("command", "state", "attempts", "recorded"),
+    [
+        (["cat"], "completed", 1, {"text": "$(id)" * 50_000}),
+        (["echo", "$HOME; *"], "completed", 1, "$HOME; *"),
+        (["printenv", "OXHERD_JOB_NAME"], "completed", 1, "job"),
+        (["sh", "-c", "sleep 600 & echo 1"], "completed", 1, 1),
+        (["sh", "-c", "echo oops >&2; exit 3"], "failed", 2, "the command exited with code 3: oops"),
+        (["sh", "-c", "exit 65"], "failed", 1, "the command exited with code 65"),
+        (["yes"], "failed", 1, "the command wrote more than 16 MiB to standard output"),
+        (
+            [sys.executable, "-c", "import sys; sys.exit('a' * 10**7 + 'z')"],
+            *("failed", 2, f"the command exited with code 1: {'a' * 3998}z"),
+        ),
+    ],
+    ids=range(8),
+)
+async def test_a_commands_output_and_exit_code_decide_the_outcome(
+    node, queue, work, command, state, attempts, recorded
+):
+    await work(CommandHandler(command))
+    job = await job_in(node, queue, node.add(queue, {"text": "$(id)" * 50_000}, attempts=2), state)
+    assert (job["attemptsMade"], job["returnvalue" if state == "completed" else "failedReason"]) == (
+        attempts,
+        recorded,
+    )
+
+
+async def test_a_timeout_ends_the_whole_process_group(node, queue, work, tmp_path):
+    script = f"trap '' TERM; sleep 600 & echo $$ $! > {tmp_path}/pids; wait"
+    await work(CommandHandler(["sh", "-c", script]), timeout=timedelta(seconds=1))
+    await job_in(node, queue, node.add(queue), "failed")
+    await eventually(lambda: all(has_ended(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
+
+
+SOURCE = """
+    import ctypes, os, signal
+
+    def lifespan():
+        yield os.getpid()
+
+    def handle(job):
+        job.progress(job.state)
+        if job.name == "segfault":
+            ctypes.string_at(0)
+        if job.name == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        while job.name == "stubborn" or (job.name == "polite" and not job.cancelled):
+            pass
+        job.producer.add(job.queue + "-next", {})
+        return job.state
+
+    async def many(jobs):
+        return [ValueError("odd") if job.data["n"] % 2 else len(jobs) for job in jobs]
+"""
+
+
+@pytest.fixture
+def isolated(tmp_path):
+    (tmp_path / "app.py").write_text(textwrap.dedent(SOURCE))
+    return lambda function: IsolatedHandler(PythonCode(function, lifespan="app:lifespan", app_dir=tmp_path))
+
+
+async def test_children_are_reused_and_a_crash_fails_one_job(node, queue, work, isolated):
+    await work(isolated("app:handle"))
+    names = ("fine", "fine", "segfault", "killed", "fine")
+    ids = [node.add(queue, name=name) for name in names]
+    await job_in(node, queue, ids[-1], "completed")
+    first, second, segfault, killed, last = (node.job(queue, each) for each in ids)
+    assert first["returnvalue"] == second["returnvalue"] == segfault["progress"] != last["returnvalue"]
+    assert "signal 11" in segfault["failedReason"]
+    assert "lack of memory" in killed["failedReason"]
+    assert node.counts(f"{queue}-next")["waiting"] == 3
+
+
+@pytest.mark.parametrize(("name", "is_killed"), [("polite", False), ("stubborn", True)])
+async def test_a_cancellation_reaches_the_child_or_ends_it(
+    node, backend, queue, work, isolated, name, is_killed
+):
+    await work(isolated("app:handle"))
+    job_id = node.add(queue, name=name)
+    pid = await eventually(lambda: node.job(queue, job_id)["progress"])
+    await backend.cancel(JobRef(queue, job_id))
+    assert (await job_in(node, queue, job_id, "failed"))["failedReason"] == "cancelled"
+    assert has_ended(pid) == is_killed
+
+
+async def test_a_batch_runs_in_a_child(node, queue, work, isolated):
+    even, odd = node.add_many(queue, 2)
+    await work(Batching(isolated("app:many"), 2, 30), concurrency=2)
+    assert (await job_in(node, queue, even, "completed"))["returnvalue"] == 2
+    assert (await job_in(node, queue, odd, "failed"))["failedReason"] == "odd"
+
+
+async def test_what_cannot_start_says_why(isolated, server_kind):
+    with pytest.raises(BadHandler, match="has no 'absent'"):
+        await isolated("app:absent").open()
+    with pytest.raises(BadHandler, match="'absent' is not an executable"):
+        await CommandHandler(["absent"]).open()

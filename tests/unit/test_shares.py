@@ -1,0 +1,42 @@
+import heapq
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oxherd.runtime.shares import Shares
+from oxherd_backends.seam import Pace, QueueCounts
+from oxherd_operator.sidecar.combining import combine
+from oxherd_operator.sidecar.meter import Meter
+
+QUEUES = st.lists(st.tuples(st.integers(1, 10), st.floats(0.05, 1)), min_size=2, max_size=4)
+
+
+@settings(max_examples=25)
+@given(QUEUES, st.integers(1, 8))
+def test_busy_queues_hold_slots_by_their_weights_whatever_their_jobs_take(queues, slots):
+    now, running, held = 0, [], Counter()
+    weights = {n: weight for n, (weight, _) in enumerate(queues)}
+    shares = Shares(weights, lambda: now)
+    for queue in weights:
+        shares.has_work(queue)
+    while now < 400:
+        while len(running) < slots:
+            shares.started(queue := next(filter(shares.is_next, weights)))
+            heapq.heappush(running, (now + queues[queue][1], queue))
+        now, queue = heapq.heappop(running)
+        shares.ended(queue, queues[queue][1])
+        held[queue] += queues[queue][1]
+    for queue, weight in weights.items():
+        assert held[queue] / held.total() == pytest.approx(weight / sum(weights.values()), rel=0.1)
+
+
+def test_scaling_counts_every_queue_up_to_its_own_pause_and_limit():
+    counts = [
+        QueueCounts(waiting=5, active=1),
+        QueueCounts(waiting=100, active=0, paused=True),
+        QueueCounts(waiting=50, active=1, pace=Pace(concurrency=3)),
+    ]
+    total = combine([Meter(each, 0) for each in counts]).counts
+    assert (total.waiting, total.active, total.waiting - total.held_back, total.paused) == (155, 2, 7, False)

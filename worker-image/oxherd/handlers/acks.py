@@ -1,0 +1,67 @@
+"""Where an application that answered 202 says later how a job went. It listens on loopback alone."""
+
+import asyncio
+import contextlib
+import json
+import secrets
+from collections.abc import Iterator
+
+from aiohttp import web
+
+from oxherd.handlers.base import completed_with_output
+from oxherd.runtime.attempt import Attempt
+from oxherd_backends import payloads
+from oxherd_backends.consuming import Failed, Outcome, Postponed
+from oxherd_backends.durations import millis, parse_duration
+from oxherd_backends.errors import BackendError
+
+
+class Acks:
+    def __init__(self) -> None:
+        self._entries: dict[str, tuple[Attempt, asyncio.Future[Outcome]]] = {}
+
+    async def open(self) -> None:
+        app = web.Application(client_max_size=payloads.MAX_PAYLOAD_BYTES)
+        app.router.add_post("/acks/{id}/{action:complete|fail|delay|progress}", self._answer)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self._url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/acks"
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+    @contextlib.contextmanager
+    def expecting(self, attempt: Attempt) -> Iterator[tuple[dict[str, str], asyncio.Future[Outcome]]]:
+        """The headers that tell the application its ack id, and what it will say."""
+        ack_id, outcome = secrets.token_urlsafe(16), asyncio.get_running_loop().create_future()
+        self._entries[ack_id] = attempt, outcome
+        try:
+            yield {"Oxherd-Ack-Id": ack_id, "Oxherd-Ack-Url": f"{self._url}/{ack_id}"}, outcome
+        finally:
+            del self._entries[ack_id]
+
+    async def _answer(self, request: web.Request) -> web.Response:
+        body = await request.read()
+        attempt, outcome = self._entries.get(request.match_info["id"], (None, None))
+        if attempt is None or outcome is None or outcome.done():
+            raise web.HTTPNotFound(text="this job has settled, timed out or been cancelled\n")
+        try:
+            match request.match_info["action"]:
+                case "complete":
+                    outcome.set_result(completed_with_output(body))
+                case "fail":
+                    retry = request.query.get("retry", "true").lower()
+                    if retry not in ("true", "false"):
+                        raise ValueError("retry must be true or false")
+                    outcome.set_result(
+                        Failed(body.decode(errors="replace").strip() or "failed", retry=retry == "true")
+                    )
+                case "delay":
+                    outcome.set_result(Postponed(millis(parse_duration(request.query.get("for", "")))))
+                case _:
+                    progress = payloads.encode(json.loads(body), "progress")
+                    await attempt.services.consumer.report_progress(attempt.delivery, progress)
+        except (ValueError, RecursionError, BackendError) as error:
+            raise web.HTTPBadRequest(text=f"{error}\n") from None
+        return web.Response(status=204)

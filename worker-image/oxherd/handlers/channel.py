@@ -1,0 +1,51 @@
+"""Messages between the worker and one of its child processes. Both ends are the same program and user."""
+
+import asyncio
+import pickle
+import socket
+from dataclasses import dataclass
+from typing import Any, Self
+
+from oxherd_backends.consuming import Delivery
+
+
+@dataclass(slots=True, eq=False)
+class PortableDelivery(Delivery):
+    """A job without what would settle it. `place` is its index in the call."""
+
+    place: int
+    group_id: str | None
+
+    @classmethod
+    def of(cls, job: Delivery, place: int) -> Self:
+        return cls(job.queue, job.id, job.name, job.body, job.attempt, job.added_at, None, place, job.group)
+
+    @property
+    def group(self) -> str | None:
+        return self.group_id
+
+
+class Channel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def over(cls, link: socket.socket) -> Self:
+        return cls(*await asyncio.open_unix_connection(sock=link))
+
+    def send(self, *message: Any) -> None:
+        if not self._writer.is_closing():
+            content = pickle.dumps(message)
+            self._writer.writelines([len(content).to_bytes(8), content])
+
+    async def receive(self) -> Any:
+        """None once the other end has gone."""
+        try:
+            length = int.from_bytes(await self._reader.readexactly(8))
+            return pickle.loads(await self._reader.readexactly(length))
+        except (EOFError, OSError):
+            return None
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,97 @@
+"""A command for each job, with no shell, in a process group of its own."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+from collections.abc import Sequence
+from typing import cast
+
+from oxherd.handlers.base import BadHandler, Handler, body_of, completed_with_output, facts_of
+from oxherd.runtime.attempt import Attempt
+from oxherd_backends.consuming import Failed, Outcome
+from oxherd_backends.payloads import MAX_PAYLOAD_BYTES
+
+ERROR_TAIL_BYTES = 4000
+GRACE_SECONDS = 1
+UNRECOVERABLE_CODE = 65  # EX_DATAERR
+
+
+def describe_exit(code: int) -> str:
+    return (
+        f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+    )
+
+
+class _Run(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.output = bytearray()
+        self.error_tail = b""
+        self.exited = asyncio.Event()
+        self.all_read = asyncio.Event()
+        self._open_outputs = {1, 2}
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.process = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self.error_tail = (self.error_tail + data)[-ERROR_TAIL_BYTES:]
+        elif len(self.output) <= MAX_PAYLOAD_BYTES:
+            self.output += data
+        else:
+            self.signal_group(signal.SIGKILL)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open_outputs.discard(fd)
+        if not self._open_outputs:
+            self.all_read.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def signal_group(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.get_pid(), number)
+
+
+async def _briefly(event: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), GRACE_SECONDS)
+
+
+class CommandHandler(Handler):
+    def __init__(self, command: Sequence[str]) -> None:
+        self._command = command
+
+    async def open(self) -> None:
+        if not shutil.which(self._command[0]):
+            raise BadHandler(f"command {self._command[0]!r} is not an executable file, nor one on PATH")
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        facts = {f"OXHERD_JOB_{name.upper()}": text for name, text in facts_of(attempt.delivery).items()}
+        process, run = await asyncio.get_running_loop().subprocess_exec(
+            _Run, *self._command, env=os.environ | facts, start_new_session=True
+        )
+        try:
+            stdin = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
+            if not stdin.is_closing():
+                stdin.write(body_of(attempt.delivery))
+                stdin.write_eof()
+            await run.exited.wait()
+        except asyncio.CancelledError:
+            run.signal_group(signal.SIGTERM)
+            await _briefly(run.exited)
+            raise
+        finally:
+            run.signal_group(signal.SIGKILL)  # what it left in the background would hold its pipes open
+            await _briefly(run.all_read)
+            process.close()
+        if len(run.output) > MAX_PAYLOAD_BYTES:
+            return Failed("the command wrote more than 16 MiB to standard output", retry=False)
+        if not (code := process.get_returncode()):
+            return completed_with_output(bytes(run.output))
+        said = run.error_tail.decode(errors="replace").strip()
+        reason = f"the command {describe_exit(code)}{f': {said}' if said else ''}"
+        return Failed(reason, retry=code != UNRECOVERABLE_CODE)

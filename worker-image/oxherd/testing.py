@@ -1,0 +1,89 @@
+"""Running a handler in a unit test, with no server."""
+
+import asyncio
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from oxherd.bridge import Bridge
+from oxherd.handlers.loading import Function
+from oxherd.handlers.python import PythonHandler
+from oxherd.job import Services
+from oxherd.producer import Producer
+from oxherd.runtime.attempt import Attempt
+from oxherd_backends import payloads
+from oxherd_backends.clock import now_ms
+from oxherd_backends.consuming import Children, Completed, Delivery
+from oxherd_backends.seam import Flow, JobRef, NewJob
+
+
+@dataclass
+class Run:
+    """What a handler did."""
+
+    result: Any = None
+    """As it would be stored: JSON's own types."""
+    data: Any = None
+    progress: list[Any] = field(default_factory=list)
+    logs: list[str] = field(default_factory=list)
+    added: list[Flow] = field(default_factory=list)
+    """Each has `queue`, `job` and `children`."""
+
+
+class _Recorder:
+    def __init__(self, run: Run, children: Children) -> None:
+        self._run = run
+        self._children = children
+
+    async def report_progress(self, _: Delivery, progress: bytes) -> None:
+        self._run.progress.append(json.loads(progress))
+
+    async def append_log(self, _: Delivery, line: str) -> None:
+        self._run.logs.append(line)
+
+    async def replace_data(self, _: Delivery, data: bytes) -> None:
+        self._run.data = json.loads(data)
+
+    async def children(self, _: Delivery) -> Children:
+        return self._children
+
+    async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
+        return [await self.publish_flow(Flow(queue, job)) for job in jobs]
+
+    async def publish_flow(self, flow: Flow, parent: JobRef | None = None) -> str:
+        self._run.added.append(flow)
+        return flow.job.options.job_id or str(len(self._run.added))
+
+
+async def run_job(
+    function: Callable[[Any], Any],
+    data: Any,
+    *,
+    name: str = "default",
+    attempt: int = 1,
+    state: Any = None,
+    children: Children | None = None,
+) -> Run:
+    """Call a handler as a worker would, with its data checked. What it raises is raised here."""
+    body, bridge = payloads.encode(data, "data"), Bridge()
+    run = Run(data=json.loads(body))
+    recorder = cast(Any, _Recorder(run, children or Children({}, {}, 0)))
+    services = Services(recorder, Producer(recorder, bridge), bridge)
+    handler = PythonHandler(Function.of(function))
+    handler.state = state
+    try:
+        outcome = await handler.run(
+            Attempt(Delivery("test", "1", name, body, attempt, now_ms(), None), services)
+        )
+    finally:
+        await handler.close()
+    if not isinstance(outcome, Completed):
+        raise TypeError(cast(Any, outcome).reason)
+    run.result = json.loads(outcome.result)
+    return run
+
+
+def run_job_sync(function: Callable[[Any], Any], data: Any, **options: Any) -> Run:
+    """`run_job`, for a test that has no event loop."""
+    return asyncio.run(run_job(function, data, **options))
