@@ -1,6 +1,6 @@
 # A Worker that sleeps while its queue is empty, and gets just enough pods for no job to wait over 10 s.
 # It uses the QueueServer of quickstart.yaml. Give it a job with:
-#   kubectl exec deploy/jobs-scheduler -c scheduler -- oxherd add thumbnails --data '{"seconds": 1}'
+#   kubectl oxherd add thumbnails --server jobs --data '{"seconds": 1}'
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,5 +1,5 @@
 # Tenants that take turns on one queue, and a Worker that gives another queue three quarters of its slots.
-#   kubectl exec deploy/tenants-scheduler -c scheduler -- oxherd add exports --group acme
+#   kubectl oxherd add exports --server tenants --group acme
 apiVersion: oxherd.dev/v1alpha1
 kind: QueueServer
 metadata:

@@ -18,7 +18,7 @@ case $1 in
 import pathlib, tomllib
 
 project = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]
-for name, extra in {"runtime": [], **project["optional-dependencies"]}.items():
+for name, extra in project["optional-dependencies"].items():
     pathlib.Path(f"/needs/{name}.txt").write_text("\n".join(project["dependencies"] + extra))
 PYTHON
     ;;

@@ -2,7 +2,7 @@
 
 import enum
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -27,6 +27,15 @@ class Delivery:
     @property
     def group(self) -> str | None:
         return None
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return {}
+
+    @property
+    def ready_at(self) -> int:
+        """When its first attempt could have started."""
+        return self.added_at
 
     def data(self) -> Any:
         """Raises ValueError or RecursionError for a body that is malformed."""

@@ -1,5 +1,8 @@
 """Users' values as JSON, and the limits on them."""
 
+import json
+from typing import Any
+
 from pydantic_core import PydanticSerializationError, to_json
 
 from oxherd_backends.errors import InvalidJob
@@ -16,3 +19,11 @@ def encode(value: object, field: str) -> bytes:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise InvalidJob(f"{field} takes {len(payload):,} bytes, and the limit is 16 MiB")
     return payload
+
+
+def for_people(stored: str | None) -> Any:
+    """Stored JSON as a value. What is malformed stays text, since that is the job which someone looks for."""
+    try:
+        return None if stored is None else json.loads(stored)
+    except (ValueError, RecursionError):
+        return stored

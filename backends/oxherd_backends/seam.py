@@ -4,10 +4,12 @@ Times are milliseconds since the epoch. Every method may raise a `BackendError`,
 seconds when the server is away; only a `Consumer` waits for it to come back.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from oxherd_backends.administering import Administrator
+from oxherd_backends.administering import JobRef as JobRef
 from oxherd_backends.consuming import Source
 from oxherd_backends.options import JobOptions
 
@@ -60,6 +62,18 @@ class QueueCounts:
     next_due_at: int | None = None
     pace: Pace = field(default_factory=Pace, compare=False)
 
+    def flow_since(self, before: "QueueCounts") -> tuple[int, int]:
+        """How many jobs have arrived, and how many have finished.
+
+        Backends do not count jobs that are removed as they finish, so that is the arrivals less the growth.
+        """
+        growth = self._unfinished() - before._unfinished()
+        arrived = max(0, growth, (self.pace.added or 0) - (before.pace.added or 0))
+        return arrived, arrived - growth
+
+    def _unfinished(self) -> int:
+        return sum(n or 0 for n in (self.waiting, self.active, self.delayed, self.waiting_children))
+
     def shown(self, spell_time: Callable[[int], Any]) -> dict[str, Any]:
         """The fields that people see and that are known."""
         known = {name: value for name, value in vars(self).items() if value is not None and name != "pace"}
@@ -87,16 +101,12 @@ class QueuePolicy:
 
 
 @dataclass(frozen=True)
-class JobRef:
-    queue: str
-    id: str
-
-
-@dataclass(frozen=True)
 class NewJob:
     name: str = "default"
     data: Any = field(default_factory=dict)
     options: JobOptions = field(default_factory=JobOptions)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The context of the trace that adds it."""
 
 
 @dataclass(frozen=True)
@@ -161,13 +171,8 @@ class Provisioner(Protocol):
     async def provision(self, queue: str, policy: QueuePolicy) -> None:
         """Bring a queue in line with its policy, and write nothing if it already is."""
 
-    async def delete_queue(self, queue: str) -> None:
-        """Remove a queue with all its jobs and schedules. An absent queue is no error."""
-
-
-class Administrator(Protocol):
-    async def cancel(self, job: JobRef) -> bool:
-        """Ask the Oxherd worker that is running a job to fail it. False if none is running it."""
+    def delete_queue(self, queue: str) -> AsyncIterator[int]:
+        """Remove a queue, if it exists, with all its jobs and schedules. Each step yields a count."""
 
 
 class Scheduler(Protocol):

@@ -34,5 +34,14 @@ topologySpreadConstraints: []
 priorityClassName: ""
 podAnnotations: {}
 
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitors: false
+  rules: false
+  # A ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard: false
+  # For all three, such as the label by which your Prometheus selects them.
+  labels: {}
+
 # debug, info, warning or error
 logLevel: info

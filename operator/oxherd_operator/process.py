@@ -1,4 +1,4 @@
-"""The life of each of the three processes: probes, signals, and tasks that fail together."""
+"""The life of each of the three processes: probes and metrics, signals, and tasks that fail together."""
 
 import asyncio
 import signal
@@ -7,6 +7,7 @@ from typing import Any
 
 import uvloop
 from aiohttp import web
+from prometheus_client import generate_latest
 
 from oxherd_backends.logs import configure_logging
 
@@ -38,6 +39,12 @@ async def _serve(main: Callable[[asyncio.Event], Task], probe_port: int) -> None
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def probe(request: web.BaseRequest) -> web.Response:
+        if request.method != "GET":
+            return web.Response(status=405)
+        if request.path == "/metrics":
+            return web.Response(
+                body=generate_latest(), headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+            )
         statuses = {"/livez": 200, "/readyz": 200 if ready.is_set() else 503}
         return web.Response(status=statuses.get(request.path, 404))
 

@@ -37,7 +37,7 @@ def test_a_file_is_added_in_order_as_windows_saves_it(server, node, queue, tmp_p
     lines[1] = '{"name": "own", "data": 1, "options": {"attempts": 5, "removeOnComplete": true}}'
     (tmp_path / "jobs.jsonl").write_text("\r\n".join([*lines, "", ""]), encoding="utf-8-sig")
     result = oxherd("add", queue, "--file", tmp_path / "jobs.jsonl", "--attempts", 2, "--url", server.url)
-    assert result.stdout == "added 1200 jobs\n"
+    assert result.stdout == "added 1,200 jobs\n"
     jobs = node.run("return queue(q).getWaiting()", q=queue)
     assert [job["data"] for job in jobs] == list(range(1200))
     assert [(job["name"], job["opts"]["attempts"]) for job in jobs[:2]] == [("default", 2), ("own", 5)]
@@ -87,7 +87,7 @@ async def test_a_running_job_is_cancelled(server, node, queue, work):
         (["q", "--url", "redis://:s3cret@127.0.0.1:{port}"], "connection refused"),
         (["q", "--url", "redis://:s3cret@127.0.0.1:99999"], "port from 1 to 65535"),
         (["q", "--url", "s3cret"], "no scheme that names a backend"),
-        (["q"], "say which server with --url"),
+        (["q"], "say which server with --server"),
         (["a:b", "--url", "redis://127.0.0.1:{port}"], "queue 'a:b' is not a name that BullMQ takes"),
         (["q", "--url", "redis://127.0.0.1:{port}", "--set", "prefx=a"], "redis.prefx: unknown field"),
         (

@@ -133,7 +133,7 @@ async def test_a_paused_queue_keeps_its_jobs_until_the_pause_is_taken_out_of_its
 async def test_a_deleted_queue_loses_every_job_and_can_be_used_again(backend, queue):
     await backend.publish(queue, [NewJob()] * 1100 + [NewJob(options=JobOptions(delay="1h"))])
     for _ in range(2):
-        await backend.delete_queue(queue)
+        assert sum([count async for count in backend.delete_queue(queue)]) <= 1101
         await counts_are(backend, queue, waiting=0, delayed=0, paused=False)
     await backend.publish(queue, [NewJob()])
     await counts_are(backend, queue, waiting=1)

@@ -1,7 +1,6 @@
 """A real web application on loopback as the handler."""
 
 import asyncio
-import contextlib
 from datetime import timedelta
 from urllib.parse import unquote
 
@@ -16,19 +15,9 @@ from oxherd_backends.seam import JobRef
 from tests.support.queues import counts_are, job_in
 from tests.support.servers.process import free_port
 from tests.support.waiting import eventually
+from tests.support.web import application
 
 on_redis = pytest.mark.on("redis")
-
-
-@contextlib.asynccontextmanager
-async def application(respond, port=None):
-    runner = web.ServerRunner(web.Server(respond), shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", port or 0).start()
-    try:
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}/jobs"
-    finally:
-        await runner.cleanup()
 
 
 async def as_told(request):

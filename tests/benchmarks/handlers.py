@@ -57,9 +57,9 @@ async def drain_rate(server, backend, queue, groups):
     """From the resume of a full queue until it is empty, so that sorting into groups is part of it."""
     count = GROUPED_JOBS[server.backend]
     await backend.provision(queue, QueuePolicy(groups=groups))
+    await fill(server, backend, queue, 0)
     async with contender(OXHERD_WORKER, server, queue, 100) as worker:
         await lateness_ms(backend, queue, worker)
-        await fill(server, backend, queue, 0)
         await backend.provision(queue, QueuePolicy(paused=True, groups=groups))
         jobs = [NewJob(options=JobOptions(group=n, remove_on_complete=True)) for n in range(GROUPS)]
         for _ in range(count // 1000):

@@ -28,17 +28,20 @@ async def latency(kind, options):
     names = [name for name in CONTENDERS if name not in options.without]
     added, delayed, chance = {name: [] for name in names}, {name: [] for name in names}, random.Random(1)
     async with store(kind) as (server, backend), contextlib.AsyncExitStack() as stack:
-        workers = {n: await stack.enter_async_context(contender(n, server, n, CONCURRENCY)) for n in names}
+        workers = {
+            n: await stack.enter_async_context(contender(n, server, n.split()[0], CONCURRENCY)) for n in names
+        }
         for turn in range(options.rounds):
             progress(f"{kind}: latency, round {turn + 1}")
             for name, worker in workers.items():
+                queue = name.split()[0]  # the package cannot take a space in it
                 for _ in range(20):
-                    await lateness_ms(backend, name, worker)
+                    await lateness_ms(backend, queue, worker)
                 for _ in range(200):
                     await asyncio.sleep(chance.uniform(0.005, 0.015))
-                    added[name].append(await lateness_ms(backend, name, worker))
+                    added[name].append(await lateness_ms(backend, queue, worker))
                 for _ in range(2 if name == PACKAGE else 20):  # it can be seconds late
-                    delayed[name].append(await lateness_ms(backend, name, worker, chance.randint(100, 300)))
+                    delayed[name].append(await lateness_ms(backend, queue, worker, chance.randint(100, 300)))
     rows = [[name, *spread(added[name]), *spread(delayed[name])] for name in names]
     header = ["Worker", "Add to start p50", "p99", "Delayed job late by p50", "p99"]
     show(

@@ -95,5 +95,10 @@ def test_no_connection_error_shows_the_password(cluster, namespace):
             "--tail=-1",
             "--ignore-errors",
         )
+    for pod in pod_names(namespace, "app.kubernetes.io/component=scheduler"):
+        visible += namespace(
+            "get", "--raw", f"/api/v1/namespaces/{namespace.name}/pods/{pod}:9752/proxy/metrics"
+        )
+    assert "oxherd_backend_up" in visible
     assert "waiting for the backend" in visible
     assert CANARY not in visible + cluster.operator_logs()

@@ -16,7 +16,7 @@ VENV = ROOT / ".venv"
 PIP = [VENV / "bin/python", "-m", "pip", "--disable-pip-version-check"]
 PYPROJECT = ROOT / "pyproject.toml"
 CONSTRAINTS = ROOT / "constraints.txt"
-REQUIREMENTS = ["--editable", ".[operator]", "--group", "dev"]
+REQUIREMENTS = ["--editable", ".[operator,otel]", "--group", "dev"]
 NODE_PEER = ROOT / "tests/support/node"
 STAMP = ".installed"
 
@@ -73,7 +73,7 @@ def install_environment(name):
 
 
 def install_test_tools():
-    for name in ("clients", "redis", "valkey", "postgres", "nodejs"):
+    for name in ("clients", "redis", "valkey", "postgres", "nodejs", "prometheus"):
         install_environment(name)
     path = f"{tool('node').parent}{os.pathsep}{os.environ['PATH']}"
     with locked("tools"):

@@ -16,6 +16,7 @@ ENVIRONMENTS = {
     "valkey": ["valkey-server=9.1"],
     "postgres": ["postgresql=18"],
     "nodejs": ["nodejs=24"],
+    "prometheus": ["prometheus=2.34"],
     "kubernetes": ["kubernetes-server=1.34", "kubernetes-node=1.34", "coredns"],
     "python": ["python=3.13", "pip"],  # the Containerfiles' version, for their local base
 }

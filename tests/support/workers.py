@@ -56,8 +56,10 @@ class WorkerProcess:
     def __init__(self, folder, settings, queue, source, *arguments):
         self.port = free_port()
         module, self._log = f"handler_{self.port}", folder / f"worker-{self.port}.log"
-        (folder / f"{module}.py").write_text(textwrap.dedent(source))
-        command = [OXHERD, "worker", queue, f"--function={module}:handle", f"--probe-port={self.port}"]
+        command = [OXHERD, "worker", queue, f"--probe-port={self.port}"]
+        if source:
+            (folder / f"{module}.py").write_text(textwrap.dedent(source))
+            command.append(f"--function={module}:handle")
         arguments = [each.format(module=module) for each in arguments]
         environment = os.environ | {"OXHERD_SETTINGS": settings.model_dump_json()}
         with self._log.open("w") as log:

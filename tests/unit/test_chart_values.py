@@ -61,3 +61,11 @@ def test_placement_and_pull_secrets_reach_the_pod():
     assert (pod["nodeSelector"], pod["tolerations"]) == ({"pool": "system"}, [{"key": "x"}])
     assert pod["imagePullSecrets"] == [{"name": "registry"}]
     assert {"name": "OXHERD_PULL_SECRETS", "value": "registry "} in pod["containers"][0]["env"]
+
+
+def test_the_alerts_fire_when_they_should_and_reach_the_prometheus_operator():
+    assert "SUCCESS" in run(tool("promtool"), "test", "rules", ROOT / "tests/unit/alerts.yaml")
+    rendered = render(*IMAGES, "monitoring.rules=true", "monitoring.labels.release=mine")
+    (rule,) = [each for each in rendered if each["kind"] == "PrometheusRule"]
+    assert rule["spec"] == yaml.safe_load((ROOT / "charts/oxherd/files/rules.yaml").read_text())
+    assert rule["metadata"]["labels"]["release"] == "mine"

@@ -1,14 +1,15 @@
 """The seam, for any store of BullMQ's protocol."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import cast
 
 from oxherd_backends.bullmq import groups, schedules
+from oxherd_backends.bullmq.administration import DECLARED, BullAdministration
 from oxherd_backends.bullmq.consumer import BullConsumer
 from oxherd_backends.bullmq.entries import checked_queue_name, flow_entries, job_entry
 from oxherd_backends.bullmq.jobs import BullJob
-from oxherd_backends.bullmq.store import QueueStore, Store
+from oxherd_backends.bullmq.store import BULK_STEP, Store
 from oxherd_backends.consuming import Consumer, Delivery, Hold
 from oxherd_backends.options import JobDefaults
 from oxherd_backends.seam import (
@@ -22,17 +23,11 @@ from oxherd_backends.seam import (
     ServerInfo,
 )
 
-# A field of the queue's meta data that lists the settings we made, so that we undo no one else's.
-DECLARED = "oxherd.declared"
 
-
-class BullBackend:
+class BullBackend(BullAdministration):
     def __init__(self, store: Store, defaults: JobDefaults) -> None:
-        self._store = store
+        super().__init__(store)
         self._defaults = defaults
-
-    def _queue(self, name: str) -> QueueStore:
-        return self._store.queue(checked_queue_name(name))
 
     async def describe(self) -> ServerInfo:
         return await self._store.describe()
@@ -63,19 +58,19 @@ class BullBackend:
             **groups.meta_fields(policy.groups),
         }
         declared = {name: value for name, value in settings.items() if value is not None}
-        wanted: dict[str, str | None] = dict.fromkeys(json.loads(meta.get(DECLARED, "[]")))
+        wanted: dict[str, str | None] = dict.fromkeys(json.loads(meta.get(DECLARED, "{}")))
         wanted |= {name: str(value) if value else None for name, value in declared.items()}
-        wanted[DECLARED] = json.dumps(list(declared)) if declared else None
+        wanted[DECLARED] = json.dumps(declared) if declared else None
         if "paused" in wanted and bool(wanted.pop("paused")) != ("paused" in meta):
             await store.set_paused(bool(policy.paused))
         if changes := {name: value for name, value in wanted.items() if meta.get(name) != value}:
             await store.write_meta(changes)
 
-    async def delete_queue(self, queue: str) -> None:
+    async def delete_queue(self, queue: str) -> AsyncIterator[int]:
         store = self._queue(queue)
         await store.set_paused(True)
         while await store.obliterate_some():
-            pass
+            yield BULK_STEP
 
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
         return await self._store.add([job_entry(queue, job, self._defaults) for job in jobs]) if jobs else []
@@ -95,9 +90,6 @@ class BullBackend:
 
     async def remove_schedule(self, queue: str, schedule_id: str) -> None:
         await self._queue(queue).remove_schedule(schedule_id)
-
-    async def cancel(self, job: JobRef) -> bool:
-        return await self._queue(job.queue).request_cancel(job.id)
 
     async def close(self) -> None:
         await self._store.close()

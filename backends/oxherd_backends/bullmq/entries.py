@@ -1,5 +1,6 @@
 """New jobs and flows, spelled as BullMQ stores them."""
 
+import json
 import math
 import uuid
 from collections.abc import Iterator
@@ -25,7 +26,8 @@ def checked_queue_name(queue: str) -> str:
 
 
 def stored_options(job: NewJob, defaults: JobDefaults) -> dict[str, Any]:
-    return {"attempts": 0, **_spell(JobOptions.layered(defaults, job.options))}
+    trace = {"telemetry": {"metadata": json.dumps(job.headers)}} if job.headers else {}
+    return {"attempts": 0, **_spell(JobOptions.layered(defaults, job.options)), **trace}
 
 
 def _spell(value: Any) -> Any:

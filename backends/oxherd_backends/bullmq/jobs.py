@@ -1,6 +1,8 @@
 """A job as BullMQ stores it, and what its options say about retries and retention."""
 
+import json
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +41,7 @@ class Rules:
     keep_completed: Keep
     keep_failed: Keep
     problem: str | None = None
+    delay_ms: int = 0
 
     @classmethod
     def read(cls, options: Any) -> "Rules":
@@ -46,7 +49,14 @@ class Rules:
             completed, failed = (
                 Keep.read(options.get(name)) for name in ("removeOnComplete", "removeOnFail")
             )
-            return cls(options, int(options.get("attempts") or 0), completed, failed)
+            return cls(
+                options,
+                int(options.get("attempts") or 0),
+                completed,
+                failed,
+                None,
+                int(options.get("delay") or 0),
+            )
         except (AttributeError, TypeError, ValueError, OverflowError):
             return MALFORMED_RULES
 
@@ -75,6 +85,21 @@ class BullJob(Delivery):
     traces: bytes | str | None
     """The stack traces of earlier failures, as JSON."""
     schedule_id: str | None
+
+    @property
+    def ready_at(self) -> int:
+        return self.added_at + self.rules.delay_ms
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """BullMQ's `telemetry.metadata`, as bullmq-otel writes it."""
+        try:
+            return {
+                name: str(text)
+                for name, text in json.loads(self.rules.options["telemetry"]["metadata"]).items()
+            }
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+            return {}
 
     @property
     def group(self) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from oxherd_backends.administering import JobRecord, QueueEvent
 from oxherd_backends.bullmq.groups import GroupLoad
 from oxherd_backends.bullmq.jobs import BullJob
 from oxherd_backends.consuming import Children, Hold
@@ -171,8 +172,51 @@ class QueueStore(Protocol):
     async def remove_schedule(self, schedule_id: str) -> None: ...
 
 
+class Records(Protocol):
+    """The calls that people make on one queue. A change does nothing to a job in another state."""
+
+    async def ids(self, state: str, offset: int, limit: int) -> list[str]:
+        """In the order of `Administrator.jobs`."""
+
+    async def cheapest_to_remove(self, state: str, offset: int) -> list[str]: ...
+
+    async def oldest_failed(self, before: int) -> list[str]: ...
+
+    async def count_finished(self, state: str, before: int) -> int: ...
+
+    async def read(self, job_id: str, state: str | None = None) -> JobRecord | None: ...
+
+    async def logs(self, job_id: str) -> list[str]: ...
+
+    async def children(self, job_id: str) -> list[JobRef]: ...
+
+    async def retry(self, ids: Sequence[str], state: str) -> int: ...
+
+    async def remove(self, ids: Sequence[str], with_children: bool) -> int:
+        """Not those that are running, or are a schedule's next run."""
+
+    async def clean(self, state: str, before: int) -> int:
+        """Remove up to `BULK_STEP` finished jobs."""
+
+    async def promote(self, job_id: str) -> None: ...
+
+    async def set_priority(self, job_id: str, priority: int) -> None: ...
+
+    async def set_delay(self, job_id: str, delay_ms: int) -> None: ...
+
+    async def schedule_ids(self) -> list[str]: ...
+
+    async def events(self, after: str | None) -> list[QueueEvent]: ...
+
+
 class Store(Observer, Protocol):
     def queue(self, name: str) -> QueueStore: ...
+
+    def records(self, queue: str) -> Records: ...
+
+    async def queue_names(self) -> list[str]: ...
+
+    async def worker_names(self, queues: Sequence[str]) -> dict[str, set[str]]: ...
 
     async def prepare(self, groups: bool) -> None: ...
 

@@ -17,6 +17,7 @@ from oxherd_backends.postgres.failures import PermissionDenied, Refused, SchemaM
 from oxherd_backends.postgres.listener import Listener
 from oxherd_backends.postgres.pool import Pool
 from oxherd_backends.postgres.queue import PostgresQueue
+from oxherd_backends.postgres.records import PostgresRecords
 from oxherd_backends.postgres.settings import PostgresSettings
 from oxherd_backends.seam import Backend, Hazard, QueueCounts, ServerInfo
 from oxherd_backends.settings import ServerSettings
@@ -46,6 +47,19 @@ class PostgresStore:
 
     def queue(self, name: str) -> PostgresQueue:
         return PostgresQueue(self._pool, self._listener, name)
+
+    def records(self, queue: str) -> PostgresRecords:
+        return PostgresRecords(self._pool, queue)
+
+    async def queue_names(self) -> list[str]:
+        return [name for (name,) in await self._pool.rows("list_queues")]
+
+    async def worker_names(self, queues: Sequence[str]) -> dict[str, set[str]]:
+        named: dict[str, set[str]] = {queue: set() for queue in queues}
+        for (connection,) in await self._pool.rows("list_workers"):
+            queue, _, worker = connection.partition(":w:")
+            named.get(queue, set()).add(worker)
+        return named
 
     async def prepare(self, groups: bool) -> None:
         if self._options.migrate:

@@ -1,16 +1,20 @@
 """A Redis server, Sentinel group or cluster as a store of BullMQ queues."""
 
 import asyncio
+import re
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from oxherd_backends.bullmq.backend import BullBackend
 from oxherd_backends.bullmq.store import Entry, refused_entry
 from oxherd_backends.clock import now_ms
+from oxherd_backends.errors import BackendError, Unreachable
 from oxherd_backends.redis import watching
 from oxherd_backends.redis.encoding import PARENT_FLAGS, pack_options, packb
 from oxherd_backends.redis.keyspace import Call, Keyspace
 from oxherd_backends.redis.queue import RedisQueue
+from oxherd_backends.redis.records import RedisRecords
 from oxherd_backends.redis.router import Router
 from oxherd_backends.redis.scripts import script
 from oxherd_backends.redis.settings import RedisSettings
@@ -35,6 +39,41 @@ class RedisStore:
 
     def queue(self, name: str) -> RedisQueue:
         return RedisQueue(self._space(name))
+
+    def records(self, queue: str) -> RedisRecords:
+        return RedisRecords(self._space(queue))
+
+    async def _each_server(self) -> list[Keyspace]:
+        return [
+            Keyspace(self._router, self._prefix, "", slot)
+            for slot in await self._router.a_slot_of_each_server()
+        ]
+
+    async def queue_names(self) -> list[str]:
+        pattern, names = re.sub(r"([][*?\\])", r"\\\1", self._prefix) + ":*:meta", set[str]()
+        for server in await self._each_server():
+            cursor = b""
+            while cursor != b"0":
+                cursor, keys = await server.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 10_000)
+                names.update(
+                    key.decode(errors="replace")[len(self._prefix) + 1 : -len(":meta")] for key in keys
+                )
+        return [name for name in names if name and ":" not in name]
+
+    async def worker_names(self, queues: Sequence[str]) -> dict[str, set[str]]:
+        try:
+            lists = [await server.command("CLIENT", "LIST") for server in await self._each_server()]
+        except Unreachable:
+            raise
+        except BackendError:
+            return {}  # hosted servers and ACLs may refuse it
+        named: dict[str, set[str]] = {}
+        for queue, worker in re.findall(r" name=(\S+?):w:(\S+)", b"".join(lists).decode(errors="replace")):
+            named.setdefault(queue, set()).add(worker)
+        return {
+            queue: named.get(f"{self._prefix}:{b64encode(queue.encode()).decode()}", set())
+            for queue in queues
+        }
 
     async def prepare(self, groups: bool) -> None:
         """Redis needs no schema, and BullMQ's scripts trim what they write."""

@@ -24,11 +24,17 @@ def packb(value: object) -> bytes:
 
 
 def pack_options(options: dict[str, Any]) -> bytes:
-    return packb({_SHORT.get(name, name): value for name, value in options.items()})
+    stored = {_SHORT.get(name, name): value for name, value in options.items()}
+    if "telemetry" in stored:
+        stored["tm"] = stored.pop("telemetry")["metadata"]
+    return packb(stored)
 
 
 def read_options(stored: bytes) -> dict[str, Any]:
-    return {_LONG.get(name, name): value for name, value in json.loads(stored).items()}
+    options = {_LONG.get(name, name): value for name, value in json.loads(stored).items()}
+    if "tm" in options:
+        options["telemetry"] = {"metadata": options.pop("tm")}
+    return options
 
 
 def as_dict(flat: list[bytes]) -> dict[bytes, bytes]:

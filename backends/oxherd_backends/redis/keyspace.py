@@ -13,12 +13,12 @@ Call = tuple[Script, Sequence[str], Sequence[Part]]
 
 
 class Keyspace:
-    def __init__(self, router: Router, prefix: str, queue: str) -> None:
+    def __init__(self, router: Router, prefix: str, queue: str, slot: int | None = None) -> None:
         self.router = router
         self.prefix = prefix
         self.queue = queue
         self.base = f"{prefix}:{queue}:"
-        self.slot = router.slot(self.base)
+        self.slot = router.slot(self.base) if slot is None else slot
 
     def keys(self, names: str) -> list[str]:
         return [self.base + name for name in names.split()]

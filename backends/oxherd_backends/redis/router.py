@@ -72,6 +72,10 @@ class Router:
         self._routes[slot] = wire
         return wire
 
+    async def a_slot_of_each_server(self) -> list[int]:
+        await self._locate(0)
+        return list({address: first for first, _, address in self._slots}.values()) or [0]
+
     async def _share(self, address: Address) -> Wire:
         self._shared[address] = await self.dial(address)
         return self._shared[address]

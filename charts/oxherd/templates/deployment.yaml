@@ -60,18 +60,18 @@ spec:
             - name: OXHERD_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
           ports:
-            - {name: probes, containerPort: 9750}
+            - {name: oxherd-metrics, containerPort: 9750}
           startupProbe:
-            httpGet: {path: /livez, port: probes}
+            httpGet: {path: /livez, port: oxherd-metrics}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 120
           readinessProbe:
-            httpGet: {path: /readyz, port: probes}
+            httpGet: {path: /readyz, port: oxherd-metrics}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /livez, port: probes}
+            httpGet: {path: /livez, port: oxherd-metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.resources | nindent 12 }}

@@ -9,6 +9,7 @@ import sys
 
 from oxherd_operator import process
 from oxherd_operator.api.conditions import OPERATOR
+from oxherd_operator.controller import metrics
 from oxherd_operator.controller.caches import Caches, Item
 from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.reconciler import Reconciler
@@ -41,6 +42,9 @@ async def main(ready: asyncio.Event) -> None:
         watches, code = Watches(client, caches, namespaces), HandlerCode(client, caches)
         reconciler = Reconciler(client.fenced(lease.is_held), caches, code, images, queue.is_crowded)
 
+        metrics.LEADER.set_function(lease.is_held)
+        metrics.QUEUE_DEPTH.set_function(queue.depth)
+
         async def reconcile() -> None:
             # With half a picture, a restart would report missing servers and write statuses twice.
             while not await watches.sweep():  # noqa: ASYNC110
@@ -48,7 +52,9 @@ async def main(ready: asyncio.Event) -> None:
             log.info("Watching %s", ", ".join(namespaces) or "all namespaces")
             ready.set()  # a standby is ready too: its caches are full
             await lease.acquire()
-            await process.until_first_ends(lease.keep(), queue.run(reconciler.reconcile, CONCURRENT_PASSES))
+            await process.until_first_ends(
+                lease.keep(), queue.run(metrics.measured(reconciler.reconcile), CONCURRENT_PASSES)
+            )
 
         await watches.sweep()  # kopf looks for the CRDs once, and is silent without them
         try:

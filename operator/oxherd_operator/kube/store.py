@@ -43,6 +43,9 @@ class Store:
         entry = self._entries.get(key)
         return from_json(entry.body) if entry else None
 
+    def bodies(self) -> list[Json]:
+        return [from_json(entry.body) for entry in self._entries.values()]
+
     def topics(self) -> list[Hashable]:
         return list(self._index)
 

@@ -39,8 +39,11 @@ class WorkQueue(Generic[K]):
                 self._line.put_nowait(key)
             self._wanted.add(key)
 
+    def depth(self) -> int:
+        return self._line.qsize()
+
     def is_crowded(self) -> bool:
-        return self._line.qsize() > _CROWD
+        return self.depth() > _CROWD
 
     async def run(self, handle: Callable[[K], Awaitable[float | None]], tasks: int) -> None:
         """`handle` returns the seconds after which it wants the key again, or None."""

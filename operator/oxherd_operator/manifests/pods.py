@@ -9,7 +9,13 @@ from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests.metadata import MANAGED_BY, REVISION, digest, selector
 
 _UNPRIVILEGED = 65532
-_ITEM_KEYS = {"containers": "name", "env": "name", "volumes": "name", "volumeMounts": "mountPath"}
+_ITEM_KEYS = {
+    "containers": "name",
+    "env": "name",
+    "volumes": "name",
+    "volumeMounts": "mountPath",
+    "ports": "containerPort",
+}
 _PROBE_ACTIONS = {"exec", "grpc", "httpGet", "tcpSocket"}
 
 
@@ -43,6 +49,10 @@ def container(name: str, image: str, **fields: Any) -> Json:
         "capabilities": {"drop": ["ALL"]},
     }
     return {"name": name, "image": image, "securityContext": security, **fields}
+
+
+def metrics_port(port: int) -> Json:
+    return {"ports": [{"name": "oxherd-metrics", "containerPort": port}]}
 
 
 def probes(port: int) -> Json:
@@ -101,7 +111,7 @@ def _refuse_clashes(own: Json, theirs: Json, field: str) -> None:
 
 
 def merge(base: Json, over: Json) -> Json:
-    """Objects merge field by field, and containers by name. A variable, volume or mount is replaced whole."""
+    """Objects merge field by field, and containers by name. Other keyed items are replaced whole."""
     merged = dict(base)
     for name, value in over.items():
         if name in _ITEM_KEYS and name in base:

@@ -7,7 +7,7 @@ from oxherd_operator.api.worker import Worker
 from oxherd_operator.kube.kinds import DEPLOYMENT, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Json
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
 from oxherd_operator.manifests.metadata import child, child_name, selector
-from oxherd_operator.manifests.pods import Images, container, from_field, pod_template, probes
+from oxherd_operator.manifests.pods import Images, container, from_field, metrics_port, pod_template, probes
 
 COMPONENT = "scheduler"
 SCHEDULER_PROBE_PORT = 9751
@@ -66,7 +66,7 @@ def deployment(server: QueueServer, images: Images, secret_uid: str | None) -> J
         "automountServiceAccountToken": True,
         "containers": [
             process("scheduler", "scheduler", SCHEDULER_PROBE_PORT),
-            process("status-sidecar", "sidecar", SIDECAR_PROBE_PORT),
+            process("status-sidecar", "sidecar", SIDECAR_PROBE_PORT) | metrics_port(SIDECAR_PROBE_PORT),
         ],
         "volumes": [credentials_volume(server)],
         **images.pulling(),

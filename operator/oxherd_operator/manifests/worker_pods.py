@@ -18,6 +18,7 @@ from oxherd_operator.manifests.pods import (
     declared_ports,
     from_field,
     literal,
+    metrics_port,
     pod_template,
     probes,
 )
@@ -151,6 +152,7 @@ def _runtime_pod(worker: Worker, handler: Handler, server: QueueServer, images: 
         volumeMounts=mounts,
         resources=_RESOURCES,
         **probes(probe_port),
+        **metrics_port(probe_port),
     )
     pod = {"containers": [consumer], "volumes": volumes, **images.pulling()}
     if handler.exec or (handler.python and handler.python.isolation == "process"):

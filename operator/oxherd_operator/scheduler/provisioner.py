@@ -98,12 +98,12 @@ class Provisioner:
         if not server.status.owned_queues:
             return None
         if server.spec.deletion_policy == "Delete":
-            schedulers = map(self._schedulers.get, self._schedulers.keys())
-            if any(body and "applied" in body["status"] for body in schedulers):
+            if any("applied" in body["status"] for body in self._schedulers.bodies()):
                 return _RETRY_DELAY / 10  # removing a schedule writes to its queue
             try:
                 for name in server.status.owned_queues:
-                    await self._scope.backend().delete_queue(name)
+                    async for _ in self._scope.backend().delete_queue(name):
+                        pass
             except BackendError as error:
                 log.warning("Cannot delete the queues: %s", error)
                 return _RETRY_DELAY

@@ -1,7 +1,6 @@
 """A queue's rates, from successive looks at its counts.
 
-Backends count arrivals, but not the jobs that finish and are removed at once. So what finished is what
-arrived less what the queue grew by, and a job's time is the time that slots were busy, shared out.
+No backend times its jobs, so a job's time is the time that slots were busy, shared out.
 """
 
 import statistics
@@ -13,10 +12,6 @@ from oxherd_operator.api.scaling import Load
 
 WINDOW_SECONDS = 7
 _JOBS_REMEMBERED, _ROUNDS_REMEMBERED = 50, 4
-
-
-def _unfinished(counts: QueueCounts) -> int:
-    return sum(n or 0 for n in (counts.waiting, counts.active, counts.delayed, counts.waiting_children))
 
 
 def backlog(counts: QueueCounts) -> int:
@@ -43,9 +38,8 @@ class Meter:
         self._jobs_timed = 0.0
 
     def record(self, counts: QueueCounts, now: float) -> None:
-        before, growth = self.counts, _unfinished(counts) - _unfinished(self.counts)
-        arrived = max(0, growth, (counts.pace.added or 0) - (before.pace.added or 0))
-        finished = arrived - growth
+        before = self.counts
+        arrived, finished = counts.flow_since(before)
         for tally, jobs in ((self._arrived, arrived), (self._finished, finished)):
             tally[int(now)] += jobs
             for second in [second for second in tally if second < now - WINDOW_SECONDS - 1]:

@@ -99,7 +99,8 @@ def blob(descriptor):
 
 def fetch_wheels():
     project = tomllib.loads(PYPROJECT.read_text())["project"]
-    needed = ["hatchling", *project["dependencies"], *project["optional-dependencies"]["operator"]]
+    needed = ["hatchling", *project["dependencies"]]
+    needed += [each for extra in project["optional-dependencies"].values() for each in extra]
 
     def fetch():
         pip = [install_environment("python") / "bin/python", "-m", "pip"]

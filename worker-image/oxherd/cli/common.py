@@ -1,8 +1,7 @@
-"""The options that say which server is meant, and how commands end when something is wrong."""
+"""Arguments that several commands share, and how a command ends when something is wrong."""
 
-import os
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 import typer
@@ -14,17 +13,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")]
-Url = Annotated[
-    str | None,
-    typer.Option(
-        envvar="OXHERD_URL", help="The server, such as redis://localhost:6379. Not needed in a pod."
-    ),
-]
-BackendName = Annotated[str | None, typer.Option("--backend", help="Default: what the URL's scheme implies.")]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="A setting of the backend, such as prefix=jobs."),
-]
+JobId = Annotated[str, typer.Argument(metavar="JOB_ID", help="The job's id.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 def printable(text: str) -> str:
@@ -44,38 +34,6 @@ def duration(text: str) -> timedelta:
         return parse_duration(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
-
-
-def timestamp(ms: int) -> str:
-    return datetime.fromtimestamp(ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def server_settings(url: str | None, backend: str | None, assignments: list[str] | None) -> "ServerSettings":
-    from pydantic import ValidationError
-
-    from oxherd_backends.model import explain
-    from oxherd_backends.registry import backend_for_url
-    from oxherd_backends.settings import SETTINGS_VARIABLE, ServerSettings
-
-    if url:
-        name = backend.strip().lower() if backend else backend_for_url(url)
-        if name is None:
-            fail("--url has no scheme that names a backend, such as redis://")
-        settings = ServerSettings(backend=name, url=url)
-    elif SETTINGS_VARIABLE in os.environ:
-        try:
-            settings = ServerSettings.model_validate_json(os.environ[SETTINGS_VARIABLE])
-        except ValidationError as error:
-            fail(explain(error, SETTINGS_VARIABLE))
-    else:
-        fail("say which server with --url, such as --url redis://localhost:6379")
-    options = dict(settings.options)
-    for assignment in assignments or ():
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            fail(f"--set {name}: write it as NAME=VALUE")
-        options[name.strip()] = value
-    return settings.model_copy(update={"options": options})
 
 
 def with_backend(settings: "ServerSettings", use: Callable[["Backend"], Awaitable[T]]) -> T:

@@ -44,13 +44,19 @@ def read_jobs(file: TextIO, defaults: NewJob) -> Iterator[tuple[int, NewJob, int
             raise InvalidJob(f"line {number}: {error}") from None
 
 
+def check_text(text: str) -> None:
+    try:
+        if "\0" in text:  # UTF-16
+            raise UnicodeError
+        text.encode()
+    except UnicodeError:
+        raise InvalidJob("not UTF-8: save the file as UTF-8") from None
+
+
 def _job(line: str, defaults: NewJob) -> NewJob:
     if len(line) > MAX_LINE_LENGTH:
         raise InvalidJob("longer than 32 MiB")
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        raise InvalidJob("not UTF-8: save the file as UTF-8") from None
+    check_text(line)
     if not isinstance(value := parse_json(line.strip()), dict):
         raise InvalidJob('not an object like {"name": …, "data": …, "options": …}')
     try:

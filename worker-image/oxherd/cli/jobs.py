@@ -1,155 +1,207 @@
-"""oxherd add, counts and cancel"""
+"""The commands on jobs that exist."""
 
 import enum
 import json
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oxherd.cli.common import (
-    BackendName,
-    Queue,
-    Settings,
-    Url,
-    duration,
-    fail,
-    printable,
-    server_settings,
-    timestamp,
-    with_backend,
+from oxherd.cli.common import JobId, Queue, Yes, duration, fail, printable, with_backend
+from oxherd.cli.output import (
+    Format,
+    Output,
+    cell,
+    confirm,
+    fields_of,
+    plural,
+    print_data,
+    print_rows,
+    with_progress,
 )
 
 if TYPE_CHECKING:
-    from oxherd_backends.seam import Backend, NewJob
+    from oxherd_backends.seam import Backend, JobRef
+    from oxherd_backends.settings import ServerSettings
 
-BATCH_JOBS, BATCH_CHARACTERS = 500, 2**20
-
-
-class Output(enum.StrEnum):
-    TEXT = "text"
-    JSON = "json"
+MOST_JOBS_IN_A_TREE = 1000
 
 
-def add(
+class State(enum.StrEnum):
+    WAITING = "waiting"
+    ACTIVE = "active"
+    DELAYED = "delayed"
+    WAITING_CHILDREN = "waiting-children"
+    COMPLETED = "completed"
+    FAILED = "failed"
+
+
+Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many jobs a page has.")]
+Page = Annotated[int, typer.Option(min=1, max=10**9, help="Which page to show.")]
+
+
+def jobs(
+    server: "ServerSettings",
     queue: Queue,
-    name: Annotated[str, typer.Option(help="The job's name.")] = "default",
-    data: Annotated[str | None, typer.Option(metavar="JSON", help="The job's data. Default: {}.")] = None,
-    file: Annotated[
-        typer.FileText | None,
-        typer.Option(
-            encoding="utf-8-sig",
-            errors="surrogateescape",
-            metavar="JOBS.jsonl",
-            help='A job a line: {"name": …, "data": …, "options": …}. "-" is standard input.',
-        ),
-    ] = None,
-    delay: Annotated[
-        timedelta | None, typer.Option(parser=duration, metavar="DURATION", help="Wait first, such as 5s.")
-    ] = None,
-    priority: Annotated[int | None, typer.Option(help="Lower runs first, after jobs that have none.")] = None,
-    attempts: Annotated[int | None, typer.Option(help="How often it is tried.")] = None,
-    group: Annotated[str | None, typer.Option(help="Its group, such as a tenant.")] = None,
-    url: Url = None,
-    backend: BackendName = None,
-    settings: Settings = None,
+    state: Annotated[State, typer.Option(case_sensitive=False)] = State.WAITING,
+    limit: Limit = 20,
+    page: Page = 1,
+    output: Output = Format.TEXT,
 ) -> None:
-    """Add a job and print its id, or add the jobs of a file. A line's own name and options win."""
-    from pydantic import ValidationError
-
-    from oxherd.cli.job_file import parse_json
-    from oxherd_backends.errors import InvalidJob
-    from oxherd_backends.model import explain
-    from oxherd_backends.options import JobOptions
-    from oxherd_backends.seam import NewJob
-
-    if file and data is not None:
-        fail("--data and --file cannot be used together")
-    try:
-        options = JobOptions.model_validate(
-            {"delay": delay, "priority": priority, "attempts": attempts, "group": group}
-        )
-        job = NewJob(name, {} if data is None else parse_json(data), options)
-    except ValidationError as error:
-        fail(f"--{explain(error)}")
-    except InvalidJob as error:
-        fail(f"--data: {error}")
-    server = server_settings(url, backend, settings)
-    if file:
-        count = with_backend(server, lambda opened: _add_file(opened, queue, file, job))
-        typer.echo(f"added {_jobs(count)}")
-    else:
-        typer.echo(with_backend(server, lambda opened: opened.publish(queue, [job]))[0])
+    """List jobs by state: finished ones newest first, and others in the order in which they will run."""
+    found = with_backend(
+        server, lambda opened: opened.jobs(queue, state.value, (page - 1) * limit, limit + 1)
+    )
+    columns = {"ID": "id", "NAME": "name", "ATTEMPTS": "attemptsMade"} | {
+        State.FAILED: {"FAILED": "finishedAt", "REASON": "failedReason"},
+        State.COMPLETED: {"COMPLETED": "finishedAt", "RESULT": "result"},
+        State.ACTIVE: {"STARTED": "startedAt", "WORKER": "worker"},
+    }.get(state, {"ADDED": "addedAt", "DATA": "data"})
+    print_rows([fields_of(job) for job in found[:limit]], output, columns, f"No {state} jobs in {queue}.")
+    if found[limit:] and output is Format.TEXT:
+        typer.echo(f"More with --page {page + 1}", err=True)
 
 
-def _jobs(count: int) -> str:
-    return f"{count} job{'' if count == 1 else 's'}"
-
-
-async def _add_file(backend: "Backend", queue: str, file: TextIO, defaults: "NewJob") -> int:
-    """Add every job before the first bad line, so that an error can say exactly where to go on."""
-    from oxherd.cli.job_file import read_jobs
-    from oxherd_backends.errors import BackendError, InvalidJob, Unreachable
-
-    added, size = 0, 0
-    batch: dict[int, NewJob] = {}
-
-    async def flush() -> None:
-        nonlocal added, size
-        try:
-            await backend.publish(queue, list(batch.values()))
-        except BackendError as error:
-            doubt = (
-                f"; lines {min(batch)} to {max(batch)} may have been"
-                if isinstance(error, Unreachable)
-                else ""
-            )
-            fail(f"{error}. Added {_jobs(added)} before line {min(batch)}{doubt}")
-        added, size = added + len(batch), 0
-        batch.clear()
-
-    await backend.observe([queue])  # a wrong server or queue is reported before any line is in doubt
-    try:
-        for number, job, length in read_jobs(file, defaults):
-            batch[number], size = job, size + length
-            if len(batch) == BATCH_JOBS or size >= BATCH_CHARACTERS:
-                await flush()
-    except InvalidJob as error:
-        await flush()
-        fail(f"{error}. Added the {_jobs(added)} before it, and none after")
-    await flush()
-    return added
-
-
-def counts(
-    queue: Queue,
-    output: Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)] = Output.TEXT,
-    url: Url = None,
-    backend: BackendName = None,
-    settings: Settings = None,
+def dead_letters(
+    server: "ServerSettings", queue: Queue, limit: Limit = 20, page: Page = 1, output: Output = Format.TEXT
 ) -> None:
-    """Show how many jobs a queue has in each state."""
-    from pydantic.alias_generators import to_camel
-
-    observed = with_backend(server_settings(url, backend, settings), lambda opened: opened.observe([queue]))
-    fields = {to_camel(name): value for name, value in observed[queue].shown(timestamp).items()}
-    if output is Output.JSON:
-        typer.echo(json.dumps(fields, indent=2))
-    else:
-        for name, value in fields.items():
-            typer.echo(f"{name:20}{str(value).lower() if isinstance(value, bool) else value}")
+    """List the jobs that have failed for good."""
+    jobs(server, queue, State.FAILED, limit, page, output)
 
 
-def cancel(
-    queue: Queue,
-    job_id: Annotated[str, typer.Argument(metavar="JOB_ID", help="The running job's id.")],
-    url: Url = None,
-    backend: BackendName = None,
-    settings: Settings = None,
-) -> None:
-    """Stop a job that an Oxherd worker is running. It fails, with no retry."""
+def _on_job(
+    server: "ServerSettings", queue: str, job_id: str, use: Callable[["Backend", "JobRef"], Awaitable[Any]]
+) -> Any:
     from oxherd_backends.seam import JobRef
 
-    if not with_backend(server_settings(url, backend, settings), lambda b: b.cancel(JobRef(queue, job_id))):
+    return with_backend(server, lambda opened: use(opened, JobRef(queue, job_id)))
+
+
+async def _tree(backend: "Backend", root: "JobRef") -> list[tuple[int, "JobRef", str]]:
+    """Each job's depth, place and summary, parents first."""
+    rows: list[tuple[int, JobRef, str]] = []
+    pending = [(0, root)]
+    while pending and len(rows) < MOST_JOBS_IN_A_TREE:
+        depth, job = pending.pop()
+        record = await backend.job(job)
+        rows.append((depth, job, f"{record.name} ({record.state})" if record else "(removed)"))
+        pending += [(depth + 1, child) for child in reversed(await backend.job_children(job))]
+    return rows
+
+
+async def _everything_about(backend: "Backend", job: "JobRef") -> dict[str, Any]:
+    if (record := await backend.job(job)) is None:
+        fail(f"queue {job.queue!r} has no job {job.id!r}")
+    root, above = job, record.parent
+    while above and (parent := await backend.job(above)):
+        root, above = above, parent.parent
+    tree = [
+        {"depth": depth, **vars(each), "summary": summary}
+        for depth, each, summary in await _tree(backend, root)
+    ]
+    extras = {"logs": await backend.job_logs(job), "flow": tree if tree[1:] else None}
+    return fields_of(record) | {name: value for name, value in extras.items() if value}
+
+
+def show(server: "ServerSettings", queue: Queue, job_id: JobId, output: Output = Format.TEXT) -> None:
+    """Show a job: its data, result, stack traces, logs and flow."""
+    fields = _on_job(server, queue, job_id, _everything_about)
+    if print_data(fields, output):
+        return
+    traces = fields.pop("stackTraces", None) or []
+    sections = {
+        "data": json.dumps(fields.pop("data", None), indent=2, ensure_ascii=False),
+        "result": json.dumps(fields.pop("result"), indent=2, ensure_ascii=False)
+        if "result" in fields
+        else "",
+        "stackTraces": "\n".join(map(str, traces if isinstance(traces, list) else [traces])),
+        "logs": "\n".join(fields.pop("logs", ())),
+        "flow": "\n".join(
+            "  " * each["depth"] + printable(f"{each['queue']}/{each['id']} {each['summary']}")
+            for each in fields.pop("flow", ())
+        ),
+    }
+    for name, value in fields.items():
+        typer.echo(f"{name + ':':15}{cell(value)}")
+    for name, text in sections.items():
+        if text:
+            typer.echo("\n  ".join([f"{name}:", *map(printable, text.rstrip().split("\n"))]))
+
+
+def retry(
+    server: "ServerSettings",
+    queue: Queue,
+    job_id: Annotated[str | None, typer.Argument(metavar="[JOB_ID]", help="The job's id.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every failed job.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Run a finished job again, or all failed ones, each with all its attempts."""
+    if every == (job_id is not None):
+        fail("give either a JOB_ID or --all")
+    if job_id is None:
+        replay(server, queue, yes)
+    else:
+        _on_job(server, queue, job_id, lambda opened, job: opened.retry(job))
+        typer.echo(f"job {printable(job_id)} will run again")
+
+
+def replay(server: "ServerSettings", queue: Queue, yes: Yes = False) -> None:
+    """Put the jobs that have failed for good back into their queue."""
+    counts = with_backend(server, lambda opened: opened.observe([queue]))[queue]
+    total = counts.dead_lettered if counts.failed is None else counts.failed
+    if total != 0:
+        confirm(f"run {plural(total, 'failed job') if total else 'the failed jobs'} of {queue} again", yes)
+        total = with_backend(
+            server, lambda opened: with_progress(opened.retry_failed(queue), total, "Retrying")
+        )
+    typer.echo(f"retried {plural(total or 0)}")
+
+
+def promote(server: "ServerSettings", queue: Queue, job_id: JobId) -> None:
+    """Run a delayed job now."""
+    _on_job(server, queue, job_id, lambda opened, job: opened.promote(job))
+    typer.echo(f"promoted job {printable(job_id)}")
+
+
+def change(
+    server: "ServerSettings",
+    queue: Queue,
+    job_id: JobId,
+    priority: Annotated[
+        int | None, typer.Option(min=0, max=2**21 - 1, help="0 is none, and runs first.")
+    ] = None,
+    delay: Annotated[
+        timedelta | None,
+        typer.Option(parser=duration, metavar="DURATION", help="From now, for a delayed job."),
+    ] = None,
+) -> None:
+    """Change a job's priority or delay."""
+    from oxherd_backends.durations import millis
+
+    if priority is None and delay is None:
+        fail("give --priority or --delay")
+    if delay is not None:
+        _on_job(server, queue, job_id, lambda opened, job: opened.set_delay(job, millis(delay)))
+    if priority is not None:
+        _on_job(server, queue, job_id, lambda opened, job: opened.set_priority(job, priority))
+    typer.echo(f"changed job {printable(job_id)}")
+
+
+def remove(server: "ServerSettings", queue: Queue, job_id: JobId, yes: Yes = False) -> None:
+    """Remove a job that is not running, with its children."""
+
+    async def count(backend: "Backend", job: "JobRef") -> int:
+        return len(await _tree(backend, job)) if await backend.job(job) else 0
+
+    if total := _on_job(server, queue, job_id, count):
+        confirm(f"remove {plural(total)}{' or more' if total == MOST_JOBS_IN_A_TREE else ''}", yes)
+    _on_job(server, queue, job_id, lambda opened, job: opened.remove(job))
+    typer.echo(f"removed job {printable(job_id)}")
+
+
+def cancel(server: "ServerSettings", queue: Queue, job_id: JobId) -> None:
+    """Stop a job that an Oxherd worker is running. It fails, with no retry."""
+    if not _on_job(server, queue, job_id, lambda opened, job: opened.cancel(job)):
         fail(f"no Oxherd worker is running job {job_id!r} of queue {queue!r}")
     typer.echo(f"asked the worker to cancel job {printable(job_id)}")

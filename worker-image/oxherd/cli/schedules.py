@@ -1,11 +1,42 @@
-"""oxherd next"""
+"""The commands on schedules."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oxherd.cli.common import fail, timestamp
+from oxherd.cli.common import Queue, fail, printable, with_backend
+from oxherd.cli.output import Format, Output, print_rows, timestamp
+
+if TYPE_CHECKING:
+    from oxherd_backends.settings import ServerSettings
+
+
+def schedulers(server: "ServerSettings", queue: Queue, output: Output = Format.TEXT) -> None:
+    """List a queue's schedules, whoever made them."""
+    from oxherd_backends.durations import format_duration, parse_duration
+
+    rows = [
+        {
+            "id": each.id,
+            "schedule": each.timing.get("pattern")
+            or format_duration(parse_duration(each.timing.get("every", 0))),
+            "timeZone": each.timing.get("tz"),
+            "nextRunAt": timestamp(each.next_run_at),
+        }
+        for each in with_backend(server, lambda opened: opened.schedules(queue))
+    ]
+    columns = {"ID": "id", "SCHEDULE": "schedule", "TIME ZONE": "timeZone", "NEXT RUN": "nextRunAt"}
+    print_rows(rows, output, columns, f"No schedules in {queue}.")
+
+
+def run_now(
+    server: "ServerSettings",
+    queue: Queue,
+    scheduler: Annotated[str, typer.Argument(metavar="SCHEDULER", help="The schedule's id.")],
+) -> None:
+    """Add one extra job of a schedule, and print its id. The schedule itself does not move."""
+    typer.echo(printable(with_backend(server, lambda opened: opened.run_schedule(queue, scheduler))))
 
 
 def next_runs(

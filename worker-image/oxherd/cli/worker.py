@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oxherd.cli.common import BackendName, Settings, Url, duration, fail, server_settings
+from oxherd.cli.common import duration, fail
 
 if TYPE_CHECKING:
     from oxherd.handlers.base import Handler
+    from oxherd_backends.settings import ServerSettings
 
 MANUAL_ACK_TIMEOUT = timedelta(hours=1)
 
@@ -31,6 +32,7 @@ class Ack(enum.StrEnum):
 
 
 def worker(
+    server: "ServerSettings",
     queues: Annotated[list[str], typer.Argument(metavar="QUEUE[:WEIGHT]...", help="The queues' names.")],
     function: Annotated[
         list[str] | None,
@@ -75,11 +77,8 @@ def worker(
     ] = "5m",  # type: ignore[assignment]
     app_dir: Annotated[Path, typer.Option(help="The folder that MODULE is imported from.")] = Path(),
     probe_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Serve /livez and /readyz.")
+        int | None, typer.Option(min=1, max=65535, help="Serve /livez, /readyz and /metrics.")
     ] = None,
-    url: Url = None,
-    backend: BackendName = None,
-    settings: Settings = None,
 ) -> None:
     """Run a Python function, a web application or a command on each job."""
     import logging
@@ -90,6 +89,7 @@ def worker(
     from oxherd.handlers.batching import Batching
     from oxherd.runtime.attempt import name_the_job
     from oxherd.runtime.process import work
+    from oxherd.runtime.tracing import traced_if_asked
     from oxherd.runtime.worker import WorkerOptions
     from oxherd_backends.errors import BackendError
     from oxherd_backends.logs import configure_logging
@@ -110,7 +110,6 @@ def worker(
     ):
         if mistaken:
             fail(advice)
-    server = server_settings(url, backend, settings)
     configure_logging().addFilter(name_the_job)
     name = os.environ.get("OXHERD_POD_NAME") or socket.gethostname()
     timeout = timeout or (MANUAL_ACK_TIMEOUT if ack is Ack.MANUAL else None)
@@ -123,7 +122,9 @@ def worker(
         if batch_size:
             handler = Batching(handler, batch_size, batch_wait.total_seconds())
         # Not uvloop.run: its clean-up would wait for ever on a handler that ignores cancellation.
-        uvloop.new_event_loop().run_until_complete(work(server, handler, options, probe_port))
+        uvloop.new_event_loop().run_until_complete(
+            work(server, traced_if_asked(handler), options, probe_port)
+        )
     except (BadHandler, BackendError, OSError) as error:
         status = 1
         logging.getLogger("oxherd").error("%s", error, exc_info=error.__cause__)

@@ -37,6 +37,26 @@ class Handler(ABC):
         """Called after the drain."""
 
 
+class Wrapper(Handler):
+    """Adds something around another handler's calls."""
+
+    def __init__(self, inner: Handler) -> None:
+        self._inner = inner
+
+    @property
+    def available(self) -> bool:  # type: ignore[override]
+        return self._inner.available
+
+    async def open(self) -> None:
+        await self._inner.open()
+
+    async def recover(self) -> None:
+        await self._inner.recover()
+
+    async def close(self) -> None:
+        await self._inner.close()
+
+
 def completed(result: object) -> Outcome:
     try:
         return NO_RESULT if result is None else Completed(payloads.encode(result, "the handler's result"))
@@ -46,9 +66,10 @@ def completed(result: object) -> Outcome:
 
 def completed_with_output(output: bytes) -> Outcome:
     """Another program's answer: JSON if it is that, and otherwise text."""
-    text = output.decode(errors="replace").strip()
+    if not (text := output.decode(errors="replace").strip()):
+        return NO_RESULT
     try:
-        return completed(json.loads(text or "null"))
+        return completed(json.loads(text))
     except (ValueError, RecursionError):
         return completed(text)
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 
-from oxherd.handlers.base import Handler
+from oxherd.handlers.base import Handler, Wrapper
 from oxherd.runtime.attempt import Attempt, outcome_of
 from oxherd_backends.consuming import Outcome
 
@@ -15,25 +15,12 @@ class _Batch:
         self.timer: asyncio.TimerHandle
 
 
-class Batching(Handler):
+class Batching(Wrapper):
     def __init__(self, inner: Handler, size: int, wait: float) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._size = size
         self._wait = wait
         self._filling: _Batch | None = None
-
-    @property
-    def available(self) -> bool:  # type: ignore[override]
-        return self._inner.available
-
-    async def open(self) -> None:
-        await self._inner.open()
-
-    async def recover(self) -> None:
-        await self._inner.recover()
-
-    async def close(self) -> None:
-        await self._inner.close()
 
     async def run(self, attempt: Attempt) -> Outcome:
         loop = asyncio.get_running_loop()

@@ -20,6 +20,7 @@ from oxherd.handlers.channel import Channel
 from oxherd.job import Services
 from oxherd.producer import Producer
 from oxherd.runtime.attempt import Attempt, current_delivery, name_the_job, outcome_of
+from oxherd.runtime.tracing import current_trace
 from oxherd_backends.consuming import Failed
 from oxherd_backends.logs import configure_logging
 
@@ -72,7 +73,8 @@ async def _serve(link: socket.socket) -> None:
     services = Services(cast(Any, worker), Producer(cast(Any, worker), bridge), bridge)
     while message := await channel.receive():
         match message:
-            case "run", deliveries, is_batch:
+            case "run", deliveries, is_batch, trace:
+                current_trace.set(trace)
                 attempts = [Attempt(delivery, services) for delivery in deliveries]
                 running = asyncio.create_task(_run(channel, handler, attempts, is_batch))
             case ("cancel",):

@@ -10,6 +10,7 @@ from typing import cast
 
 from oxherd.handlers.base import BadHandler, Handler, body_of, completed_with_output, facts_of
 from oxherd.runtime.attempt import Attempt
+from oxherd.runtime.tracing import current_trace
 from oxherd_backends.consuming import Failed, Outcome
 from oxherd_backends.payloads import MAX_PAYLOAD_BYTES
 
@@ -71,6 +72,7 @@ class CommandHandler(Handler):
 
     async def run(self, attempt: Attempt) -> Outcome:
         facts = {f"OXHERD_JOB_{name.upper()}": text for name, text in facts_of(attempt.delivery).items()}
+        facts |= {name.upper(): text for name, text in current_trace.get().items()}
         process, run = await asyncio.get_running_loop().subprocess_exec(
             _Run, *self._command, env=os.environ | facts, start_new_session=True
         )

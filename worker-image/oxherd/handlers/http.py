@@ -16,12 +16,14 @@ from yarl import URL
 from oxherd.handlers.acks import Acks
 from oxherd.handlers.base import BadHandler, Handler, body_of, completed, completed_with_output, facts_of
 from oxherd.runtime.attempt import Attempt
+from oxherd.runtime.tracing import current_trace
 from oxherd_backends.consuming import JSON, Failed, HandedBack, Outcome, Postponed
 from oxherd_backends.model import Model, explain
 from oxherd_backends.payloads import MAX_PAYLOAD_BYTES
 
 log = logging.getLogger(__name__)
 REASON_LENGTH = 1000
+_HEADERS = {name: f"Oxherd-Job-{name.title()}" for name in ("id", "name", "queue", "attempt", "group")}
 # A job that came back at once would be posted in a tight loop.
 SHORTEST_DELAY, LONGEST_DELAY = 0.1, 7 * 86_400
 
@@ -44,6 +46,10 @@ class _Refusal(Exception):
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
+
+
+def _escaped(text: str) -> str:
+    return text if text.isascii() and text.isalnum() else quote(text, ":")
 
 
 def _seconds(retry_after: float | str) -> float | None:
@@ -87,7 +93,10 @@ class HttpHandler(Handler):
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1.5)
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=5)
         self._session = aiohttp.ClientSession(
-            connector=connector, timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()
+            connector=connector,
+            timeout=timeout,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
         )
         if self._acks:
             await self._acks.open()
@@ -134,10 +143,9 @@ class HttpHandler(Handler):
 
     async def run(self, attempt: Attempt) -> Outcome:
         delivery = attempt.delivery
-        headers = {
-            f"Oxherd-Job-{name.title()}": quote(text, ":") for name, text in facts_of(delivery).items()
-        }
+        headers = {_HEADERS[name]: _escaped(text) for name, text in facts_of(delivery).items()}
         headers["Content-Type"] = JSON
+        headers.update(current_trace.get())
         try:
             if self._acks is None:
                 return completed_with_output((await self._post(body_of(delivery), headers))[1])

@@ -14,6 +14,7 @@ from oxherd.handlers.channel import Channel, PortableDelivery
 from oxherd.handlers.command import describe_exit
 from oxherd.handlers.python import PythonCode
 from oxherd.runtime.attempt import Attempt
+from oxherd.runtime.tracing import current_trace
 from oxherd_backends.consuming import Failed, Outcome
 
 CANCEL_SECONDS = 1
@@ -54,7 +55,10 @@ class _Child:
     async def call(self, attempts: Sequence[Attempt], is_batch: bool) -> list[Outcome]:
         self._attempts, self._answer = attempts, asyncio.get_running_loop().create_future()
         self._channel.send(
-            "run", [PortableDelivery.of(a.delivery, n) for n, a in enumerate(attempts)], is_batch
+            "run",
+            [PortableDelivery.of(a.delivery, n) for n, a in enumerate(attempts)],
+            is_batch,
+            dict(current_trace.get()),
         )
         try:
             await asyncio.wait([self._answer])

@@ -1,4 +1,4 @@
-"""/livez and /readyz. They are served from a thread, so they answer while a handler blocks the loop."""
+"""Probes and metrics. They are served from a thread, so they answer while a handler blocks the loop."""
 
 import socket
 import threading
@@ -8,13 +8,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 
-def serve_probes(port: int, checks: Mapping[str, Callable[[], bool]]) -> None:
+def serve_probes(port: int, checks: Mapping[str, Callable[[], bool]], metrics: Callable[[], bytes]) -> None:
     """Serve until the process ends."""
 
     class Probe(BaseHTTPRequestHandler):
         timeout = 5
 
         def do_GET(self) -> None:
+            if self.path == "/metrics":
+                self.send_response(HTTPStatus.OK)
+                self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+                self.end_headers()
+                self.wfile.write(metrics())
+                return
             if check := checks.get(self.path):
                 self.send_response(HTTPStatus.OK if check() else HTTPStatus.SERVICE_UNAVAILABLE)
             else:

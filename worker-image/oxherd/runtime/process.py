@@ -25,7 +25,9 @@ async def work(
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop_signal, worker.stop)
         if probe_port:
-            serve_probes(probe_port, {"/livez": worker.is_live, "/readyz": worker.is_ready})
+            serve_probes(
+                probe_port, {"/livez": worker.is_live, "/readyz": worker.is_ready}, worker.tally.exposition
+            )
         await handler.open()
         log.info(
             "worker started", extra={"queue": ", ".join(options.queues), "concurrency": options.concurrency}

@@ -18,6 +18,7 @@ from oxherd.job import Services
 from oxherd.producer import Producer
 from oxherd.runtime.attempt import Attempt, current_delivery
 from oxherd.runtime.shares import Shares
+from oxherd.runtime.tally import Tally
 from oxherd_backends.consuming import Delivery, Failed, HandedBack
 from oxherd_backends.durations import format_duration
 from oxherd_backends.errors import BackendError
@@ -44,6 +45,7 @@ class WorkerOptions:
 class Worker:
     def __init__(self, backend: Backend, handler: Handler, options: WorkerOptions) -> None:
         self.attempts: set[Attempt] = set()
+        self.tally = Tally(options.queues)
         self._options = options
         self._handler = handler
         self._consumers = {queue: backend.consumer(queue, options.name) for queue in options.queues}
@@ -169,10 +171,15 @@ class Worker:
         following, delivery, shares = None, attempt.delivery, self._shares
         try:
             current_delivery.set(delivery)
+            tally = self.tally.queues[delivery.queue]
+            if delivery.attempt == 1:
+                tally.waits.add(max(0, time.time() - delivery.ready_at / 1000))
             timer = self._timeout and self._loop.call_later(self._timeout, attempt.interrupt, self._timed_out)
             outcome = await attempt.run(self._handler)
             if timer:
                 timer.cancel()
+            tally.runs.add(time.monotonic() - attempt.started)
+            tally.outcomes[type(outcome)] += 1
             if type(outcome) is Failed:
                 log.warning("job failed: %s", outcome.reason, extra={"trace": outcome.trace})
             # A thread cannot be killed. One that has been given up on keeps its slot until it ends.

@@ -57,7 +57,7 @@ BEGIN
 
     -- At the very front, it is the job that BullMQ's function takes, under the queue's own limits.
     UPDATE job SET priority = 0, seq = -4611686018427387904 - nextval('job_seq')
-    WHERE queue = p_queue AND id = v_id AND state = 'waiting';
+    WHERE queue = p_queue AND id = v_id AND state::text = 'waiting';  -- the cast keeps the plan on the primary key
     CONTINUE WHEN NOT FOUND;
     SELECT id INTO taken_id FROM move_to_active(p_queue, p_tokens[v_taken + 1], p_lock_ms, p_now, p_worker, NULL, NULL);
     IF taken_id IS DISTINCT FROM v_id OR v_priority <> 0 THEN

@@ -1,0 +1,36 @@
+groups:
+  - name: oxherd
+    rules:
+      - alert: OxherdBacklogNotMoving
+        # Ready pods take nothing, or pods are wanted and none is ready.
+        expr: oxherd_worker_consuming == 0 or (oxherd_worker_ready_pods == 0 and oxherd_worker_existing_pods > 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs wait, and Worker {{ $labels.worker }} takes none: oxherd doctor {{ $labels.worker }} -n {{ $labels.namespace }}"
+      - alert: OxherdHighFailureRate
+        expr: >-
+          sum by (namespace, queue) (rate(oxherd_job_attempts_total{outcome="failed"}[5m]))
+          / sum by (namespace, queue) (rate(oxherd_job_attempts_total{outcome=~"completed|failed"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 10% of the attempts on queue {{ $labels.queue }} fail"
+      - alert: OxherdBackendDown
+        expr: oxherd_backend_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The backend of QueueServer {{ $labels.server }} does not answer"
+      - alert: OxherdScheduleMissed
+        expr: oxherd_schedule_lateness_seconds > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "A run of JobScheduler {{ $labels.scheduler }} is five minutes late"
+      - alert: OxherdUnsafeBackend
+        expr: oxherd_backend_hazard > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "QueueServer {{ $labels.server }} can lose jobs: {{ $labels.reason }}"

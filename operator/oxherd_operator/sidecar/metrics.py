@@ -1,0 +1,89 @@
+"""What the sidecar has seen, as metrics. Labels are the names in manifests, and never come from jobs."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from oxherd_backends.seam import ServerInfo
+from oxherd_operator.api.conditions import CONSUMING
+from oxherd_operator.api.job_scheduler import JobScheduler
+from oxherd_operator.api.worker import Worker
+from oxherd_operator.sidecar.reporter import Reporter
+
+_STATES = (
+    "waiting",
+    "held_back",
+    "active",
+    "delayed",
+    "waiting_children",
+    "completed",
+    "failed",
+    "dead_lettered",
+)
+
+
+class SidecarMetrics(Collector):
+    def __init__(self, server: str, reporter: Reporter) -> None:
+        self._server = server
+        self._reporter = reporter
+
+    def _gauge(self, name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(f"oxherd_{name}", meaning, labels=["server", *labels.split()])
+        for key, value in values.items():
+            family.add_metric([self._server, *key], value)
+        return family
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        lookout, stores, now = self._reporter.lookout, self._reporter.dependents, time.time()
+        info = lookout.sight if isinstance(lookout.sight, ServerInfo) else None
+        queues = {name: meter.counts for name, meter in lookout.meters.items()} if info else {}
+        workers, schedulers = stores[Worker.KIND].bodies(), stores[JobScheduler.KIND].bodies()
+        consuming = {
+            each.name: each.status.condition(CONSUMING) for each in map(Worker.model_validate, workers)
+        }
+        next_runs = {
+            each.name: each.status.next_run_at for each in map(JobScheduler.model_validate, schedulers)
+        }
+
+        yield self._gauge("backend_up", "1 while the backend answers.", "", {(): bool(info)})
+        hazards = {(each.reason,): 1.0 for each in info.hazards} if info else {}
+        yield self._gauge("backend_hazard", "A setting that can lose jobs.", "reason", hazards)
+        yield self._gauge(
+            "queue_jobs",
+            "Jobs by state. What is not known is absent.",
+            "queue state",
+            {
+                (q, state): n
+                for q, counts in queues.items()
+                for state in _STATES
+                if (n := getattr(counts, state)) is not None
+            },
+        )
+        yield self._gauge(
+            "queue_oldest_waiting_seconds",
+            "How long the oldest waiting job has waited.",
+            "queue",
+            {
+                (q,): max(0, now - c.oldest_waiting_since / 1000) if c.oldest_waiting_since else 0
+                for q, c in queues.items()
+                if c.oldest_waiting_since or not c.waiting
+            },
+        )
+        yield self._gauge(
+            "worker_consuming",
+            "0 while a backlog stands still in front of ready pods.",
+            "worker",
+            {(name,): each.holds for name, each in consuming.items() if each},
+        )
+        for field, name in (("readyReplicas", "ready"), ("replicas", "existing")):
+            pods = {(each["metadata"]["name"],): each["status"].get(field, 0) for each in workers}
+            yield self._gauge(f"worker_{name}_pods", f"A Worker's {field}.", "worker", pods)
+        yield self._gauge(
+            "schedule_lateness_seconds",
+            "How long a run has been due and has not started.",
+            "scheduler",
+            {(name,): max(0, now - due.timestamp()) for name, due in next_runs.items() if due},
+        )

@@ -1,0 +1,103 @@
+"""What people do to jobs and queues."""
+
+import pytest
+
+from oxherd import Flow, JobOptions, NewJob
+from oxherd_backends.clock import now_ms
+from oxherd_backends.errors import InvalidJob
+from oxherd_backends.seam import GroupPolicy, JobRef, QueuePolicy, Schedule, ScheduleState
+from tests.support.queues import counts_are, hang, recorder
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.on("redis", "redis-cluster", "postgres", "postgres-made-by-node")
+
+
+async def total(steps):
+    return sum([count async for count in steps])
+
+
+async def fail_odd(job):
+    await job.log("looked at it")
+    if job.data % 2:
+        raise ValueError("odd")
+
+
+async def test_pages_of_waiting_jobs_are_in_running_order_and_follow_changes(backend, queue):
+    options = [{}, {"priority": 5}, {}, {"priority": 1}, {"delay": "1h"}]
+    ids = await backend.publish(
+        queue, [NewJob(data=n, options=JobOptions(**each)) for n, each in enumerate(options)]
+    )
+
+    async def pages():
+        return [[job.data for job in await backend.jobs(queue, "waiting", start, 3)] for start in (0, 3, 6)]
+
+    assert await pages() == [[0, 2, 3], [1], []]
+    await backend.set_priority(JobRef(queue, ids[0]), 9)
+    await backend.set_delay(JobRef(queue, ids[4]), 60_000)
+    assert (await counts_are(backend, queue, delayed=1)).next_due_at <= now_ms() + 60_000
+    await backend.promote(JobRef(queue, ids[4]))
+    await backend.remove(JobRef(queue, ids[2]))
+    assert await pages() == [[4, 3, 1], [0], []]
+    with pytest.raises(InvalidJob, match="is waiting, not delayed"):
+        await backend.promote(JobRef(queue, ids[0]))
+    with pytest.raises(InvalidJob, match="has no job 'meta'"):
+        await backend.remove(JobRef(queue, "meta"))
+    assert queue in await backend.queues()
+
+
+async def test_failed_jobs_are_shown_retried_with_all_their_attempts_and_cleaned(backend, queue, work):
+    await backend.publish(queue, [NewJob(data=n, options=JobOptions(attempts=2)) for n in range(6)])
+    worker = await work(fail_odd)
+    await counts_are(backend, queue, completed=3, failed=3)
+    await eventually(lambda: lists_the_worker(backend, queue))
+    worker.stop()
+    await worker.finished
+    job = (await backend.jobs(queue, "failed", 0, 1))[0]
+    assert (job.failed_reason, job.attempts_made, job.worker, len(job.stack_traces)) == ("odd", 2, "test", 2)
+    assert await backend.job_logs(JobRef(queue, job.id)) == ["looked at it"] * 2
+
+    await backend.retry(JobRef(queue, job.id))
+    assert await total(backend.retry_failed(queue)) == 2
+    assert [job.attempts_made for job in await backend.jobs(queue, "waiting", 0, 9)] == [0] * 3
+    assert [await backend.count_finished(queue, "completed", at) for at in (1, now_ms())] == [0, 3]
+    assert [await total(backend.clean(queue, "completed", at)) for at in (1, now_ms())] == [0, 3]
+
+
+async def lists_the_worker(backend, queue):
+    return await backend.workers([queue]) == {queue: {"test"}}
+
+
+async def test_a_drain_leaves_running_jobs_and_the_schedule_which_can_also_run_now(backend, queue, work):
+    await backend.publish(
+        queue, [NewJob()] * 1200 + [NewJob(options=JobOptions(priority=1, delay=d)) for d in (0, "1h")]
+    )
+    await work(hang)
+    await counts_are(backend, queue, active=1)
+    await backend.keep_schedule(
+        queue, Schedule("yearly", NewJob("tick", 7), pattern="0 0 1 1 *"), ScheduleState()
+    )
+    assert await total(backend.drain(queue, delayed=True)) == 1201
+    await counts_are(backend, queue, waiting=0, delayed=1, active=1)
+    (schedule,) = await backend.schedules(queue)
+    assert (schedule.id, schedule.timing["pattern"]) == ("yearly", "0 0 1 1 *")
+    job = await backend.job(JobRef(queue, await backend.run_schedule(queue, "yearly")))
+    assert (job.name, job.data, job.state) == ("tick", 7, "waiting")
+    assert await backend.schedules(queue) == [schedule]
+
+
+async def test_a_flow_is_walked_both_ways_and_removed_whole(backend, queue):
+    root = JobRef(queue, await backend.publish_flow(Flow(queue, NewJob(), [Flow(f"{queue}-b", NewJob())])))
+    (child,) = await backend.job_children(root)
+    assert (child.queue, (await backend.job(child)).parent) == (f"{queue}-b", root)
+    await backend.remove(root)
+    assert await backend.job(child) is None
+
+
+async def test_a_pause_says_when_a_manifest_will_undo_it(backend, queue, work):
+    await backend.prepare(groups=True)
+    await backend.provision(queue, QueuePolicy(paused=False, groups=GroupPolicy(paused=("a",))))
+    await backend.publish(queue, [NewJob(options=JobOptions(group="a"))])
+    await work(recorder()[1])
+    changes = [(True, None), (False, None), (True, "b"), (False, "a")]
+    assert [await backend.set_paused(queue, *each) for each in changes] == [True, False, False, True]
+    await counts_are(backend, queue, completed=1)

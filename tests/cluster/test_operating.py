@@ -1,0 +1,90 @@
+import contextlib
+import json
+import os
+import re
+import subprocess
+import urllib.error
+import urllib.request
+
+import pytest
+import yaml
+
+from tests.support.cluster.kubectl import KUBECONFIG
+from tests.support.cluster.launcher import CHART, RELEASE
+from tests.support.cluster.resources import all_ready, settles, status
+from tests.support.manifests import EXAMPLES, code, queue_server, worker
+from tests.support.servers.prometheus import Prometheus
+from tests.support.tools import tool
+from tests.support.waiting import wait_until
+from tests.support.workers import OXHERD
+
+
+def test_kubectl_oxherd_works_through_the_scheduler_pod_and_the_doctor_finds_the_cause(namespace, tmp_path):
+    def plugin(*arguments):
+        path = f"{OXHERD.parent}:{tool('kubectl').parent}:{os.environ['PATH']}"
+        command = [tool("kubectl"), "oxherd", "-n", namespace.name, *arguments]
+        environment = os.environ | {"PATH": path, "KUBECONFIG": str(KUBECONFIG)}
+        return subprocess.run(command, env=environment, input="", capture_output=True, text=True)
+
+    namespace.apply(queue_server(queues=[{"name": "emails", "paused": False}]), code(), worker())
+    all_ready(namespace)
+    assert (
+        json.loads(plugin("add", "emails", "--data", '"$(X) \\"a\\""', "--wait", "--server", "jobs").stdout)
+        == '$(X) "a"'
+    )
+    (tmp_path / "jobs.jsonl").write_text("{}\n{}\noops")
+    added = plugin("add", "--server=jobs", "--file", tmp_path / "jobs.jsonl", "--", "other")
+    assert (added.returncode, added.stderr.count("\n"), "Added the 2 jobs" in added.stderr) == (1, 1, True)
+    assert "Nothing keeps it" in plugin("doctor", "mailer").stdout
+    assert "will win" in plugin("pause", "emails", "--server", "jobs").stderr
+
+    namespace.apply(queue_server(queues=[{"name": "emails", "paused": True}]), code("import nothing"))
+    settles(namespace, "worker/mailer", "HandlerFailed", state="Stalled")
+    wait_until(lambda: status(namespace, "worker/mailer")["queue"]["paused"])
+    diagnosis = plugin("doctor", "mailer")
+    assert diagnosis.returncode == 1
+    assert "No module named 'nothing'" in diagnosis.stdout
+    assert "PROBLEM  The queue is paused" in diagnosis.stdout
+    assert "NotFound" in plugin("counts", "emails", "--server", "absent").stderr
+
+
+def test_prometheus_scrapes_what_the_pod_monitors_select_and_every_panel_has_data(cluster, namespace):
+    namespace.apply(EXAMPLES / "quickstart.yaml")
+    all_ready(namespace)
+    values = [
+        "images.operator=a",
+        "images.worker=b",
+        "monitoring.podMonitors=true",
+        "monitoring.dashboard=true",
+    ]
+    rendered = cluster.helm("template", RELEASE, CHART, "--kube-version=1.34.0", "--set", ",".join(values))
+    objects = list(yaml.safe_load_all(rendered))
+    (dashboard,) = [
+        json.loads(each["data"]["oxherd.json"]) for each in objects if each["kind"] == "ConfigMap"
+    ]
+
+    with contextlib.ExitStack() as stack:
+        targets = []
+        for monitor in (each["spec"] for each in objects if each["kind"] == "PodMonitor"):
+            home = namespace if "namespaceSelector" in monitor else cluster.system
+            selector = ",".join(map("=".join, monitor["selector"]["matchLabels"].items()))
+            for pod in home.get("pods", selector=selector):
+                ports = {port["name"] for each in pod["spec"]["containers"] for port in each.get("ports", [])}
+                if (name := monitor["podMetricsEndpoints"][0]["port"]) in ports:
+                    port = stack.enter_context(home.port_forward(pod["metadata"]["name"], name))
+                    targets.append({"targets": [f"127.0.0.1:{port}"], "labels": {"namespace": home.name}})
+                    with pytest.raises(urllib.error.HTTPError, match=r"405|501") as refusal:
+                        urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", data=b"")
+                    refusal.value.close()
+        assert len(targets) == 4
+        prometheus = stack.enter_context(Prometheus(targets))
+
+        def has_data(query):
+            results = prometheus.query(re.sub(r"\$(namespace|queue)", ".*", query))
+            assert [each for each in results if each["value"][1] != "NaN"], query
+            return True
+
+        queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+        rules = (CHART / "files/rules.yaml").read_text()
+        queries += set(re.findall(r"oxherd_\w+", rules)) - {"oxherd_backend_hazard"}
+        wait_until(lambda: all(map(has_data, queries)), interval=1)

@@ -1,0 +1,13 @@
+// Adds a job under bullmq-otel, and prints the ids of the producer's span.
+import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node';
+import * as bullmq from 'bullmq';
+import { BullMQOtel } from 'bullmq-otel';
+
+const { postgres, ...config } = JSON.parse(process.argv[2]);
+if (postgres) bullmq.setDefaultBackendFactory(bullmq.createPostgresBackend);
+const print = (span) => console.log(span.spanContext().traceId, span.spanContext().spanId);
+new NodeTracerProvider({ spanProcessors: [{ onStart: print, onEnd() {} }] }).register();
+
+const queue = new bullmq.Queue(process.argv[3], { ...config, telemetry: new BullMQOtel({ tracerName: 'producer' }) });
+await queue.add('first', {});
+process.exit();

@@ -1,0 +1,167 @@
+"""oxherd add and add-flow"""
+
+import time
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+
+from oxherd.cli.common import Queue, duration, fail, printable, with_backend
+from oxherd.cli.output import Format, plural, print_data, with_progress
+
+if TYPE_CHECKING:
+    from oxherd_backends.seam import Backend, NewJob
+    from oxherd_backends.settings import ServerSettings
+
+BATCH_JOBS, BATCH_CHARACTERS = 500, 2**20
+
+
+def add(
+    server: "ServerSettings",
+    queue: Queue,
+    name: Annotated[str, typer.Option(help="The job's name.")] = "default",
+    data: Annotated[str | None, typer.Option(metavar="JSON", help="The job's data. Default: {}.")] = None,
+    file: Annotated[
+        typer.FileText | None,
+        typer.Option(
+            encoding="utf-8-sig",
+            errors="surrogateescape",
+            metavar="JOBS.jsonl",
+            help='A job a line: {"name": …, "data": …, "options": …}. "-" is standard input.',
+        ),
+    ] = None,
+    delay: Annotated[
+        timedelta | None, typer.Option(parser=duration, metavar="DURATION", help="Wait first, such as 5s.")
+    ] = None,
+    priority: Annotated[int | None, typer.Option(help="Lower runs first, after jobs that have none.")] = None,
+    attempts: Annotated[int | None, typer.Option(help="How often it is tried.")] = None,
+    group: Annotated[str | None, typer.Option(help="Its group, such as a tenant.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the job, and print its result.")] = False,
+    timeout: Annotated[
+        timedelta | None,
+        typer.Option(parser=duration, metavar="DURATION", help="Give up waiting after this."),
+    ] = None,
+) -> None:
+    """Add a job and print its id, or add the jobs of a file. A line's own name and options win."""
+    from pydantic import ValidationError
+
+    from oxherd.cli.job_file import parse_json
+    from oxherd_backends.errors import InvalidJob
+    from oxherd_backends.model import explain
+    from oxherd_backends.options import JobOptions
+    from oxherd_backends.seam import NewJob
+
+    if file and (data is not None or wait):
+        fail("--file cannot be used with --data or --wait")
+    try:
+        options = JobOptions.model_validate(
+            {"delay": delay, "priority": priority, "attempts": attempts, "group": group}
+        )
+        job = NewJob(name, {} if data is None else parse_json(data), options)
+    except ValidationError as error:
+        fail(f"--{explain(error)}")
+    except InvalidJob as error:
+        fail(f"--data: {error}")
+    if file:
+        count = with_backend(server, lambda opened: _add_file(opened, queue, file, job))
+        typer.echo(f"added {plural(count)}")
+    elif wait:
+        with_backend(server, lambda opened: _add_and_wait(opened, queue, job, timeout))
+    else:
+        typer.echo(printable(with_backend(server, lambda opened: opened.publish(queue, [job]))[0]))
+
+
+async def _add_and_wait(backend: "Backend", queue: str, job: "NewJob", timeout: timedelta | None) -> None:
+    import asyncio
+
+    from oxherd_backends.payloads import for_people
+    from oxherd_backends.seam import JobRef
+
+    cursor = next((event.cursor for event in await backend.events(queue, None)), "0")
+    [job_id] = await backend.publish(queue, [job])
+    deadline = time.monotonic() + timeout.total_seconds() if timeout else float("inf")
+    while (record := await backend.job(JobRef(queue, job_id))) and record.state not in (
+        "completed",
+        "failed",
+    ):
+        if time.monotonic() > deadline:
+            fail(f"job {job_id} is still {record.state}")
+        await asyncio.sleep(0.05)
+    outcome = (record.state, record.result, record.failed_reason) if record else None
+    # A job that is removed as it finishes leaves only its events.
+    while outcome is None and (events := await backend.events(queue, cursor)):
+        cursor = events[-1].cursor
+        for event in events:
+            if event.event in ("completed", "failed") and event.details.get("jobId") == job_id:
+                outcome = (
+                    event.event,
+                    for_people(event.details.get("returnvalue")),
+                    event.details.get("failedReason"),
+                )
+    if outcome is None:
+        fail(f"job {job_id} was removed")
+    if outcome[0] == "failed":
+        fail(f"job {job_id} failed: {outcome[2]}")
+    print_data(outcome[1], Format.JSON)
+
+
+async def _add_file(backend: "Backend", queue: str, file: TextIO, defaults: "NewJob") -> int:
+    await backend.describe()  # a wrong server is reported before any line is in doubt
+    return await with_progress(_add_in_steps(backend, queue, file, defaults), None, "Adding")
+
+
+async def _add_in_steps(
+    backend: "Backend", queue: str, file: TextIO, defaults: "NewJob"
+) -> AsyncIterator[int]:
+    """Add every job before the first bad line, so that an error can say exactly where to go on."""
+    from oxherd.cli.job_file import read_jobs
+    from oxherd_backends.errors import BackendError, InvalidJob, Unreachable
+
+    added, size = 0, 0
+    batch: dict[int, NewJob] = {}
+
+    async def flush() -> int:
+        nonlocal added, size
+        try:
+            count = len(await backend.publish(queue, list(batch.values())))
+        except BackendError as error:
+            doubt = (
+                f"; lines {min(batch)} to {max(batch)} may have been"
+                if isinstance(error, Unreachable)
+                else ""
+            )
+            fail(f"{error}. Added {plural(added)} before line {min(batch)}{doubt}")
+        added, size = added + count, 0
+        batch.clear()
+        return count
+
+    try:
+        for number, job, length in read_jobs(file, defaults):
+            batch[number], size = job, size + length
+            if len(batch) == BATCH_JOBS or size >= BATCH_CHARACTERS:
+                yield await flush()
+    except InvalidJob as error:
+        await flush()
+        fail(f"{error}. Added the {plural(added)} before it, and none after")
+    yield await flush()
+
+
+def add_flow(
+    server: "ServerSettings",
+    file: Annotated[
+        typer.FileText,
+        typer.Option(
+            "--file",
+            "-f",
+            encoding="utf-8-sig",
+            errors="surrogateescape",
+            metavar="FLOW.yaml",
+            help='YAML or JSON with queue, name, data, options and children. "-" is standard input.',
+        ),
+    ],
+) -> None:
+    """Add a tree of jobs in one step, and print the id of its root."""
+    from oxherd.cli.flow_file import read_flow
+
+    typer.echo(printable(with_backend(server, lambda opened: opened.publish_flow(read_flow(file)))))

@@ -1,0 +1,72 @@
+"""Reading a tree of jobs from YAML or JSON."""
+
+import contextlib
+from typing import Any, TextIO
+
+import yaml
+from pydantic import Field, ValidationError
+
+from oxherd.cli.job_file import JobLine, check_text, parse_json
+from oxherd_backends.errors import InvalidJob
+from oxherd_backends.model import explain
+from oxherd_backends.options import JobOptions
+from oxherd_backends.seam import Flow, NewJob
+
+MAX_JSON_LENGTH, MAX_YAML_LENGTH = 32 * 2**20, 2**20
+
+
+class FlowNode(JobLine):
+    queue: str | None = None
+    """Default: the parent's."""
+    children: list["FlowNode"] = Field(default_factory=list)
+
+    def flow(self, inherited: str | None) -> Flow:
+        if not (queue := self.queue or inherited):
+            raise InvalidJob("queue: the top job needs one")
+        job = NewJob(self.name or "default", self.data, self.options or JobOptions())
+        return Flow(queue, job, [child.flow(queue) for child in self.children])
+
+
+def read_flow(file: TextIO) -> Flow:
+    if len(text := file.read(MAX_JSON_LENGTH + 1)) > MAX_JSON_LENGTH:
+        raise InvalidJob("the file is longer than 32 MiB")
+    check_text(text)
+    try:
+        return FlowNode.model_validate(_parse(text)).flow(None)
+    except ValidationError as error:
+        raise InvalidJob(explain(error)[:1000]) from None
+    except RecursionError:
+        raise InvalidJob("the file is nested too deeply") from None
+
+
+def _parse(text: str) -> Any:
+    with contextlib.suppress(InvalidJob):  # PyYAML reads some JSON wrongly, such as 1e3
+        return parse_json(text)
+    if len(text) > MAX_YAML_LENGTH:
+        raise InvalidJob("the file is not valid JSON, and YAML may be 1 MiB at most")
+    try:
+        loader = yaml.SafeLoader(text)
+        if (root := loader.get_single_node()) is None:
+            raise InvalidJob("the file is empty")
+        if _expanded_length(root, {}) > MAX_JSON_LENGTH // 4:
+            raise InvalidJob("the file's aliases expand to more than 8 MiB")
+        return loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InvalidJob(f"{place}{' '.join(filter(None, (error.context, error.problem)))}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InvalidJob(" ".join(str(error).split())) from None
+
+
+def _expanded_length(node: yaml.Node, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        if isinstance(node, yaml.ScalarNode):
+            known[id(node)] = 1 + len(node.value)
+        else:
+            parts = (
+                [part for pair in node.value for part in pair]
+                if isinstance(node, yaml.MappingNode)
+                else node.value
+            )
+            known[id(node)] = 1 + sum(_expanded_length(part, known) for part in parts)
+    return known[id(node)]

@@ -1,0 +1,126 @@
+"""oxherd events and top"""
+
+import json
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oxherd.cli.common import Queue, with_backend
+from oxherd.cli.output import Format, Output, age, cell, print_data, timestamp
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from oxherd_backends.seam import Backend, QueueCounts
+    from oxherd_backends.settings import ServerSettings
+
+_BARS = "▁▂▃▄▅▆▇█"
+_HISTORY = 20
+_LIST_AGAIN_SECONDS = 30
+
+
+def events(server: "ServerSettings", queue: Queue, output: Output = Format.TEXT) -> None:
+    """Follow a queue's events, until interrupted."""
+    import asyncio
+
+    async def follow(backend: "Backend") -> None:
+        cursor = next((event.cursor for event in await backend.events(queue, None)), "0")
+        typer.echo("Waiting for events", err=True)
+        while True:
+            for event in (page := await backend.events(queue, cursor)):
+                cursor, fields = (
+                    event.cursor,
+                    {"time": timestamp(event.at), "event": event.event, **event.details},
+                )
+                if output is Format.JSON:
+                    typer.echo(json.dumps(fields))
+                elif not print_data([fields], output):
+                    details = (f"{cell(name)}={cell(value, 200)}" for name, value in event.details.items())
+                    typer.echo(f"{fields['time']}  {cell(event.event):10} {' '.join(details)}")
+            await asyncio.sleep(0 if page else 0.1)
+
+    with_backend(server, follow)
+
+
+def sparkline(values: Sequence[float]) -> str:
+    highest = max(values, default=0) or 1
+    return "".join(_BARS[round((len(_BARS) - 1) * value / highest)] for value in values)
+
+
+class _Trend:
+    def __init__(self) -> None:
+        self._looks: deque[tuple[float, QueueCounts]] = deque(maxlen=_HISTORY)
+
+    def row(self, counts: "QueueCounts", workers: set[str]) -> list[str]:
+        self._looks.append((now := time.time(), counts))
+        then, before = self._looks[max(0, len(self._looks) - 4)]
+        rates = [f"{jobs / (now - then):,.1f}" if now > then else "" for jobs in counts.flow_since(before)]
+        oldest = counts.oldest_waiting_since
+        numbers = (
+            counts.waiting,
+            counts.active,
+            counts.delayed,
+            counts.dead_lettered if counts.failed is None else counts.failed,
+        )
+        return [
+            *("" if number is None else f"{number:,}" for number in numbers),
+            *rates,
+            age(now - oldest / 1000) if oldest else "",
+            str(len(workers | counts.pace.busy.keys())),
+            sparkline([each.waiting or 0 for _, each in self._looks]),
+        ]
+
+
+async def _table(backend: "Backend", trends: dict[str, _Trend]) -> "Table":
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    figures = ("WAITING", "ACTIVE", "DELAYED", "FAILED", "IN/S", "OUT/S", "OLDEST", "PODS")
+    columns = [Column(name, justify="right", min_width=len(name), no_wrap=True) for name in figures]
+    table = Table("QUEUE", *columns, "TREND", box=None, pad_edge=False, padding=(0, 1))
+    observed, workers = await backend.observe(list(trends)), await backend.workers(list(trends))
+    for name, counts in sorted(observed.items(), key=lambda item: -(item[1].waiting or 0)):
+        title = Text(
+            cell(name, 40) + " (paused)" * bool(counts.paused), style="yellow" if counts.paused else ""
+        )
+        table.add_row(title, *trends[name].row(counts, workers.get(name, set())))
+    return table
+
+
+def top(
+    server: "ServerSettings",
+    queues: Annotated[list[str] | None, typer.Argument(metavar="[QUEUE]...", help="Default: all.")] = None,
+) -> None:
+    """Show a live table of queues, the deepest first. Without a terminal, it is printed once."""
+    import asyncio
+
+    from rich.console import Console
+    from rich.live import Live
+
+    async def watch(backend: "Backend") -> None:
+        trends: dict[str, _Trend] = {}
+        listed_at = float("-inf")
+
+        async def look() -> "Table":
+            nonlocal trends, listed_at
+            if time.monotonic() > listed_at + _LIST_AGAIN_SECONDS:
+                trends = {name: trends.get(name) or _Trend() for name in queues or await backend.queues()}
+                listed_at = time.monotonic()
+            return await _table(backend, trends)
+
+        table = await look()
+        if not sys.stdout.isatty():
+            await asyncio.sleep(1)  # rates need two looks
+            Console(width=200).print(await look())
+            return
+        with Live(table, auto_refresh=False) as live:
+            while True:
+                live.refresh()
+                await asyncio.sleep(1)
+                live.update(await look())
+
+    with_backend(server, watch)

@@ -1,0 +1,124 @@
+"""Which server a command is about: one at a URL, or a QueueServer, in whose scheduler pod it then runs."""
+
+import inspect
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from oxherd.cli.common import fail
+
+if TYPE_CHECKING:
+    from oxherd_backends.settings import ServerSettings
+
+KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="As in kubectl.")]
+Context = Annotated[str | None, typer.Option("--context", help="As in kubectl.")]
+Kubeconfig = Annotated[str | None, typer.Option("--kubeconfig", help="As in kubectl.")]
+_BY_URL = {
+    "url": Annotated[
+        str | None, typer.Option(envvar="OXHERD_URL", help="The server, such as redis://localhost.")
+    ],
+    "backend": Annotated[str | None, typer.Option(help="Default: what the URL's scheme implies.")],
+    "settings": Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A setting of the backend, such as prefix=jobs."),
+    ],
+}
+_IN_CLUSTER = {
+    "queue_server": Annotated[
+        str | None, typer.Option("--server", metavar="NAME", help="A QueueServer, reached by kubectl exec.")
+    ],
+    "namespace": Namespace,
+    "context": Context,
+    "kubeconfig": Kubeconfig,
+}
+
+
+def on_a_server(command: Callable[..., None], in_cluster: bool = True) -> Callable[..., None]:
+    """The command, with the options that name a server in place of its first parameter."""
+    options = _BY_URL | _IN_CLUSTER if in_cluster else _BY_URL
+
+    def run(**arguments: Any) -> None:
+        given = {name: arguments.pop(name, None) for name in _BY_URL | _IN_CLUSTER}
+        if (name := given["queue_server"]) and name != os.environ.get("OXHERD_QUEUE_SERVER"):
+            if any(word.partition("=")[0] == "--url" for word in sys.argv):
+                fail("--url and --server cannot be used together")
+            base = kubectl(given["namespace"], given["context"], given["kubeconfig"])
+            _run_in_pod(base, name, arguments.get("file"))
+        command(server_settings(given["url"], given["backend"], given["settings"]), **arguments)
+
+    own = list(inspect.signature(command).parameters.values())[1:]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    added = [
+        inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in options.items()
+    ]
+    vars(run)["__signature__"] = inspect.Signature([*own, *added])
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    return run
+
+
+def kubectl(namespace: str | None, context: str | None, kubeconfig: str | None) -> list[str]:
+    if not shutil.which("kubectl"):
+        fail("kubectl is not on PATH")
+    flags = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig}
+    return ["kubectl", *(f"--{name}={value}" for name, value in flags.items() if value)]
+
+
+def _run_in_pod(base: list[str], server: str, file: Any) -> NoReturn:
+    words = sys.argv[1:]
+    if file:  # the last --file wins, and is fed from here
+        end = words.index("--") if "--" in words else len(words)
+        words.insert(end, "--file=-")
+    terminal = ["--tty"] if not file and sys.stdin.isatty() and sys.stdout.isatty() else []
+    pod = [f"deployment/{server.strip().lower()}-scheduler", "--container=scheduler"]
+    command = [
+        *base,
+        "exec",
+        "--stdin",
+        *terminal,
+        *pod,
+        "--",
+        "env",
+        f"OXHERD_QUEUE_SERVER={server}",
+        "oxherd",
+        *words,
+    ]
+    with subprocess.Popen(command, stdin=file, stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        for line in process.stderr:
+            if not line.startswith(b"command terminated with exit code"):
+                typer.echo(line, err=True, nl=False)
+    raise typer.Exit(process.returncode)
+
+
+def server_settings(url: str | None, backend: str | None, assignments: list[str] | None) -> "ServerSettings":
+    from pydantic import ValidationError
+
+    from oxherd_backends.model import explain
+    from oxherd_backends.registry import backend_for_url
+    from oxherd_backends.settings import SETTINGS_VARIABLE, ServerSettings
+
+    if url:
+        name = backend.strip().lower() if backend else backend_for_url(url)
+        if name is None:
+            fail("--url has no scheme that names a backend, such as redis://")
+        settings = ServerSettings(backend=name, url=url)
+    elif SETTINGS_VARIABLE in os.environ:
+        try:
+            settings = ServerSettings.model_validate_json(os.environ[SETTINGS_VARIABLE])
+        except ValidationError as error:
+            fail(explain(error, SETTINGS_VARIABLE))
+    else:
+        fail("say which server with --server NAME, or with --url, such as redis://localhost")
+    options = dict(settings.options)
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            fail(f"--set {name}: write it as NAME=VALUE")
+        options[name.strip()] = value
+    return settings.model_copy(update={"options": options})
