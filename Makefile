@@ -18,14 +18,18 @@ demo: python ## Start a cluster, install the chart and watch the smallest exampl
 	@$(CLUSTER) demo
 
 # The cluster starts ahead of pytest, which would hide its progress, unless only other tests are named.
-# pytest exits with 5 when it selects nothing, which is fine for one of the two runs.
+# The disruptive tests mostly wait, so those that need no cluster run beside them.
+# pytest exits with 5 when it selects nothing, which is fine unless all three runs do.
 test: venv ## Run the tests; PYTEST_ARGS="tests/unit -k cron" narrows them
 	@$(BOOTSTRAP) test-tools
 	@$(if $(filter tests/%,$(PYTEST_ARGS)),$(if $(filter tests/cluster%,$(PYTEST_ARGS)),$(CLUSTER) up),$(CLUSTER) up)
-	@$(PYTEST) -m "not disruptive" --numprocesses 4 --dist worksteal $(PYTEST_ARGS); together=$$?; \
+	@$(PYTEST) -m "cluster and not disruptive" --numprocesses 5 --dist worksteal $(PYTEST_ARGS); together=$$?; \
 	case $$together in 0 | 1 | 5) ;; *) exit $$together ;; esac; \
-	$(PYTEST) -m disruptive $(PYTEST_ARGS); alone=$$?; \
-	case $$together$$alone in 00 | 05 | 50) ;; *) exit 1 ;; esac
+	$(PYTEST) -m disruptive $(PYTEST_ARGS) >.cache/disruptive.log 2>&1 & background=$$!; \
+	trap 'kill $$background' INT TERM; \
+	$(PYTEST) -m "not cluster" --numprocesses 4 --dist loadgroup $(PYTEST_ARGS); local=$$?; \
+	wait $$background; alone=$$?; cat .cache/disruptive.log; \
+	case $$together$$local$$alone in 555 | *[!05]*) exit 1 ;; esac
 
 bench: venv ## Measure Oxherd beside its peers; BENCH_ARGS="throughput --backend redis" narrows it
 	@$(BOOTSTRAP) test-tools

@@ -56,6 +56,7 @@ def _share_the_operator(request):
 
 
 def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.cluster)
     # The time limit is for the test, not for a first build of the images or the wait for a lock.
     if not item.get_closest_marker("timeout"):
         item.add_marker(pytest.mark.timeout(func_only=True))

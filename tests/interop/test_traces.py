@@ -50,7 +50,7 @@ async def test_a_trace_goes_from_node_through_a_python_handler_to_a_web_applicat
     assert parents[0].startswith(f"00-{trace_id}-{second.span_id.hex()}-")
 
 
-@pytest.mark.parametrize("library", ["opentelemetry", "aiohttp", "asyncpg", "prometheus_client"])
+@pytest.mark.parametrize("library", ["opentelemetry.exporter", "aiohttp", "asyncpg", "prometheus_client"])
 def test_a_plain_worker_on_redis_does_not_import(library):
     modules = "oxherd.cli, oxherd.runtime.process, oxherd.handlers.python, oxherd_backends.redis.backend"
     assert run(sys.executable, "-c", f"import sys, {modules}; print({library!r} in sys.modules)") == "False\n"

@@ -8,9 +8,10 @@ import os
 import re
 import shutil
 import sys
+from pathlib import Path
 
 from tests.support.commands import SetupError, locked, once, plain_errors, run, step, succeeds
-from tests.support.tools import ENVIRONMENTS, ROOT, TOOLS, tool
+from tests.support.tools import DEBIAN_PACKAGES, ENVIRONMENTS, ROOT, TOOLS, tool
 
 VENV = ROOT / ".venv"
 PIP = [VENV / "bin/python", "-m", "pip", "--disable-pip-version-check"]
@@ -72,9 +73,32 @@ def install_environment(name):
     return prefix
 
 
+def unpack_debian_package(name):
+    """Where there is no apt-get, the programs are taken from PATH."""
+    prefix, programs = TOOLS / name, [Path(each) for each in DEBIAN_PACKAGES[name]]
+
+    def unpack():
+        shutil.rmtree(prefix, ignore_errors=True)
+        (prefix / "bin").mkdir(parents=True)
+        if has_apt := shutil.which("apt-get"):
+            if not succeeds("apt-get", "download", name, cwd=prefix):
+                run("apt-get", "update")
+                run("apt-get", "download", name, cwd=prefix)
+            run("dpkg-deb", "--extract", *prefix.glob("*.deb"), prefix)
+        for program in programs:
+            if not (path := prefix / program if has_apt else shutil.which(program.name)):
+                raise SetupError(f"The tests need {program.name} on PATH.")
+            (prefix / "bin" / program.name).symlink_to(path)
+
+    with locked("tools"):
+        once(prefix / STAMP, DEBIAN_PACKAGES[name], f"Unpacking Debian's {name} in .cache/tools", unpack)
+
+
 def install_test_tools():
-    for name in ("clients", "redis", "valkey", "postgres", "nodejs", "prometheus"):
+    for name in ("clients", "redis", "valkey", "postgres", "nodejs"):
         install_environment(name)
+    for name in DEBIAN_PACKAGES:
+        unpack_debian_package(name)
     path = f"{tool('node').parent}{os.pathsep}{os.environ['PATH']}"
     with locked("tools"):
         once(

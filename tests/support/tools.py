@@ -1,4 +1,4 @@
-"""The programs that the tests run, installed from conda-forge inside the checkout.
+"""The programs that the tests run, installed from conda-forge or Debian inside the checkout.
 
 Tests ask for a program by name and never search PATH, so every machine runs the same versions.
 """
@@ -16,15 +16,16 @@ ENVIRONMENTS = {
     "valkey": ["valkey-server=9.1"],
     "postgres": ["postgresql=18"],
     "nodejs": ["nodejs=24"],
-    "prometheus": ["prometheus=2.34"],
     "kubernetes": ["kubernetes-server=1.34", "kubernetes-node=1.34", "coredns"],
     "python": ["python=3.13", "pip"],  # the Containerfiles' version, for their local base
 }
+# conda-forge lacks these, or in Prometheus's case its promtool. They are unpacked, not installed.
+DEBIAN_PACKAGES = {"prometheus": ["usr/bin/prometheus", "usr/bin/promtool"]}
 
 
 def tool(name):
     """The path of a program, such as `tool("redis-server")`."""
-    for environment in ENVIRONMENTS:
+    for environment in (*ENVIRONMENTS, *DEBIAN_PACKAGES):
         if (path := TOOLS / environment / "bin" / name).exists():
             return path
     raise FileNotFoundError(f"{name} is not installed under {TOOLS}: run make test")

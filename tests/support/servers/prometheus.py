@@ -15,7 +15,12 @@ class Prometheus(ServerProcess):
         (self.folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
 
     def command(self):
-        return [tool("prometheus"), f"--web.listen-address=127.0.0.1:{self.port}"]
+        return [
+            tool("prometheus"),
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+        ]
 
     def query(self, expression):
         query = urllib.parse.urlencode({"query": expression})
