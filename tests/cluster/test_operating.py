@@ -9,6 +9,7 @@ import urllib.request
 import pytest
 import yaml
 
+from tests.support.cluster.api import api_proxy
 from tests.support.cluster.kubectl import KUBECONFIG
 from tests.support.cluster.launcher import CHART, RELEASE
 from tests.support.cluster.resources import all_ready, settles, status
@@ -64,24 +65,32 @@ def test_prometheus_scrapes_what_the_pod_monitors_select_and_every_panel_has_dat
     ]
 
     with contextlib.ExitStack() as stack:
-        targets = []
+        targets, proxy = [], f"127.0.0.1:{stack.enter_context(api_proxy(namespace))}"
         for monitor in (each["spec"] for each in objects if each["kind"] == "PodMonitor"):
             home = namespace if "namespaceSelector" in monitor else cluster.system
             selector = ",".join(map("=".join, monitor["selector"]["matchLabels"].items()))
             for pod in home.get("pods", selector=selector):
-                ports = {port["name"] for each in pod["spec"]["containers"] for port in each.get("ports", [])}
-                if (name := monitor["podMetricsEndpoints"][0]["port"]) in ports:
-                    port = stack.enter_context(home.port_forward(pod["metadata"]["name"], name))
-                    targets.append({"targets": [f"127.0.0.1:{port}"], "labels": {"namespace": home.name}})
+                ports = [port for each in pod["spec"]["containers"] for port in each.get("ports", [])]
+                for port in (
+                    each for each in ports if each["name"] == monitor["podMetricsEndpoints"][0]["port"]
+                ):
+                    name = pod["metadata"]["name"]
+                    path = f"/api/v1/namespaces/{home.name}/pods/{name}:{port['containerPort']}/proxy/metrics"
+                    targets.append(
+                        {
+                            "targets": [proxy],
+                            "labels": {"namespace": home.name, "pod": name, "__metrics_path__": path},
+                        }
+                    )
                     with pytest.raises(urllib.error.HTTPError, match=r"405|501") as refusal:
-                        urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", data=b"")
+                        urllib.request.urlopen(f"http://{proxy}{path}", data=b"")
                     refusal.value.close()
         assert len(targets) == 4
         prometheus = stack.enter_context(Prometheus(targets))
 
         def has_data(query):
             results = prometheus.query(re.sub(r"\$(namespace|queue)", ".*", query))
-            assert [each for each in results if each["value"][1] != "NaN"], query
+            assert [each for each in results if each["value"][1] != "NaN"], (query, prometheus.query("up"))
             return True
 
         queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]

@@ -9,11 +9,21 @@ from oxherd_operator.kube.kinds import Kind
 
 
 @contextlib.contextmanager
+def api_proxy(kubectl):
+    """Yield a port on 127.0.0.1 that leads to the API server, with no login."""
+    with subprocess.Popen(
+        [*kubectl.command, "proxy", "--port=0"], stdout=subprocess.PIPE, text=True
+    ) as proxy:
+        try:
+            yield int(proxy.stdout.readline().rpartition(":")[2])
+        finally:
+            proxy.kill()
+
+
+@contextlib.contextmanager
 def direct_api(namespace):
     """Yield `request(method, manifest)`, for POST and DELETE. It may be called from several threads."""
-    command = [*namespace.command, "proxy", "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as proxy:
-        port = int(proxy.stdout.readline().rpartition(":")[2])
+    with api_proxy(namespace) as port:
 
         def request(method, manifest):
             creates = method == "POST"
@@ -25,7 +35,4 @@ def direct_api(namespace):
                 answer = response.read()
             assert response.status < 300, answer
 
-        try:
-            yield request
-        finally:
-            proxy.kill()
+        yield request
