@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _BARS = "▁▂▃▄▅▆▇█"
 _HISTORY = 20
-_LIST_AGAIN_SECONDS = 30
+_REST_PER_SECOND_OF_LISTING = 30  # on Redis, listing queues reads every key
 
 
 def events(server: "ServerSettings", queue: Queue, output: Output = Format.TEXT) -> None:
@@ -103,13 +103,13 @@ def top(
 
     async def watch(backend: "Backend") -> None:
         trends: dict[str, _Trend] = {}
-        listed_at = float("-inf")
+        list_at = 0.0
 
         async def look() -> "Table":
-            nonlocal trends, listed_at
-            if time.monotonic() > listed_at + _LIST_AGAIN_SECONDS:
+            nonlocal trends, list_at
+            if (began := time.monotonic()) >= list_at:
                 trends = {name: trends.get(name) or _Trend() for name in queues or await backend.queues()}
-                listed_at = time.monotonic()
+                list_at = began + (time.monotonic() - began) * _REST_PER_SECOND_OF_LISTING
             return await _table(backend, trends)
 
         table = await look()
