@@ -46,6 +46,33 @@ spec:
             - {message: 'redis applies only to backend: redis', rule: '!has(self.redis) || self.backend == ''redis'''}
             - {message: 'postgres applies only to backend: postgres', rule: '!has(self.postgres) || self.backend
                 == ''postgres'''}
+            - {message: 'rabbitmq applies only to backend: rabbitmq', rule: '!has(self.rabbitmq) || self.backend
+                == ''rabbitmq'''}
+            - {message: 'nats applies only to backend: nats', rule: '!has(self.nats) || self.backend == ''nats'''}
+            - {message: 'sqs applies only to backend: sqs', rule: '!has(self.sqs) || self.backend == ''sqs'''}
+            - {message: 'kafka applies only to backend: kafka', rule: '!has(self.kafka) || self.backend == ''kafka'''}
+            - {message: 'pubsub applies only to backend: pubsub', rule: '!has(self.pubsub) || self.backend == ''pubsub'''}
+            - {message: 'servicebus applies only to backend: servicebus', rule: '!has(self.servicebus) || self.backend
+                == ''servicebus'''}
+            - {message: 'queues[].paused applies only to BullMQ', rule: 'self.backend in [''redis'', ''postgres'']
+                || !has(self.queues) || self.queues.all(q, !has(q.paused))'}
+            - {message: 'queues[].concurrency applies only to BullMQ', rule: 'self.backend in [''redis'', ''postgres'']
+                || !has(self.queues) || self.queues.all(q, !has(q.concurrency))'}
+            - {message: 'queues[].rateLimit applies only to BullMQ', rule: 'self.backend in [''redis'', ''postgres'']
+                || !has(self.queues) || self.queues.all(q, !has(q.rateLimit))'}
+            - {message: 'queues[].groups applies only to BullMQ', rule: 'self.backend in [''redis'', ''postgres'']
+                || !has(self.queues) || self.queues.all(q, !has(q.groups))'}
+            - {message: 'queues[].retryLimit applies only to brokers', rule: 'self.backend in [''rabbitmq'', ''nats'',
+                ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q, !has(q.retryLimit))'}
+            - {message: 'queues[].retryDelay applies only to brokers', rule: 'self.backend in [''rabbitmq'', ''nats'',
+                ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q, !has(q.retryDelay))'}
+            - {message: 'queues[].visibilityTimeout applies only to brokers', rule: 'self.backend in [''rabbitmq'',
+                ''nats'', ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q,
+                !has(q.visibilityTimeout))'}
+            - {message: 'queues[].provision applies only to brokers', rule: 'self.backend in [''rabbitmq'', ''nats'',
+                ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q, !has(q.provision))'}
+            - {message: 'defaults applies only to BullMQ: set retryLimit', rule: '!has(self.defaults) || self.backend
+                in [''redis'', ''postgres'']'}
             - {message: 'managed.storage cannot be changed: the volume exists, so edit its PersistentVolumeClaim',
               rule: '(has(self.managed) && has(self.managed.storage) ? self.managed.storage : ''1Gi'') == (has(oldSelf.managed)
                 && has(oldSelf.managed.storage) ? oldSelf.managed.storage : ''1Gi'')'}
@@ -56,8 +83,8 @@ spec:
             properties:
               backend:
                 default: redis
-                description: 'The kind of server: BullMQ on Redis or Valkey, or BullMQ on PostgreSQL. Immutable.'
-                enum: [redis, postgres]
+                description: 'The kind of server: BullMQ on Redis or on PostgreSQL, or a broker. Immutable.'
+                enum: [redis, postgres, rabbitmq, nats, sqs, kafka, pubsub, servicebus]
                 type: string
               connection:
                 description: An existing server. Without it, Oxherd runs a Redis. It cannot be added or removed
@@ -189,6 +216,97 @@ spec:
                       worker has up to two more., maximum: 100, minimum: 1, type: integer}
                   migrate: {default: true, description: Whether the scheduler pod creates the schema and brings
                       it up to date., type: boolean}
+              rabbitmq:
+                description: Settings of the `rabbitmq` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
+                  exchange: {default: oxherd, description: The topic exchange to which each queue is bound under
+                      its own name., pattern: '^[-\w.]{1,200}$', type: string}
+                  managementUrl: {description: 'The management API, which alone counts messages in flight. Default:
+                      port 15672 of the host, or with TLS 15671.', maxLength: 2048, pattern: '^https?://[^@]+$',
+                    type: string}
+              nats:
+                description: Settings of the `nats` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
+                  stream: {default: '{queue}', description: 'The name of a queue''s stream. `{queue}` stands for
+                      the queue''s name, with `_` for its dots.', pattern: '^[-\w{}]{1,100}$', type: string}
+                  consumer: {default: '{queue}', description: 'The name of its durable pull consumer, likewise.',
+                    pattern: '^[-\w{}]{1,100}$', type: string}
+                  subject: {default: '{queue}', description: The subject to which its jobs are published., pattern: '^[-\w{}.]{1,100}$',
+                    type: string}
+                  replicas: {default: 1, description: How many servers hold each stream that Oxherd creates., maximum: 5,
+                    minimum: 1, type: integer}
+              sqs:
+                description: Settings of the `sqs` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
+              kafka:
+                description: Settings of the `kafka` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
+              pubsub:
+                description: Settings of the `pubsub` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
+              servicebus:
+                description: Settings of the `servicebus` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
               defaults:
                 description: Options for the jobs that Oxherd adds. A job's own options win.
                 type: object
@@ -236,6 +354,15 @@ spec:
                   required: [name]
                   type: object
                   properties:
+                    retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                        queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                    retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                      maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                    visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again.
+                        Running jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                      type: string}
+                    provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                        owns it. Default: true.', type: boolean}
                     name:
                       description: The queue's name.
                       maxLength: 255
@@ -2601,10 +2728,13 @@ spec:
                     waitingChildren: {description: Parents that wait for their child jobs., type: integer}
                     completed: {description: Completed jobs that are still kept., type: integer}
                     failed: {description: Failed jobs that are still kept., type: integer}
+                    deadLettered: {description: 'On a broker, the messages in the dead-letter queue.', type: integer}
                     paused: {description: Whether the queue is paused., type: boolean}
                     oldestWaitingSince: {description: Since when the oldest waiting job has waited., format: date-time,
                       type: string}
                     nextDueAt: {description: When the first delayed job is due., format: date-time, type: string}
+                    sampledAt: {description: 'When the counts were taken, where the backend tells them late.', format: date-time,
+                      type: string}
                     name: {description: The queue's name., type: string}
                 type: array
                 x-kubernetes-list-map-keys: [name]

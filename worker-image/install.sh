@@ -18,8 +18,10 @@ case $1 in
 import pathlib, tomllib
 
 project = tomllib.loads(pathlib.Path("pyproject.toml").read_text())["project"]
-for name, extra in project["optional-dependencies"].items():
-    pathlib.Path(f"/needs/{name}.txt").write_text("\n".join(project["dependencies"] + extra))
+# Each image has every backend's client, and lacks what only the other needs.
+for name, unneeded in {"operator": "otel", "worker": "operator"}.items():
+    extras = [each for extra, needs in project["optional-dependencies"].items() if extra != unneeded for each in needs]
+    pathlib.Path(f"/needs/{name}.txt").write_text("\n".join(project["dependencies"] + extras))
 PYTHON
     ;;
   dependencies) # adds the user, and installs one of those lists

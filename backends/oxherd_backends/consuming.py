@@ -33,13 +33,32 @@ class Delivery:
         return {}
 
     @property
+    def content_type(self) -> str:
+        """Empty if its producer gave none."""
+        return JSON
+
+    @property
     def ready_at(self) -> int:
         """When its first attempt could have started."""
         return self.added_at
 
     def data(self) -> Any:
-        """Raises ValueError or RecursionError for a body that is malformed."""
-        return _decode(self.body if isinstance(self.body, str) else self.body.decode())
+        """What its content type says. With none, it is JSON if it can be, and else text, and else bytes.
+
+        Raises ValueError or RecursionError for a body that claims to be JSON and is not.
+        """
+        body, content_type = self.body, self.content_type.lower()
+        if isinstance(body, str) or "json" in content_type:
+            return _decode(body if isinstance(body, str) else body.decode())
+        try:
+            if content_type and not content_type.startswith("text/"):
+                return body
+            text = body.decode()
+            return text if content_type else _decode(text)
+        except UnicodeDecodeError:
+            return body
+        except (ValueError, RecursionError):
+            return text
 
 
 @dataclass(slots=True)
@@ -110,7 +129,7 @@ class Consumer(Protocol):
         """Record an outcome, or raise `JobLost`. With `take_next`, return another job if one is ready."""
 
     async def maintain(self) -> None:
-        """Recover the jobs of dead workers, until cancelled."""
+        """Do what goes on beside the jobs, such as recovering those of dead workers, until cancelled."""
 
     def stop(self) -> None:
         """Make `wait` return."""
@@ -127,7 +146,8 @@ class Consumer(Protocol):
 
 
 class Source(Protocol):
-    def consumer(self, queue: str, worker_name: str) -> Consumer: ...
+    def consumer(self, queue: str, worker_name: str, prefetch: int = 1) -> Consumer:
+        """`prefetch` is how many jobs the worker can run at once."""
 
     async def hold(self, deliveries: Sequence[Delivery]) -> list[Hold]:
         """Keep running jobs of one queue from passing to another worker. Call it every few seconds.

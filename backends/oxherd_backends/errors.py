@@ -43,3 +43,24 @@ class InvalidJob(BackendError):
     """The job, or the name of its queue, would be refused however often it were sent."""
 
     reason = "InvalidJob"
+
+
+class Unsupported(BackendError):
+    """This backend cannot do that."""
+
+    reason = "Unsupported"
+
+
+class QueueMissing(BackendError):
+    reason = "QueueMissing"
+
+    def __init__(self, queue: str) -> None:
+        super().__init__(
+            f"queue {queue!r} does not exist: the scheduler pod or `oxherd prepare QUEUE` creates it"
+        )
+
+
+class QueueConflict(BackendError):
+    """A queue exists with a setting that cannot be changed. It is never recreated, which would lose its jobs."""
+
+    reason = "QueueConflict"

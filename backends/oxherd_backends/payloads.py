@@ -1,5 +1,6 @@
 """Users' values as JSON, and the limits on them."""
 
+import base64
 import json
 from typing import Any
 
@@ -27,3 +28,8 @@ def for_people(stored: str | None) -> Any:
         return None if stored is None else json.loads(stored)
     except (ValueError, RecursionError):
         return stored
+
+
+def as_json_value(data: Any) -> Any:
+    """A job's data where only JSON will do."""
+    return {"base64": base64.b64encode(data).decode()} if isinstance(data, bytes) else data

@@ -3,26 +3,39 @@
 import pkgutil
 from dataclasses import dataclass
 
+from oxherd_backends.capabilities import Capabilities
 from oxherd_backends.errors import InvalidSettings
-from oxherd_backends.postgres.settings import PostgresSettings
-from oxherd_backends.redis.settings import RedisSettings
+from oxherd_backends.extras import needing
+from oxherd_backends.kafka import settings as kafka
+from oxherd_backends.nats import settings as nats
+from oxherd_backends.postgres import settings as postgres
+from oxherd_backends.pubsub import settings as pubsub
+from oxherd_backends.rabbitmq import settings as rabbitmq
+from oxherd_backends.redis import settings as redis
 from oxherd_backends.seam import Backend
+from oxherd_backends.servicebus import settings as servicebus
 from oxherd_backends.settings import BackendSettings, ServerSettings
+from oxherd_backends.sqs import settings as sqs
 
 
 @dataclass(frozen=True)
 class Driver:
-    factory: str
-    """`module:name` of a callable that takes `ServerSettings` and returns a `Backend`."""
+    """Its package is `oxherd_backends.<name>`, whose `backend.open_<name>` makes a `Backend` of `ServerSettings`."""
+
     settings: type[BackendSettings]
+    capabilities: Capabilities
     url_schemes: tuple[str, ...]
 
 
 DRIVERS = {
-    "redis": Driver("oxherd_backends.redis.backend:open_redis", RedisSettings, ("redis", "rediss")),
-    "postgres": Driver(
-        "oxherd_backends.postgres.backend:open_postgres", PostgresSettings, ("postgres", "postgresql")
-    ),
+    "redis": Driver(redis.RedisSettings, redis.CAPABILITIES, ("redis", "rediss")),
+    "postgres": Driver(postgres.PostgresSettings, postgres.CAPABILITIES, ("postgres", "postgresql")),
+    "rabbitmq": Driver(rabbitmq.RabbitMqSettings, rabbitmq.CAPABILITIES, ("amqp", "amqps")),
+    "nats": Driver(nats.NatsSettings, nats.CAPABILITIES, ("nats", "tls")),
+    "sqs": Driver(sqs.SqsSettings, sqs.CAPABILITIES, ("sqs",)),
+    "kafka": Driver(kafka.KafkaSettings, kafka.CAPABILITIES, ("kafka", "kafkas")),
+    "pubsub": Driver(pubsub.PubSubSettings, pubsub.CAPABILITIES, ("pubsub",)),
+    "servicebus": Driver(servicebus.ServiceBusSettings, servicebus.CAPABILITIES, ("servicebus",)),
 }
 
 
@@ -30,7 +43,8 @@ def open_backend(settings: ServerSettings) -> Backend:
     """Nothing is dialled until the first call on the result."""
     if settings.backend not in DRIVERS:
         raise InvalidSettings(f"backend {settings.backend!r} is not one of {', '.join(DRIVERS)}")
-    backend: Backend = pkgutil.resolve_name(DRIVERS[settings.backend].factory)(settings)
+    with needing(name := settings.backend, f"backend {name}"):
+        backend: Backend = pkgutil.resolve_name(f"oxherd_backends.{name}.backend:open_{name}")(settings)
     return backend
 
 

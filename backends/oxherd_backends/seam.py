@@ -40,6 +40,10 @@ class Pace:
     busy: dict[str, int] = field(default_factory=dict)
     """When the oldest running job of each named worker started."""
     grouped: bool = False
+    most_workers: int | None = None
+    """How many workers the backend can give jobs to."""
+    lag_ms: int = 0
+    """How late the counts can be."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class QueueCounts:
     paused: bool | None = None
     oldest_waiting_since: int | None = None
     next_due_at: int | None = None
+    sampled_at: int | None = None
+    """Set where the counts are older than the look."""
     pace: Pace = field(default_factory=Pace, compare=False)
 
     def flow_since(self, before: "QueueCounts") -> tuple[int, int]:
@@ -138,6 +144,11 @@ class ScheduleState:
     last_run_at: int | None = None
     next_run_at: int | None = None
     """None once the limit or the end date is reached."""
+    timing: str | None = None
+    """Set by a backend that holds no schedules: a digest of what `next_run_at` follows from.
+
+    The caller must then store the state at once, and call again at `next_run_at`.
+    """
 
 
 class Observer(Protocol):

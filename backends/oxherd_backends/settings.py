@@ -6,10 +6,11 @@ connect, so a corrected or rotated Secret needs no restart.
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
+from oxherd_backends.durations import Duration
 from oxherd_backends.errors import InvalidSettings, SecretMissing
 from oxherd_backends.model import Model, explain
 from oxherd_backends.options import JobDefaults
@@ -34,6 +35,19 @@ class BackendSettings(Model, ABC):
         """What a user's own consumer needs of these settings, as variables without their OXHERD_."""
 
 
+class DeliveryRules(Model):
+    """How a broker delivers the messages of a queue."""
+
+    retry_limit: Annotated[int, Field(ge=0, le=99)] | None = None
+    """A message that has failed this many retries goes to the dead-letter queue. Default: 4."""
+    retry_delay: Duration | None = None
+    """The wait before a retry by one of Oxherd's handlers. Default: none."""
+    visibility_timeout: Duration | None = None
+    """How soon the message of a dead worker is delivered again. Running jobs extend it. Default: 30s."""
+    provision: bool | None = None
+    """False leaves the queue, its retries and its dead letters to whoever owns it. Default: true."""
+
+
 class SecretFile(Model):
     path: Path
     missing: str | None = None
@@ -51,6 +65,7 @@ class ServerSettings(Model):
     options: dict[str, Any] = Field(default_factory=dict)
     """The backend's own settings, as in the QueueServer's `spec.<backend>`."""
     defaults: JobDefaults = Field(default_factory=JobDefaults)
+    queues: dict[str, DeliveryRules] = Field(default_factory=dict)
 
     def backend_options(self, model: type[Options]) -> Options:
         try:

@@ -52,8 +52,11 @@ def _address(text: str, default_port: int) -> Address:
     return host["ipv6"] or host["name"], port
 
 
-def tls_context(settings: ServerSettings) -> ssl.SSLContext:
-    """Verifies the server, against the given CA or else the system's."""
+def tls_context(settings: ServerSettings, *, pin_name: bool = False) -> ssl.SSLContext:
+    """Verifies the server, against the given CA or else the system's.
+
+    `pin_name` makes `tls.serverName` count with a client library that always asks for the host it dialled.
+    """
     try:
         context = ssl.create_default_context(cafile=settings.secret_path("ca"))
     except ssl.SSLError:
@@ -66,4 +69,9 @@ def tls_context(settings: ServerSettings) -> ssl.SSLContext:
             raise InvalidSettings(
                 "connection.tls.certFrom and keyFrom are not a PEM certificate and its unencrypted key"
             ) from None
+    if pin_name and (name := settings.tls_server_name):
+        wrap = context.wrap_bio
+        vars(context)["wrap_bio"] = lambda *pipes, **options: wrap(
+            *pipes, **options | {"server_hostname": name}
+        )
     return context

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 from tests.support.commands import SetupError, locked, once, plain_errors, run, step, succeeds
@@ -17,7 +18,8 @@ VENV = ROOT / ".venv"
 PIP = [VENV / "bin/python", "-m", "pip", "--disable-pip-version-check"]
 PYPROJECT = ROOT / "pyproject.toml"
 CONSTRAINTS = ROOT / "constraints.txt"
-REQUIREMENTS = ["--editable", ".[operator,otel]", "--group", "dev"]
+EXTRAS = ",".join(tomllib.loads(PYPROJECT.read_text())["project"]["optional-dependencies"])
+REQUIREMENTS = ["--editable", f".[{EXTRAS}]", "--group", "dev"]
 NODE_PEER = ROOT / "tests/support/node"
 STAMP = ".installed"
 
@@ -95,7 +97,7 @@ def unpack_debian_package(name):
 
 
 def install_test_tools():
-    for name in ("clients", "redis", "valkey", "postgres", "nodejs"):
+    for name in ("clients", "redis", "valkey", "postgres", "nodejs", "rabbitmq", "java"):
         install_environment(name)
     for name in DEBIAN_PACKAGES:
         unpack_debian_package(name)

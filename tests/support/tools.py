@@ -16,11 +16,16 @@ ENVIRONMENTS = {
     "valkey": ["valkey-server=9.1"],
     "postgres": ["postgresql=18"],
     "nodejs": ["nodejs=24"],
+    "rabbitmq": ["rabbitmq-server=4.2"],
+    "java": ["openjdk=21", "maven=3.9"],
     "kubernetes": ["kubernetes-server=1.34", "kubernetes-node=1.34", "coredns"],
     "python": ["python=3.13", "pip"],  # the Containerfiles' version, for their local base
 }
 # conda-forge lacks these, or in Prometheus's case its promtool. They are unpacked, not installed.
-DEBIAN_PACKAGES = {"prometheus": ["usr/bin/prometheus", "usr/bin/promtool"]}
+DEBIAN_PACKAGES = {
+    "prometheus": ["usr/bin/prometheus", "usr/bin/promtool"],
+    "nats-server": ["usr/sbin/nats-server"],
+}
 
 
 def tool(name):

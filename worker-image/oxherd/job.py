@@ -1,6 +1,7 @@
 """The job that a handler receives."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic
@@ -73,6 +74,11 @@ class Job(Generic[Data]):
     @property
     def group(self) -> str | None:
         return self._delivery.group
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """A broker's message headers. In BullMQ, the context of the producer's trace."""
+        return self._delivery.headers
 
     @property
     def attempt(self) -> int:

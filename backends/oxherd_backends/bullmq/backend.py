@@ -78,7 +78,7 @@ class BullBackend(BullAdministration):
     async def publish_flow(self, flow: Flow, parent: JobRef | None = None) -> str:
         return (await self._store.add(flow_entries(flow, self._defaults, parent)))[0]
 
-    def consumer(self, queue: str, worker_name: str) -> Consumer:
+    def consumer(self, queue: str, worker_name: str, prefetch: int = 1) -> Consumer:
         return BullConsumer(self._queue(queue), worker_name)
 
     async def hold(self, deliveries: Sequence[Delivery]) -> list[Hold]:

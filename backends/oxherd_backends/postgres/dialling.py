@@ -150,14 +150,8 @@ def _security(settings: ServerSettings, url: ServerUrl) -> dict[str, Any]:
         # asyncpg falls back from one transport to the other only with a context that it made itself.
         paths = {name: settings.secret_path(_FILES[name]) for name in ("sslcert", "sslkey")}
         return {"ssl": mode, "dsn": f"postgres://?{urlencode({n: p for n, p in paths.items() if p})}"}
-    context = tls_context(settings)
+    context = tls_context(settings, pin_name=True)
     context.check_hostname = mode == "verify-full"
     if mode == "require" and not has_ca:
         context.verify_mode = ssl.CERT_NONE
-    if name := settings.tls_server_name:
-        # asyncpg always asks for the host that it dialled.
-        wrap = context.wrap_bio
-        vars(context)["wrap_bio"] = lambda *pipes, **options: wrap(
-            *pipes, **options | {"server_hostname": name}
-        )
     return {"ssl": context}

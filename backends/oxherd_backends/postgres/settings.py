@@ -4,7 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from oxherd_backends.bullmq.capabilities import of_bullmq
 from oxherd_backends.settings import BackendSettings
+
+CAPABILITIES = of_bullmq("PostgreSQL 18")
 
 
 class PostgresSettings(BackendSettings):

@@ -4,7 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from oxherd_backends.bullmq.capabilities import of_bullmq
 from oxherd_backends.settings import BackendSettings
+
+CAPABILITIES = of_bullmq("Redis 8.8 and Valkey 9.1")
 
 
 class RedisSettings(BackendSettings):

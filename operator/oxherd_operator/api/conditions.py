@@ -36,7 +36,9 @@ OPERATOR = Author(
 )
 SCHEDULER = Author(
     "oxherd-scheduler",
-    frozenset({"next_run_at", "last_run_at", "runs", "applied", "provisioned_queues", "owned_queues"}),
+    frozenset(
+        {"next_run_at", "last_run_at", "runs", "position", "applied", "provisioned_queues", "owned_queues"}
+    ),
     frozenset({PROVISIONED, SCHEDULED}),
 )
 SIDECAR = Author(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from oxherd_operator.api.capability_table import with_table
 from oxherd_operator.api.crd import RESOURCES, definition
 from oxherd_operator.api.reference import reference
 from oxherd_operator.kube.kinds import Json
@@ -25,7 +26,11 @@ def _yaml(document: Json) -> str:
 
 
 def generated_files() -> dict[Path, str]:
-    files = {CHECKOUT / "docs/resources.md": reference()}
+    backends = CHECKOUT / "docs/backends.md"
+    files = {
+        CHECKOUT / "docs/resources.md": reference(),
+        backends: with_table(backends.read_text(encoding="utf-8")),
+    }
     for resource in RESOURCES:
         crd, name = definition(resource), f"{resource.KIND.plural}.yaml"
         files[CHECKOUT / "crds" / name] = _yaml(crd)

@@ -98,12 +98,14 @@ class JobSchedulerStatus(Status):
     """When the latest run was due."""
     runs: int | None = None
     """How many runs have started."""
+    position: str | None = None
+    """On a broker, the scheduler's exact place in the schedule, from which it goes on after a restart."""
     applied: Claim | None = None
     """The schedule that this resource holds in the backend, and removes when it is deleted."""
 
 
 class JobScheduler(Resource[JobSchedulerSpec, JobSchedulerStatus]):
-    """A schedule that adds jobs to a queue: a native BullMQ job scheduler."""
+    """A schedule that adds jobs to a queue. In BullMQ it is a native job scheduler."""
 
     KIND = own_kind("JobScheduler")
     SPEC = JobSchedulerSpec

@@ -6,11 +6,18 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from oxherd_backends.durations import Duration
+from oxherd_backends.kafka.settings import KafkaSettings
 from oxherd_backends.model import Model
+from oxherd_backends.nats.settings import NatsSettings
 from oxherd_backends.options import GroupId, JobDefaults, PositiveCount
 from oxherd_backends.postgres.settings import PostgresSettings
+from oxherd_backends.pubsub.settings import PubSubSettings
+from oxherd_backends.rabbitmq.settings import RabbitMqSettings
 from oxherd_backends.redis.settings import RedisSettings
 from oxherd_backends.registry import DRIVERS
+from oxherd_backends.servicebus.settings import ServiceBusSettings
+from oxherd_backends.settings import DeliveryRules
+from oxherd_backends.sqs.settings import SqsSettings
 from oxherd_operator.api.resource import (
     LONGER_THAN_ZERO,
     Column,
@@ -46,6 +53,15 @@ def _unchanged(field: str, default: str) -> tuple[str, str]:
         f"{value('self')} == {value('oldSelf')}",
         f"managed.{field} cannot be changed: the volume exists, so edit its PersistentVolumeClaim",
     )
+
+
+def _is_one_of(*, brokers: bool) -> str:
+    return f"self.backend in {[name for name, each in DRIVERS.items() if each.capabilities.is_broker == brokers]}"
+
+
+def _queues_only_with(field: str, *, brokers: bool) -> tuple[str, str]:
+    rule = f"{_is_one_of(brokers=brokers)} || !has(self.queues) || self.queues.all(q, !has(q.{field}))"
+    return rule, f"queues[].{field} applies only to {'brokers' if brokers else 'BullMQ'}"
 
 
 class SecretKey(Model):
@@ -104,7 +120,7 @@ class Groups(Model):
     """The groups whose jobs are held back."""
 
 
-class QueueSettings(Model):
+class QueueSettings(DeliveryRules):
     """What is left out can be set by others. What is taken out again is undone."""
 
     name: QueueName
@@ -151,13 +167,27 @@ class QueueServerSpec(Model):
                 (f"!has(self.{name}) || self.backend == '{name}'", f"{name} applies only to backend: {name}")
                 for name in DRIVERS
             ),
+            *(
+                _queues_only_with(field, brokers=False)
+                for field in ("paused", "concurrency", "rateLimit", "groups")
+            ),
+            *(
+                _queues_only_with(str(field.alias), brokers=True)
+                for field in DeliveryRules.model_fields.values()
+            ),
+            (
+                f"!has(self.defaults) || {_is_one_of(brokers=False)}",
+                "defaults applies only to BullMQ: set retryLimit",
+            ),
             _unchanged("storage", "1Gi"),
             _unchanged("storageClassName", ""),
         )
     )
 
-    backend: Literal["redis", "postgres"] = "redis"
-    """The kind of server: BullMQ on Redis or Valkey, or BullMQ on PostgreSQL. Immutable."""
+    backend: Literal["redis", "postgres", "rabbitmq", "nats", "sqs", "kafka", "pubsub", "servicebus"] = (
+        "redis"
+    )
+    """The kind of server: BullMQ on Redis or on PostgreSQL, or a broker. Immutable."""
     connection: Connection | None = None
     """An existing server. Without it, Oxherd runs a Redis. It cannot be added or removed later."""
     managed: Managed | None = None
@@ -167,6 +197,12 @@ class QueueServerSpec(Model):
     finds it again."""
     redis: RedisSettings | None = None
     postgres: PostgresSettings | None = None
+    rabbitmq: RabbitMqSettings | None = None
+    nats: NatsSettings | None = None
+    sqs: SqsSettings | None = None
+    kafka: KafkaSettings | None = None
+    pubsub: PubSubSettings | None = None
+    servicebus: ServiceBusSettings | None = None
     defaults: JobDefaults | None = None
     """Options for the jobs that Oxherd adds. A job's own options win."""
     queues: (

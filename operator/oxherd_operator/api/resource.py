@@ -122,12 +122,16 @@ class QueueStatus(Reported):
     """Completed jobs that are still kept."""
     failed: int | None = None
     """Failed jobs that are still kept."""
+    dead_lettered: int | None = None
+    """On a broker, the messages in the dead-letter queue."""
     paused: bool | None = None
     """Whether the queue is paused."""
     oldest_waiting_since: datetime | None = None
     """Since when the oldest waiting job has waited."""
     next_due_at: datetime | None = None
     """When the first delayed job is due."""
+    sampled_at: datetime | None = None
+    """When the counts were taken, where the backend tells them late."""
 
 
 class Column(NamedTuple):

@@ -51,6 +51,10 @@ class Load(Reported):
     """The queue's global concurrency, whoever set it."""
     rate_limit: float | None = None
     """The queue's global rate limit, in jobs a second."""
+    pod_limit: int | None = None
+    """How many pods the backend can give jobs to: on Kafka, the partitions."""
+    lag_seconds: float | None = None
+    """How late the backend's counts can be. The cooldown is at least this."""
 
 
 class BusyPod(Reported):

@@ -140,5 +140,5 @@ class Worker(Resource[WorkerSpec, WorkerStatus]):
         Column("Active", ".status.queue.active", "integer"),
         Column("Delayed", ".status.queue.delayed", "integer", wide=True),
         Column("Completed", ".status.queue.completed", "integer"),
-        Column("Failed", ".status.queue.failed", "integer"),
+        Column("Failed", ".status.queue['failed','deadLettered']", "integer"),
     )

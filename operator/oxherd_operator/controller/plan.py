@@ -13,7 +13,14 @@ from oxherd_operator.kube.kinds import Json, Key, Kind
 FINALIZER_PATIENCE = timedelta(seconds=60)
 PROGRESSING = "Progressing"
 DELETING = "Deleting"
-_TERMINAL_REASONS = {"InvalidSettings", "InvalidSchedule", "Conflict"}
+_TERMINAL_REASONS = {
+    "InvalidSettings",
+    "InvalidSchedule",
+    "Conflict",
+    "InvalidJob",
+    "QueueConflict",
+    "Unsupported",
+}
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ The operator never sees a credential: it mounts the Secrets by reference. They a
 so that a pod starts without them and can report by name which one is missing.
 """
 
+from collections.abc import Container
 from pathlib import Path
 
 from oxherd_backends.options import JobDefaults
-from oxherd_backends.settings import SETTINGS_VARIABLE, SecretFile, SecretName, ServerSettings
+from oxherd_backends.settings import SETTINGS_VARIABLE, DeliveryRules, SecretFile, SecretName, ServerSettings
 from oxherd_operator.api.queue_server import QueueServer, SecretKey
 from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests import managed_redis
@@ -30,7 +31,8 @@ def secret_keys(server: QueueServer) -> dict[SecretName, SecretKey]:
     return {name: key for name, key in keys.items() if key}
 
 
-def server_settings(server: QueueServer) -> ServerSettings:
+def server_settings(server: QueueServer, queues: Container[str] | None = None) -> ServerSettings:
+    """With the rules of all queues, or of those that a Worker consumes, so that others' do not roll it."""
     spec = server.spec
 
     def secret_file(name: SecretName, source: SecretKey) -> SecretFile:
@@ -43,7 +45,13 @@ def server_settings(server: QueueServer) -> ServerSettings:
         return SecretFile(path=_DIRECTORY / name, missing=missing)
 
     options, tls = getattr(spec, spec.backend), spec.connection.tls if spec.connection else None
+    rules = {
+        each.name: DeliveryRules(**{field: getattr(each, field) for field in DeliveryRules.model_fields})
+        for each in spec.queues or ()
+        if queues is None or each.name in queues
+    }
     return ServerSettings(
+        queues={name: each for name, each in rules.items() if each != DeliveryRules()},
         backend=spec.backend,
         url=spec.connection.url if spec.connection else managed_redis.url(server),
         secrets={name: secret_file(name, source) for name, source in secret_keys(server).items()},
@@ -54,13 +62,13 @@ def server_settings(server: QueueServer) -> ServerSettings:
     )
 
 
-def settings_text(server: QueueServer) -> str:
+def settings_text(server: QueueServer, queues: Container[str] | None = None) -> str:
     # Defaults are left out, so that a release which adds a setting changes no pod.
-    return server_settings(server).model_dump_json(exclude_defaults=True)
+    return server_settings(server, queues).model_dump_json(exclude_defaults=True)
 
 
-def settings_variable(server: QueueServer) -> Json:
-    return {"name": SETTINGS_VARIABLE, "value": literal(settings_text(server))}
+def settings_variable(server: QueueServer, queues: Container[str] | None = None) -> Json:
+    return {"name": SETTINGS_VARIABLE, "value": literal(settings_text(server, queues))}
 
 
 def credentials_volume(server: QueueServer) -> Json:

@@ -7,7 +7,7 @@ import shlex
 from oxherd_backends.durations import format_duration
 from oxherd_operator.api.handler import Handler
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker, WorkerSpec
+from oxherd_operator.api.worker import Worker, WorkerSpec, queue_names
 from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Json
 from oxherd_operator.manifests import own_image
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
@@ -145,7 +145,7 @@ def _runtime_pod(worker: Worker, handler: Handler, server: QueueServer, images: 
         command=["oxherd"],
         args=_arguments(spec, handler, probe_port),
         env=[
-            settings_variable(server),
+            settings_variable(server, queue_names(worker.raw_spec)),
             _POD_NAME,
             {"name": "OXHERD_TERMINATION_LOG", "value": "/dev/termination-log"},
         ],

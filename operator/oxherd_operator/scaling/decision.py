@@ -34,12 +34,14 @@ def decide_replicas(
             "neither replicas nor autoscaling is set" if spec.replicas is None else "spec.replicas says so"
         )
         decision = Decision(Scaling(replicas=replicas, reason="Fixed", message=cause))
-    elif blind or status.queue is None:
-        decision = _while_blind(spec.autoscaling, before, blind or "the queue has not been seen", now)
+    elif blind or status.queue is None or status.queue.waiting is None:
+        decision = _while_blind(spec.autoscaling, before, blind or "the queue has not been counted", now)
     else:
         load = status.load or Load()
         asked = demand(spec.autoscaling, spec.slots, status.queue, load, now)
-        decision = _with_cooldown(spec.autoscaling, _bounded(spec.autoscaling, asked), load, before, now)
+        cooldown = max(spec.autoscaling.cooldown, timedelta(seconds=load.lag_seconds or 0))
+        policy = spec.autoscaling.model_copy(update={"cooldown": cooldown})
+        decision = _with_cooldown(policy, _bounded(policy, asked), load, before, now)
     after = decision.scaling
     if (after.replicas, after.reason) == (before.replicas, before.reason) and not after.unknown_since:
         # New figures for the same choice are not worth a write.

@@ -35,12 +35,16 @@ def demand(policy: Autoscaling, concurrency: int, queue: QueueStatus, load: Load
     if load.concurrency_limit is not None:
         cause = f"{figures}, under a global concurrency of {load.concurrency_limit}"
         bounds.append((load.concurrency_limit, "ConcurrencyLimit", cause))
+    if load.pod_limit is not None:
+        bounds.append(
+            (load.pod_limit * concurrency, "Partitions", f"{figures}, in {load.pod_limit} partitions")
+        )
     # Until jobs have been timed, these two ask for the one pod that times them.
     seconds = load.job_seconds or 0
     if load.rate_limit is not None:
         cause = f"{figures}, under a rate limit of {load.rate_limit:g} a second"
         bounds.append((load.rate_limit * seconds, "RateLimit", cause))
-    if policy.target_wait:
+    if policy.target_wait and queue.active is not None:  # without that count, jobs cannot be timed
         timed = "jobs not timed yet" if load.job_seconds is None else f"jobs of {seconds:g} s"
         cause = f"{figures}, {timed}, {load.arrival_rate:g} arriving a second"
         cause += f" and a targetWait of {format_duration(policy.target_wait)}"

@@ -93,6 +93,9 @@ class Keeper:
         written = ScheduleState(
             status.runs or 0, to_millis(status.last_run_at), to_millis(status.next_run_at)
         )
+        if status.position:
+            timing, _, due_at = status.position.partition("@")
+            written = replace(written, timing=timing, next_run_at=int(due_at))
         return self._states.get(scheduler.metadata.uid, written)
 
     async def _release(self, scheduler: JobScheduler) -> None:
@@ -124,6 +127,8 @@ class Keeper:
             message = "No run is left within its pattern, limit and endDate"
             return await self._report(scheduler, claim, False, "Finished", message) or _SLOW_CHECK
         held_back = await self._report(scheduler, claim, True, "Scheduled", in_words(scheduler.spec))
+        if state.timing:
+            return min(_SLOW_CHECK, max(0.001, state.next_run_at / 1000 - datetime.now(UTC).timestamp()))
         # Soon after the run is due. While no worker takes it, less and less often.
         distance = abs(state.next_run_at / 1000 - datetime.now(UTC).timestamp())
         return held_back or min(_SLOW_CHECK, max(STEADY_INTERVAL, distance + 1))
@@ -135,8 +140,9 @@ class Keeper:
         status = JobSchedulerStatus(
             applied=applied,
             runs=state.runs,
+            position=f"{state.timing}@{state.next_run_at}" if state.timing and state.next_run_at else None,
             last_run_at=from_millis(state.last_run_at),
             next_run_at=from_millis(state.next_run_at),
             conditions=[condition(scheduler, SCHEDULED, holds, reason, message, datetime.now(UTC))],
         )
-        return await self._writer.write(scheduler, status, self.schedulers)
+        return await self._writer.write(scheduler, status, self.schedulers, urgent=state.timing is not None)

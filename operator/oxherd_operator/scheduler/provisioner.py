@@ -4,7 +4,8 @@ import logging
 from datetime import UTC, datetime
 
 from oxherd_backends.durations import millis
-from oxherd_backends.errors import BackendError
+from oxherd_backends.errors import BackendError, QueueConflict, Unavailable
+from oxherd_backends.registry import DRIVERS
 from oxherd_backends.seam import GroupPolicy, QueuePolicy
 from oxherd_operator.api.conditions import PROVISIONED, SCHEDULER, condition
 from oxherd_operator.api.job_scheduler import JobScheduler
@@ -71,13 +72,24 @@ class Provisioner:
         declared = {queue.name: _policy(queue) for queue in server.spec.queues or ()}
         # A queue that has left the list gets an empty policy, which undoes what was declared for it.
         touched = dict.fromkeys(server.status.provisioned_queues or (), QueuePolicy())
-        owned = set(server.status.owned_queues or ())
+        owned, undone = set(server.status.owned_queues or ()), dict(touched)
+        if DRIVERS[server.spec.backend].capabilities.is_broker:
+            declared |= {name: QueuePolicy() for names in self._named.values() for name in names}
+            undone = {}
         try:
             backend = self._scope.backend()
             await backend.prepare(groups=any(policy.groups for policy in declared.values()))
-            for name, policy in (touched | declared).items():
-                await backend.provision(name, policy)
-                touched[name] = policy
+            problems = []
+            for name, policy in (undone | declared).items():
+                try:
+                    await backend.provision(name, policy)
+                    touched[name] = policy
+                except Unavailable:
+                    raise
+                except BackendError as problem:  # it must not keep the other queues from being set up
+                    problems.append(problem)
+            if problems:
+                raise problems[0]
         except BackendError as error:
             holds, reason, message = False, error.reason, str(error)
         else:
@@ -92,7 +104,7 @@ class Provisioner:
             conditions=[condition(server, PROVISIONED, holds, reason, message, datetime.now(UTC))],
         )
         await self._writer.write(server, status, self._scope.servers)
-        return _PERIOD if holds else _RETRY_DELAY
+        return _PERIOD if holds or reason == QueueConflict.reason else _RETRY_DELAY
 
     async def _delete_queues(self, server: QueueServer) -> float | None:
         if not server.status.owned_queues:

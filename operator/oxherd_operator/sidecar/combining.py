@@ -63,6 +63,8 @@ def combine(meters: Sequence[Meter]) -> Reading:
         arrival_rate=sum(
             load.arrival_rate for each, load in zip(every, loads, strict=True) if not each.paused
         ),
+        pod_limit=max(load.pod_limit or 0 for load in loads) or None,
+        lag_seconds=loads[0].lag_seconds,
         completion_rate=sum(load.completion_rate for load in loads),
         job_seconds=float(f"{sum(s * n for s, n in timed) / sum(n for _, n in timed):.2g}")
         if timed

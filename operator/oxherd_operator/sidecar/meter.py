@@ -72,10 +72,14 @@ class Meter:
         return Load(
             arrival_rate=_rounded(statistics.median(self._arrived[second] for second in seconds)),
             completion_rate=_rounded(statistics.fmean(self._finished[second] for second in seconds)),
-            job_seconds=_rounded(self._busy_seconds / timed) if known else None,
+            job_seconds=_rounded(self._busy_seconds / timed)
+            if known and self.counts.active is not None
+            else None,
             last_finished_at=from_millis(
                 int(self._last_finished_at * 1000) if self._last_finished_at else None
             ),
             concurrency_limit=self.counts.pace.concurrency,
             rate_limit=1000 * limit[0] / limit[1] if limit else None,
+            pod_limit=self.counts.pace.most_workers,
+            lag_seconds=self.counts.pace.lag_ms / 1000 or None,
         )

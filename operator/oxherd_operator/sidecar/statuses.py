@@ -70,7 +70,8 @@ def _consuming(worker: Worker, reading: Reading, ready_since: float, now: dateti
     counts, slots = reading.counts, (worker.status.ready_replicas or 0) * per_pod
     window = counts.pace.rate_limit[1] / 1000 if counts.pace.rate_limit else 0
     still = now.timestamp() - max(reading.moved_at, ready_since) - window if slots and backlog(counts) else 0
-    if (counts.active or 0) < min(slots, counts.pace.concurrency or slots):
+    # A backlog whose count has the running jobs in it looks the same when they are merely long.
+    if counts.active is not None and counts.active < min(slots, counts.pace.concurrency or slots):
         if still > PATIENCE_WITH_FREE_SLOTS:
             message = (
                 f"Jobs wait and ready pods have room, but none has started for {PATIENCE_WITH_FREE_SLOTS} s: "

@@ -18,3 +18,13 @@ SERVERS = {
 STORES = ["redis", "postgres"]
 # The stores again, set up to keep every write through a kill.
 DURABLE_SERVERS = SERVERS | {"redis": lambda: RedisServer(*DURABLE)}
+# By name, so that their client libraries are imported only for their own tests. Beside `settings()`, each has
+# `send_natively(queue, body, headers)`, and `restart()` if it keeps its messages through one.
+BROKERS = {
+    "rabbitmq": "tests.support.servers.rabbitmq:RabbitMqServer",
+    "nats": "tests.support.servers.nats:NatsServer",
+    "sqs": "tests.support.servers.sqs:SqsServer",
+    "kafka": "tests.support.servers.kafka:KafkaServer",
+    "pubsub": "tests.support.servers.pubsub:PubSubServer",
+    "servicebus": "tests.support.servers.servicebus:ServiceBusServer",
+}

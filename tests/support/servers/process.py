@@ -26,6 +26,7 @@ class ServerProcess:
     """Subclasses give `command()` and `answers()`."""
 
     user = None
+    environment = None
 
     def __init__(self):
         self._folder = tempfile.TemporaryDirectory(prefix="oxherd-server-")
@@ -37,7 +38,13 @@ class ServerProcess:
         log = self.folder / "log"
         with log.open("ab") as output:
             self.process = subprocess.Popen(
-                self.command(), cwd=self.folder, stdout=output, stderr=output, user=self.user, process_group=0
+                self.command(),
+                cwd=self.folder,
+                stdout=output,
+                stderr=output,
+                user=self.user,
+                env=self.environment,
+                process_group=0,
             )
 
         def up():
@@ -45,7 +52,7 @@ class ServerProcess:
                 raise RuntimeError(f"{self.command()[0]} ended:\n{log.read_text()}")
             return self.answers()
 
-        wait_until(up, interval=0.02)
+        wait_until(up, timeout=180, interval=0.05)
         return self
 
     def send_signal(self, number):
@@ -55,6 +62,10 @@ class ServerProcess:
         if self.process and self.process.poll() is None:
             self.send_signal(signal.SIGKILL)
             self.process.wait()
+
+    def listens(self, port=None):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port or self.port)) == 0
 
     def freeze(self):
         self.send_signal(signal.SIGSTOP)

@@ -137,8 +137,19 @@ def obliterate(server: "ServerSettings", queue: Queue, yes: Yes = False) -> None
 
 def prepare(
     server: "ServerSettings",
+    queues: Annotated[
+        list[str] | None, typer.Argument(metavar="[QUEUE]...", help="A broker's queues.")
+    ] = None,
     groups: Annotated[bool, typer.Option("--groups", help="Also what queues with groups need.")] = False,
 ) -> None:
-    """Create or update PostgreSQL's schema, and remove old events. Safe to repeat."""
-    with_backend(server, lambda opened: opened.prepare(groups=groups))
+    """Create PostgreSQL's schema, or a broker's queues, as the scheduler pod does. Safe to repeat."""
+    from oxherd_backends.registry import DRIVERS
+    from oxherd_backends.seam import QueuePolicy
+
+    async def set_up(backend: "Backend") -> None:
+        await backend.prepare(groups=groups)
+        for queue in queues or () if DRIVERS[server.backend].capabilities.is_broker else ():
+            await backend.provision(queue, QueuePolicy())
+
+    with_backend(server, set_up)
     typer.echo("the server is ready")

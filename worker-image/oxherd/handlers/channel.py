@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,15 +15,33 @@ class PortableDelivery(Delivery):
     """A job without what would settle it. `place` is its index in the call."""
 
     place: int
-    group_id: str | None
+    facts: tuple[str | None, Mapping[str, str], str]
 
     @classmethod
     def of(cls, job: Delivery, place: int) -> Self:
-        return cls(job.queue, job.id, job.name, job.body, job.attempt, job.added_at, None, place, job.group)
+        return cls(
+            job.queue,
+            job.id,
+            job.name,
+            job.body,
+            job.attempt,
+            job.added_at,
+            None,
+            place,
+            (job.group, job.headers, job.content_type),
+        )
 
     @property
     def group(self) -> str | None:
-        return self.group_id
+        return self.facts[0]
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return self.facts[1]
+
+    @property
+    def content_type(self) -> str:
+        return self.facts[2]
 
 
 class Channel:

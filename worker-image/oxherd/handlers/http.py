@@ -17,9 +17,9 @@ from oxherd.handlers.acks import Acks
 from oxherd.handlers.base import BadHandler, Handler, body_of, completed, completed_with_output, facts_of
 from oxherd.runtime.attempt import Attempt
 from oxherd.runtime.tracing import current_trace
-from oxherd_backends.consuming import JSON, Failed, HandedBack, Outcome, Postponed
+from oxherd_backends.consuming import JSON, Delivery, Failed, HandedBack, Outcome, Postponed
 from oxherd_backends.model import Model, explain
-from oxherd_backends.payloads import MAX_PAYLOAD_BYTES
+from oxherd_backends.payloads import MAX_PAYLOAD_BYTES, as_json_value
 
 log = logging.getLogger(__name__)
 REASON_LENGTH = 1000
@@ -50,6 +50,16 @@ class _Refusal(Exception):
 
 def _escaped(text: str) -> str:
     return text if text.isascii() and text.isalnum() else quote(text, ":")
+
+
+def _content_type(delivery: Delivery) -> str:
+    if (given := delivery.content_type) and given.isascii() and given.isprintable():
+        return given
+    data = None if given else delivery.data()
+    is_text = isinstance(data, str) and data.encode() == delivery.body
+    return (
+        "text/plain" if is_text else "application/octet-stream" if given or isinstance(data, bytes) else JSON
+    )
 
 
 def _seconds(retry_after: float | str) -> float | None:
@@ -144,7 +154,7 @@ class HttpHandler(Handler):
     async def run(self, attempt: Attempt) -> Outcome:
         delivery = attempt.delivery
         headers = {_HEADERS[name]: _escaped(text) for name, text in facts_of(delivery).items()}
-        headers["Content-Type"] = JSON
+        headers["Content-Type"] = _content_type(delivery)
         headers.update(current_trace.get())
         try:
             if self._acks is None:
@@ -163,7 +173,11 @@ class HttpHandler(Handler):
         for attempt in attempts:
             delivery = attempt.delivery
             try:
-                jobs[attempt] = {**facts_of(delivery), "attempt": delivery.attempt, "data": delivery.data()}
+                jobs[attempt] = {
+                    **facts_of(delivery),
+                    "attempt": delivery.attempt,
+                    "data": as_json_value(delivery.data()),
+                }
             except (ValueError, RecursionError) as error:
                 outcomes[attempt] = Failed(f"the job's data is not valid JSON: {error}", retry=False)
         if jobs:

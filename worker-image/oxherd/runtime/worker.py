@@ -48,7 +48,9 @@ class Worker:
         self.tally = Tally(options.queues)
         self._options = options
         self._handler = handler
-        self._consumers = {queue: backend.consumer(queue, options.name) for queue in options.queues}
+        self._consumers = {
+            queue: backend.consumer(queue, options.name, options.concurrency) for queue in options.queues
+        }
         bridge = Bridge()
         producer = Producer(backend, bridge)
         self._services = {queue: Services(each, producer, bridge) for queue, each in self._consumers.items()}

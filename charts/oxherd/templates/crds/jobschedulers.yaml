@@ -35,7 +35,7 @@ spec:
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp, priority: 0}
     schema:
       openAPIV3Schema:
-        description: 'A schedule that adds jobs to a queue: a native BullMQ job scheduler.'
+        description: A schedule that adds jobs to a queue. In BullMQ it is a native job scheduler.
         type: object
         required: [spec]
         properties:
@@ -176,6 +176,8 @@ spec:
                   job., format: date-time, type: string}
               lastRunAt: {description: When the latest run was due., format: date-time, type: string}
               runs: {description: How many runs have started., type: integer}
+              position: {description: 'On a broker, the scheduler''s exact place in the schedule, from which it
+                  goes on after a restart.', type: string}
               applied:
                 description: The schedule that this resource holds in the backend, and removes when it is deleted.
                 required: [queue, schedulerId]

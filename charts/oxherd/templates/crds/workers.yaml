@@ -32,7 +32,7 @@ spec:
     - {name: Active, type: integer, jsonPath: .status.queue.active, priority: 0}
     - {name: Delayed, type: integer, jsonPath: .status.queue.delayed, priority: 1}
     - {name: Completed, type: integer, jsonPath: .status.queue.completed, priority: 0}
-    - {name: Failed, type: integer, jsonPath: .status.queue.failed, priority: 0}
+    - {name: Failed, type: integer, jsonPath: '.status.queue[''failed'',''deadLettered'']', priority: 0}
     - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status', priority: 0}
     - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason', priority: 0}
     - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1}
@@ -2523,10 +2523,13 @@ spec:
                   waitingChildren: {description: Parents that wait for their child jobs., type: integer}
                   completed: {description: Completed jobs that are still kept., type: integer}
                   failed: {description: Failed jobs that are still kept., type: integer}
+                  deadLettered: {description: 'On a broker, the messages in the dead-letter queue.', type: integer}
                   paused: {description: Whether the queue is paused., type: boolean}
                   oldestWaitingSince: {description: Since when the oldest waiting job has waited., format: date-time,
                     type: string}
                   nextDueAt: {description: When the first delayed job is due., format: date-time, type: string}
+                  sampledAt: {description: 'When the counts were taken, where the backend tells them late.', format: date-time,
+                    type: string}
               load:
                 description: The queue's rates and limits, for `autoscaling`.
                 type: object
@@ -2539,6 +2542,10 @@ spec:
                   lastFinishedAt: {description: When a job was last seen to finish., format: date-time, type: string}
                   concurrencyLimit: {description: 'The queue''s global concurrency, whoever set it.', type: integer}
                   rateLimit: {description: 'The queue''s global rate limit, in jobs a second.', type: number}
+                  podLimit: {description: 'How many pods the backend can give jobs to: on Kafka, the partitions.',
+                    type: integer}
+                  lagSeconds: {description: How late the backend's counts can be. The cooldown is at least this.,
+                    type: number}
               busyPods:
                 description: The workers that have active jobs. They are the last to be stopped.
                 items:
