@@ -61,6 +61,6 @@ class QueueMissing(BackendError):
 
 
 class QueueConflict(BackendError):
-    """A queue exists with a setting that cannot be changed. It is never recreated, which would lose its jobs."""
+    """A queue has a setting that cannot be changed. Recreating it would lose its jobs."""
 
     reason = "QueueConflict"

@@ -20,7 +20,7 @@ from oxherd_backends.sqs import settings as sqs
 
 @dataclass(frozen=True)
 class Driver:
-    """Its package is `oxherd_backends.<name>`, whose `backend.open_<name>` makes a `Backend` of `ServerSettings`."""
+    """`oxherd_backends.<name>.backend.open_<name>` makes its `Backend` from `ServerSettings`."""
 
     settings: type[BackendSettings]
     capabilities: Capabilities

@@ -5,7 +5,7 @@ import asyncio
 import inspect
 import os
 
-from tests.benchmarks import fleet, handlers, harness, latency, throughput, waking
+from tests.benchmarks import brokers, fleet, handlers, harness, latency, throughput, waking
 
 BENCHMARKS = {
     "throughput": throughput.throughput,
@@ -14,16 +14,18 @@ BENCHMARKS = {
     "backlog": throughput.backlog,
     "handlers": handlers.handlers,
     "groups": handlers.groups,
+    "brokers": brokers.brokers,
     "waking": waking.waking,
     "fleet": fleet.fleet,
 }
-ON_REDIS_ALONE = {"handlers", "fleet"}
+RUN_ONCE = {"handlers", "brokers", "fleet"}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")
     parser.add_argument("--backend", nargs="+", choices=harness.SERVERS, default=list(harness.SERVERS))
+    parser.add_argument("--broker", nargs="+", choices=brokers.THOUSANDS, default=list(brokers.THOUSANDS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--concurrency", type=int, nargs="+", default=[1, 10, 100])
     parser.add_argument("--without", nargs="+", choices=harness.CONTENDERS[1:], default=[])
@@ -32,7 +34,7 @@ def main():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.2f} at the start")
     for name in options.names or BENCHMARKS:
-        for kind in ["redis"] if name in ON_REDIS_ALONE else options.backend:
+        for kind in ["redis"] if name in RUN_ONCE else options.backend:
             if inspect.iscoroutine(running := BENCHMARKS[name](kind, options)):
                 asyncio.run(running)
 

@@ -8,7 +8,7 @@ from tests.support.tools import ROOT
 
 KEY = {"name": "redis", "key": "url"}
 REFUSED = [
-    (queue_server(backend="kafka"), "spec.backend"),
+    (queue_server(backend="beanstalk"), "spec.backend"),
     (queue_server(connection={}), "exactly one of url and urlFrom"),
     (queue_server(connection={"url": "redis://redis", "urlFrom": KEY}), "exactly one of url and urlFrom"),
     (queue_server(connection={"url": "redis:6379"}), "must be a URL"),
@@ -22,6 +22,11 @@ REFUSED = [
     (queue_server(postgres={}), "postgres applies only to backend: postgres"),
     (queue_server(connection={"urlFrom": KEY, "tls": {"certFrom": KEY}}), "both certFrom and keyFrom"),
     (queue_server(queues=[{"name": "a"}, {"name": "a"}]), "[dD]uplicate"),
+    (queue_server(queues=[{"name": "a", "retryLimit": 1}]), "retryLimit applies only to brokers"),
+    (
+        queue_server(backend="sqs", connection={"urlFrom": KEY}, queues=[{"name": "a", "paused": True}]),
+        "paused applies only to BullMQ",
+    ),
     (worker(queue="a:b"), "no colon"),
     (worker(queue=""), "spec.queue"),
     (worker(function="mail.py"), "MODULE:NAME"),

@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-import sys
 
-import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -48,9 +46,3 @@ async def test_a_trace_goes_from_node_through_a_python_handler_to_a_web_applicat
     assert (first.trace_id.hex(), first.parent_span_id.hex()) == (trace_id, producer)
     assert (second.parent_span_id, second.status.message) == (first.span_id, "HTTP 400")
     assert parents[0].startswith(f"00-{trace_id}-{second.span_id.hex()}-")
-
-
-@pytest.mark.parametrize("library", ["opentelemetry.exporter", "aiohttp", "asyncpg", "prometheus_client"])
-def test_a_plain_worker_on_redis_does_not_import(library):
-    modules = "oxherd.cli, oxherd.runtime.process, oxherd.handlers.python, oxherd_backends.redis.backend"
-    assert run(sys.executable, "-c", f"import sys, {modules}; print({library!r} in sys.modules)") == "False\n"

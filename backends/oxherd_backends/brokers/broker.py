@@ -67,7 +67,7 @@ class Inbox(ABC):
 
     @abstractmethod
     async def dead_letter(self, received: Received, reason: str) -> None:
-        """Move it to the dead-letter queue. On a queue that is not ours, reject it in the broker's own way."""
+        """Move it to the dead-letter queue. On someone else's queue, reject it in the broker's way."""
 
     async def extend(self, held: Sequence[Received]) -> None:  # noqa: B027
         """Start their visibility timeouts again."""
@@ -86,7 +86,7 @@ class Broker(ABC):
 
     @abstractmethod
     async def provision(self, queue: Queue) -> None:
-        """Create or update it and its dead-letter queue, for `retry_limit` + 1 deliveries. Raises `QueueConflict`."""
+        """With its dead-letter queue, for `retry_limit` + 1 deliveries. Raises `QueueConflict`."""
 
     @abstractmethod
     async def delete(self, queue: Queue) -> None:
@@ -110,7 +110,7 @@ class Broker(ABC):
 
     @abstractmethod
     def dead_letters(self, queue: Queue, prefetch: int) -> Inbox:
-        """Releasing a dead letter keeps it, however often. `stop`, `extend` and `dead_letter` are not called."""
+        """Releasing a dead letter keeps it, however often. It is never extended or dead-lettered."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""Schedules on brokers, which have none of their own. The caller keeps the state, and calls again when a tick is due."""
+"""Schedules on brokers, which have none of their own. The caller keeps the state."""
 
 import hashlib
 from dataclasses import replace

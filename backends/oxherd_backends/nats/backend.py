@@ -105,7 +105,7 @@ class Nats(Broker):
         return QueueCounts(info["num_pending"], info["num_ack_pending"], dead_lettered=dead_lettered)
 
     async def watch(self, queues: Sequence[Queue], on_change: Callable[[Iterable[str]], None]) -> None:
-        """Each queue is heard once and then left for a moment, so a busy one's messages are not all copied here."""
+        """A queue is heard once and then left for a moment, so not all of its messages come here."""
         client = await self._link.client()
 
         async def listen(queue: Queue) -> None:

@@ -102,7 +102,8 @@ class NatsInbox(Inbox):
 
     async def dead_letter(self, received: Received, reason: str) -> None:
         if self._send_dead_letter is None:
-            return await self._answer(received, b"+TERM")
+            await self._answer(received, b"+TERM")
+            return
         await self._send_dead_letter(as_dead_letter(received, reason))
         await self.ack(received)
 

@@ -83,7 +83,8 @@ class RabbitInbox(Inbox):
 
     async def dead_letter(self, received: Received, reason: str) -> None:
         if not self._queue.is_ours:
-            return await self._reject(received, requeue=False)
+            await self._reject(received, requeue=False)
+            return
         if received.receipt.channel.is_closed:
             raise JobLost(_LOST)
         # A rejection would get there too, but without the reason.

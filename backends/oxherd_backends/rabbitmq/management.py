@@ -30,20 +30,22 @@ class Management:
             port=15671 if is_secure else 15672,
         )
         base = (self._address or str(default)).rstrip("/")
-        path = f"{base}/api/queues/{quote(url.path or '/', '')}/{quote(queue, '')}?columns=messages_unacknowledged"
+        path = f"{base}/api/queues/{quote(url.path or '/', '')}/{quote(queue, '')}"
         login = f"{url.username or 'guest'}:{url.password or 'guest'}"
         self._session = self._session or aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(total=CONNECT_SECONDS)
         )
         try:
             async with self._session.get(
-                URL(path, encoded=True),
+                URL(f"{path}?columns=messages_unacknowledged", encoded=True),
                 headers={"Authorization": f"Basic {b64encode(login.encode()).decode()}"},
                 ssl=tls_context(self._link.settings, pin_name=True) if base.startswith("https") else True,
             ) as response:
                 if response.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
                     self.problem = None
-                    count: int | None = (await response.json()).get("messages_unacknowledged")
+                    count: int | None = dict(await response.json()).get(
+                        "messages_unacknowledged"
+                    )  # [] if new
                     return count
                 cause = f"answers {response.status}; its user needs the tag monitoring"
         except (aiohttp.ClientError, TimeoutError, ValueError):

@@ -56,7 +56,8 @@ def _unchanged(field: str, default: str) -> tuple[str, str]:
 
 
 def _is_one_of(*, brokers: bool) -> str:
-    return f"self.backend in {[name for name, each in DRIVERS.items() if each.capabilities.is_broker == brokers]}"
+    names = [name for name, each in DRIVERS.items() if each.capabilities.is_broker == brokers]
+    return f"self.backend in {names}"
 
 
 def _queues_only_with(field: str, *, brokers: bool) -> tuple[str, str]:

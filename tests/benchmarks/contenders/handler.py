@@ -1,6 +1,15 @@
 """The handler of both Python workers. A job that has a due time prints how late it started."""
 
+import itertools
 import time
+
+_numbers = itertools.count(1)
+
+
+async def count(job):
+    """Prints the time at every thousandth job."""
+    if next(_numbers) % 1000 == 0:
+        print(time.monotonic(), flush=True)
 
 
 def spin(job):

@@ -34,12 +34,14 @@ STAND_INS = {
     "python": ["--cmd", "python3"],
     "nodejs": ["--cmd", "node"],
     "redis": ["--cmd", "redis-server", "--workingdir", "/data"],
+    "rabbitmq": ["--cmd", "rabbitmq-server"],
     "postgres": ["--cmd", "postgres", "--env", "PGDATA=/var/lib/postgresql/18/docker"],
 }
 # The public images' accounts: name, id and home.
 ACCOUNTS = {
     "nodejs": ("node", 1000, "/home/node"),
     "redis": ("redis", 999, "/data"),
+    "rabbitmq": ("rabbitmq", 999, "/var/lib/rabbitmq"),
     "postgres": ("postgres", 999, "/var/lib/postgresql"),
 }
 

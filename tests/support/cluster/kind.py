@@ -13,6 +13,7 @@ PUBLIC_IMAGES = {
     "python": "docker.io/library/python:3.13-slim",
     "nodejs": "docker.io/library/node:24-slim",
     "redis": "docker.io/library/redis:8.8",
+    "rabbitmq": "docker.io/library/rabbitmq:4.2-management",
     "postgres": "docker.io/library/postgres:18",
 }
 

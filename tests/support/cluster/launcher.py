@@ -64,7 +64,7 @@ class Cluster:
         self.images = Images(operator, worker, self.base_image("redis"))
 
     def base_image(self, name):
-        """The image for "python", "nodejs", "redis" or "postgres", ready for pods and for `build_image`."""
+        """The image for "python", "nodejs", "redis", "postgres" or "rabbitmq", ready to use."""
         with locked("cluster"):
             image = self.provider.base_image(name)
             self.provider.load(image)

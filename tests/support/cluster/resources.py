@@ -122,7 +122,7 @@ def completed_jobs(node, queue):
     return node.run("return (await queue(q).getCompleted(0, -1)).map((job) => job.toJSON())", q=queue)
 
 
-def start_server(namespace, name, port, container, config):
+def start_server(namespace, name, port, container, config, more_ports=()):
     """A pod and a Service that are not Oxherd's. The files in `config` are under /config."""
     container = container | {
         "name": name,
@@ -143,11 +143,12 @@ def start_server(namespace, name, port, container, config):
         },
         "terminationGracePeriodSeconds": 1,
     }
+    ports = [{"name": f"port-{each}", "port": each} for each in (port, *more_ports)]
     named = {"apiVersion": "v1", "metadata": {"name": name, "labels": {"app": name}}}
     namespace.apply(
         secret(f"{name}-config", **config),
         named | {"kind": "Pod", "spec": pod},
-        named | {"kind": "Service", "spec": {"selector": {"app": name}, "ports": [{"port": port}]}},
+        named | {"kind": "Service", "spec": {"selector": {"app": name}, "ports": ports}},
     )
     namespace("wait", "--for=condition=Ready", f"pod/{name}", f"--timeout={PATIENCE}s")
 

@@ -58,7 +58,9 @@ class RabbitMqServer(ServerProcess):
         return self.listens() and self.listens(self.management_port)
 
     def restart(self):
-        self.kill()
+        # Not a kill: RabbitMQ loses a quorum queue that it created in the moment before one.
+        self.process.terminate()
+        self.process.wait()
         self.start()
 
     def __enter__(self):

@@ -271,6 +271,8 @@ spec:
                     type: string}
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
+                  endpoint: {description: 'A VPC endpoint or an emulator. Default: the public endpoint of the URL''s
+                      region.', maxLength: 2048, pattern: '^https?://[^@]+$', type: string}
               kafka:
                 description: Settings of the `kafka` backend. Its delivery rules are the defaults of all queues.
                 type: object
@@ -284,6 +286,19 @@ spec:
                     type: string}
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
+                  partitions: {default: 6, description: Of each topic that Oxherd creates. No more workers than
+                      that can take its jobs., maximum: 1000, minimum: 1, type: integer}
+                  replicationFactor: {description: 'Of each topic that Oxherd creates. Default: 3, or the number
+                      of brokers if that is less.', maximum: 9, minimum: 1, type: integer}
+                  group: {default: '{queue}', description: 'The consumer group of a queue''s workers. `{queue}`
+                      stands for the queue''s name.', pattern: '^[-\w{}.]{1,200}$', type: string}
+                  ordered: {default: true, description: Run one job of a partition at a time. False runs them side
+                      by side., type: boolean}
+                  saslMechanism:
+                    default: PLAIN
+                    description: How the connection's username and password are presented, if it has them.
+                    enum: [PLAIN, SCRAM-SHA-256, SCRAM-SHA-512]
+                    type: string
               pubsub:
                 description: Settings of the `pubsub` backend. Its delivery rules are the defaults of all queues.
                 type: object
@@ -297,6 +312,10 @@ spec:
                     type: string}
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
+                  emulatorHost: {description: 'HOST:PORT of an emulator, which is dialled without TLS or credentials.',
+                    maxLength: 300, pattern: '^[-\w.]+:[0-9]{1,5}$', type: string}
+                  monitoringUrl: {description: 'The Cloud Monitoring API, which alone counts messages. Default:
+                      Google''s, or with an emulator none.', maxLength: 2048, pattern: '^https?://[^@]+$', type: string}
               servicebus:
                 description: Settings of the `servicebus` backend. Its delivery rules are the defaults of all queues.
                 type: object

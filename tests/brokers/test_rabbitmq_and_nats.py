@@ -1,0 +1,100 @@
+"""What is particular to these two."""
+
+import aiormq
+import nats
+import pytest
+
+from oxherd_backends.errors import AuthenticationFailed, QueueConflict, Unreachable
+from oxherd_backends.settings import SecretFile
+from tests.support.queues import opened, recorder
+from tests.support.servers.nats import NatsServer
+from tests.support.servers.process import free_port
+from tests.support.waiting import eventually
+
+CANARY = "canary-p@ss/w#rd"
+
+
+@pytest.mark.on("rabbitmq", "nats")
+async def test_a_wrong_password_and_a_dead_server_say_so_without_the_password(server, caplog):
+    caplog.set_level("DEBUG")
+    wrong = server.url.replace("secret", CANARY)
+    for url, kind in (
+        (wrong, AuthenticationFailed),
+        (wrong.replace(str(server.port), str(free_port())), Unreachable),
+    ):
+        async with opened(server.settings(url=url)) as backend:
+            with pytest.raises(kind) as error:
+                await backend.describe()
+        assert "canary" not in str(error.value) + caplog.text
+
+
+@pytest.mark.on("rabbitmq")
+async def test_rabbitmq_is_verified_under_its_server_name(server):
+    secure = {
+        "url": f"amqps://jobs:secret@127.0.0.1:{server.tls_port}",
+        "secrets": {"ca": SecretFile(path=server.folder / "ca")},
+    }
+    async with opened(server.settings(**secure, tls_server_name="rabbit.test")) as backend:
+        assert await backend.describe()
+    async with opened(server.settings(**secure, tls_server_name="other.test")) as backend:
+        with pytest.raises(Unreachable, match="mismatch"):
+            await backend.describe()
+
+
+async def test_nats_takes_a_token_and_never_drops_the_tls_that_was_asked_for():
+    with NatsServer("--auth=token") as server:
+        async with opened(server.settings(url=f"nats://:token@127.0.0.1:{server.port}")) as backend:
+            assert await backend.describe()
+        async with opened(server.settings(url=f"tls://:token@127.0.0.1:{server.port}")) as backend:
+            with pytest.raises(Unreachable, match="TLS"):
+                await backend.describe()
+
+
+@pytest.mark.on("rabbitmq")
+async def test_another_retry_limit_clashes_on_rabbitmq_and_the_queue_stays(set_up):
+    line = await set_up(retryLimit=1)
+    await line.add({})
+    with pytest.raises(QueueConflict, match="x-delivery-limit"):
+        await set_up(retryLimit=2)
+    assert (await line.counts()).waiting == 1
+
+
+@pytest.mark.on("rabbitmq")
+async def test_rabbitmq_itself_dead_letters_what_dying_workers_were_given(server, set_up):
+    line = await set_up(retryLimit=1)
+    await line.add("fatal")
+    for _ in range(2):
+        async with aiormq.Connection(server.url) as connection:
+            channel = await connection.channel()
+            await eventually(lambda channel=channel: takes_one(channel, line.queue))
+    assert (await line.dead_letters(1))[0].data == "fatal"
+
+
+async def takes_one(channel, queue):
+    return (await channel.basic_get(queue)).body
+
+
+@pytest.mark.on("nats")
+async def test_a_stream_with_another_retention_clashes_and_can_be_used_as_it_is(server, set_up, queue):
+    async with await nats.connect(server.url) as client:
+        await client.jetstream().add_stream(name=queue, subjects=[queue])
+        await client.jetstream().add_consumer(queue, durable_name=queue)
+    with pytest.raises(QueueConflict, match="retention limits"):
+        await set_up()
+    line, (seen, handle) = await set_up(provision=False), recorder()
+    await line.add("theirs")
+    await line.work(handle)
+    await eventually(lambda: seen)
+
+
+@pytest.mark.on("nats")
+async def test_a_dead_workers_message_counts_as_work_and_is_dead_lettered_past_its_limit(server, set_up):
+    line = await set_up(retryLimit=0, visibilityTimeout="1s")
+    await line.add("fatal")
+    async with await nats.connect(server.url) as client:
+        await (await client.jetstream().pull_subscribe_bind(line.queue, line.queue)).fetch(1)
+    assert (await line.counts()).active == 1
+    seen, handle = recorder()
+    await line.work(handle)
+    assert "no worker settled it" in (await line.dead_letters(1))[0].failed_reason
+    assert seen == []

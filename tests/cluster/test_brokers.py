@@ -1,0 +1,87 @@
+import re
+import shutil
+from itertools import pairwise
+
+import pytest
+
+from tests.support.cluster.resources import all_ready, kill, settles, start_server, status
+from tests.support.manifests import example, job_scheduler, secret
+from tests.support.tools import tool
+from tests.support.waiting import wait_until
+
+
+def start_nats(cluster, namespace, folder):
+    shutil.copy(tool("nats-server"), folder)
+    (folder / "Containerfile").write_text("ARG BASE\nFROM ${BASE}\nCOPY nats-server /usr/local/bin/\n")
+    image = cluster.build_image(folder, base=cluster.images.redis)
+    config = {"nats.conf": "jetstream {store_dir: /data}\nauthorization {user: jobs, password: secret}"}
+    start_server(
+        namespace,
+        "nats",
+        4222,
+        {"image": image, "command": ["nats-server", "-c", "/config/nats.conf"]},
+        config,
+    )
+
+
+def start_rabbitmq(cluster, namespace, folder):
+    variables = {
+        "HOME": "/data",
+        "RABBITMQ_NODENAME": "rabbit@localhost",
+        "RABBITMQ_CONFIG_FILE": "/config/rabbitmq.conf",
+        "RABBITMQ_ENABLED_PLUGINS_FILE": "/config/plugins",
+        "RABBITMQ_MNESIA_BASE": "/data/mnesia",
+        "RABBITMQ_LOG_BASE": "/data/logs",
+    }
+    config = {
+        "rabbitmq.conf": "default_user = jobs\ndefault_pass = secret\nlog.console = true\n",
+        "plugins": "[rabbitmq_management].",
+    }
+    container = {
+        "image": cluster.base_image("rabbitmq"),
+        "env": [{"name": k, "value": v} for k, v in variables.items()],
+    }
+    start_server(namespace, "rabbitmq", 5672, container, config, more_ports=[15672])
+
+
+@pytest.mark.parametrize(
+    ("backend", "start", "url"),
+    [
+        ("nats", start_nats, "nats://jobs@nats:4222"),
+        ("rabbitmq", start_rabbitmq, "amqp://jobs@rabbitmq:5672"),
+    ],
+    ids=["nats", "rabbitmq"],
+)
+def test_the_same_worker_and_schedule_go_from_zero_and_back(
+    cluster, namespace, tmp_path, backend, start, url
+):
+    start(cluster, namespace, tmp_path)
+    manifests = example("brokers.yaml")
+    schedule, spec = manifests.pop("JobScheduler"), manifests["QueueServer"]["spec"]
+    spec["backend"], spec["connection"]["url"] = backend, url
+    namespace.apply(secret("broker-credentials", password="secret"), *manifests.values())
+    all_ready(namespace)
+    settles(namespace, "worker/shipper", "ScaledToZero")
+
+    def ticks():
+        logs = namespace.logs(selector="oxherd.dev/worker=shipper")
+        return sorted(map(int, re.findall(r"Shipping hay as job tick-\w+-(\d+)", logs)))
+
+    namespace.patch("worker", "shipper", {"spec": {"autoscaling": {"maxReplicas": 1}}})
+    namespace.apply(schedule)
+    wait_until(lambda: len(ticks()) >= 2)
+    kill(namespace, "app.kubernetes.io/component=scheduler")
+    seen = len(ticks())
+    after = wait_until(lambda: len(found := ticks()) >= seen + 2 and found)
+    # Ticks that passed while no scheduler ran collapse into one, and the beat is kept.
+    assert {(later - earlier) % 2000 for earlier, later in pairwise(after)} == {0}
+    assert status(namespace, "jobscheduler/standing-order")["runs"] >= seen
+
+    add = ["oxherd", "add", "orders", "--data", '"no order"']
+    namespace.exec("deployment/broker-scheduler", *add, container="scheduler")
+    wait_until(lambda: status(namespace, "worker/shipper")["queue"]["deadLettered"] == 1)
+    assert re.search(r"shipper +orders +1 +\d+ +\d* +1 +True", namespace("get", "workers"))
+    namespace.apply(job_scheduler("urgent", "broker", queue="orders", job={"options": {"priority": 1}}))
+    settles(namespace, "jobscheduler/urgent", "InvalidJob", state="Stalled", saying=f"{backend} cannot")
+    namespace.delete(schedule)
+    settles(namespace, "worker/shipper", "ScaledToZero")
