@@ -77,12 +77,11 @@ class Link:
                 await asyncio.wait_for(client.close(), 1)
             if "authorization" in str(error).lower():
                 raise AuthenticationFailed(f"{self._server} refused the credentials") from None
+            if isinstance(error, errors.SecureConnWantedError):
+                raise Unreachable(f"{self._server} does not offer TLS") from None
             cause = self._last_error if isinstance(error, errors.NoServersError) else error
             detail = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None)
             raise Unreachable(f"cannot connect to {self._server}: {detail or type(cause).__name__}") from None
-        if "tls" in options and not client._server_info.get("tls_required"):
-            await client.close()
-            raise Unreachable(f"{self._server} does not require TLS, so it was not used")
         return client
 
     async def _note(self, error: Exception) -> None:

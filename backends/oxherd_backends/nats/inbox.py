@@ -116,7 +116,7 @@ class NatsInbox(Inbox):
             # With nobody listening, the server drops the open pulls.
             if self._subscription and self._client and self._client.is_connected:
                 async with self._link.asking(), asyncio.timeout(ANSWER_SECONDS):
-                    await self._subscription.drain()
+                    await self._subscription.drain()  # type: ignore[no-untyped-call]
         finally:
             self._stopped = True
             self._buffer.interrupt()

@@ -4,7 +4,9 @@ import asyncio
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
+from aiormq import Channel
 from aiormq.abc import AbstractChannel, DeliveredMessage
 
 from oxherd_backends.brokers.broker import Broker, Inbox, Message, Queue, Received, as_dead_letter
@@ -31,7 +33,9 @@ class RabbitInbox(Inbox):
     async def receive(self, limit: int) -> Sequence[Received]:
         channel = self._channel
         # RabbitMQ cancels the consumers of a queue that is deleted.
-        if not self._stopped and (channel is None or channel.is_closed or _TAG not in channel.consumers):
+        if not self._stopped and (
+            channel is None or channel.is_closed or _TAG not in cast(Channel, channel).consumers
+        ):
             await self._subscribe()
         return await self._buffer.take(limit, 0 if self._stopped else WAIT_SECONDS)
 
