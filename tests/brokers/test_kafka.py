@@ -1,0 +1,226 @@
+"""What is particular to Kafka."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter, defaultdict
+
+import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oxherd import JobOptions, NewJob
+from oxherd_backends.errors import AuthenticationFailed, QueueConflict, QueueMissing, Unavailable
+from oxherd_backends.kafka.offsets import Offsets
+from oxherd_backends.seam import QueuePolicy
+from oxherd_backends.settings import ServerSettings
+from tests.support.queues import opened, recorder
+from tests.support.servers.kafka import PASSWORD, USERNAME
+from tests.support.servers.process import free_port
+from tests.support.waiting import eventually
+from tests.support.workers import working
+
+pytestmark = pytest.mark.on("kafka")
+
+
+async def waits(backend, queue, count):
+    async def is_so():
+        return (await backend.observe([queue]))[queue].waiting == count
+
+    await eventually(is_so, interval=0.1)
+
+
+@contextlib.asynccontextmanager
+async def administering(server):
+    admin = AIOKafkaAdminClient(bootstrap_servers=server.address)
+    await admin.start()
+    try:
+        yield admin
+    finally:
+        await admin.close()
+
+
+@given(st.lists(st.integers(0, 60), unique=True, min_size=1))
+def test_a_commit_reaches_the_first_unfinished_offset_and_never_passes_it(finishing):
+    offsets = Offsets()
+    assert offsets.committable() is None
+    for offset in sorted(finishing):
+        offsets.begin(offset)
+    for done, offset in enumerate(finishing, 1):
+        offsets.finish(offset)
+        assert offsets.committable() == min(finishing[done:], default=max(finishing) + 1)
+
+
+async def test_jobs_of_one_key_keep_their_order_through_retries(set_up):
+    line, done = await set_up(retryDelay="50ms"), defaultdict(list)
+
+    async def handle(job):
+        await asyncio.sleep(0.002 * (job.data % 3))
+        if job.data == 4 and job.attempt == 1:
+            raise ValueError("once")
+        done[job.group].append(job.data)
+
+    for key in "abc":
+        await line.add(*range(10), group={"id": key})
+    await line.work(handle, concurrency=10)
+    await waits(line.backend, line.queue, 0)
+    assert done == {key: list(range(10)) for key in "abc"}
+
+
+async def test_unordered_jobs_overtake_a_slow_one_but_the_commit_does_not(server, queue):
+    settings, release, done = (
+        server.settings(options={"ordered": False, "partitions": 1}),
+        asyncio.Event(),
+        [],
+    )
+
+    async def handle(job):
+        if job.data == 2:
+            await release.wait()
+        done.append(job.data)
+
+    async with opened(settings) as backend:
+        await backend.provision(queue, QueuePolicy())
+        await backend.publish(queue, [NewJob(data=number) for number in range(10)])
+        async with working(settings, queue, handle, concurrency=3):
+            await eventually(lambda: len(done) == 9)
+            await waits(backend, queue, 8)
+            release.set()
+            await waits(backend, queue, 0)
+
+
+async def test_a_rebalance_under_load_repeats_and_loses_nothing(set_up):
+    line, runs, second_has_run = await set_up(), [], asyncio.Event()
+
+    async def slowly(job):
+        runs.append(job.data)
+        await asyncio.sleep(0 if second_has_run.is_set() else 0.2)
+
+    async def quickly(job):
+        runs.append(job.data)
+        second_has_run.set()
+
+    await line.add(*range(600))
+    await line.work(slowly, concurrency=3)
+    await eventually(lambda: runs)
+    await line.work(quickly, concurrency=3)
+    await waits(line.backend, line.queue, 0)
+    assert second_has_run.is_set()
+    assert Counter(runs) == Counter(range(600))
+
+
+async def test_a_job_that_outlasts_a_rebalance_stays_with_a_partition_that_comes_back(set_up):
+    line, starts, release = await set_up(visibilityTimeout="1s"), [], asyncio.Event()
+
+    async def hold(job):
+        starts.append(job.data)
+        await release.wait()
+
+    await line.add(*range(6))
+    await line.work(hold, concurrency=6)
+    await eventually(lambda: len(starts) == 6)
+    moved, handle = recorder()
+    await line.work(handle)
+    await waits(line.backend, line.queue, 3)
+    release.set()
+    await waits(line.backend, line.queue, 0)
+    assert (len(starts), len(moved)) == (6, 3)
+
+
+async def test_a_backlog_larger_than_the_buffer_is_worked_off_in_order(set_up):
+    line, done = await set_up(), []
+    options = JobOptions(group={"id": "one"})
+    await line.backend.publish(
+        line.queue, [NewJob(data=[n, "x" * 20_000], options=options) for n in range(300)]
+    )
+
+    async def handle(job):
+        await asyncio.sleep(0.001)
+        done.append(job.data[0])
+
+    await line.work(handle)
+    await waits(line.backend, line.queue, 0)
+    assert done == list(range(300))
+
+
+async def test_a_new_group_counts_from_the_earliest_offset(server, set_up):
+    line = await set_up()
+    await line.add(*range(5))
+    await line.work(recorder()[1])
+    await waits(line.backend, line.queue, 0)
+    async with opened(server.settings(options={"group": "audit-{queue}"})) as backend:
+        counts = (await backend.observe([line.queue]))[line.queue]
+    assert (counts.waiting, counts.active, counts.pace.most_workers) == (5, None, 6)
+
+
+async def test_transactions_leave_no_lag_and_aborted_messages_do_not_run(server, set_up):
+    line, (seen, handle) = await set_up(), recorder()
+    async with AIOKafkaProducer(bootstrap_servers=server.address, transactional_id=line.queue) as producer:
+        for body, end in ((b"1", producer.commit_transaction), (b"2", producer.abort_transaction)):
+            await producer.begin_transaction()
+            await producer.send_and_wait(line.queue, body, partition=0)
+            await end()
+    await line.work(handle)
+    await eventually(lambda: seen)
+    await waits(line.backend, line.queue, 0)
+    assert [job.data for job in seen] == [1]
+
+
+async def test_a_compacted_topic_is_a_conflict(server, set_up, queue):
+    async with administering(server) as admin:
+        await admin.create_topics([NewTopic(queue, 1, 1, topic_configs={"cleanup.policy": "compact"})])
+    with pytest.raises(QueueConflict, match=r"cleanup\.policy compact"):
+        await set_up()
+
+
+async def test_a_deleted_topic_is_not_created_by_those_who_used_it(server, set_up, caplog):
+    line, (seen, handle) = await set_up(), recorder()
+    await line.add(1)
+    await line.work(handle)
+    await eventually(lambda: seen)
+    async for _ in line.backend.delete_queue(line.queue):
+        pass
+    await eventually(lambda: "does not exist" in caplog.text)
+    with pytest.raises((QueueMissing, Unavailable)):
+        await line.add(2)
+    async with administering(server) as admin:
+        assert line.queue not in await admin.list_topics()
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+async def test_a_corrected_password_is_used_without_a_restart(server, queue, tmp_path, mechanism):
+    (password := tmp_path / "password").write_text("mistaken")
+    settings = server.settings(
+        url=f"kafka://{USERNAME}@127.0.0.1:{free_port()},127.0.0.1:{server.sasl_port}",
+        secrets={"password": {"path": password}},
+        options={"saslMechanism": mechanism},
+    )
+    seen, handle = recorder()
+    async with opened(settings) as backend:
+        with pytest.raises(AuthenticationFailed) as refusal:
+            await backend.describe()
+        assert "mistaken" not in str(refusal.value)
+        password.write_text(PASSWORD)
+        await backend.provision(queue, QueuePolicy())
+        await backend.publish(queue, [NewJob(data="in")])
+    async with working(settings, queue, handle):
+        assert (await eventually(lambda: seen))[0].data == "in"
+
+
+async def test_a_broker_that_is_absent_or_frozen_fails_within_seconds(server, set_up):
+    async with opened(ServerSettings(backend="kafka", url=f"kafka://127.0.0.1:{free_port()}")) as backend:
+        with pytest.raises(Unavailable, match="cannot connect to Kafka"):
+            await backend.describe()
+    line = await set_up()
+    await line.add(1)
+    server.freeze()
+    try:
+        began = time.monotonic()
+        with pytest.raises(Unavailable):
+            await line.add(2)
+        assert time.monotonic() - began < 8
+    finally:
+        server.thaw()
+    assert await line.add(3)
