@@ -1,0 +1,112 @@
+"""The queues, topics and subscriptions of the Service Bus stand-in, and its keys."""
+
+import base64
+import hmac
+import itertools
+import time
+import uuid
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, quote_plus
+
+from azure.servicebus._pyamqp.message import Message
+from isodate import parse_duration
+
+KEYS = {"owner": "b3duZXIncyBrZXk=", "guest": "Z3Vlc3QncyBrZXk="}
+"""Both may send and listen. Only the owner may manage."""
+DEFAULTS = {"LockDuration": "PT1M", "MaxDeliveryCount": "10"}
+_sequence = itertools.count(1)
+
+
+def signer(token):
+    """The name of the key that signed this token, if one did."""
+    parts = dict(parse_qsl(token.removeprefix("SharedAccessSignature ")))
+    if (name := parts.get("skn")) not in KEYS:
+        return None
+    digest = hmac.digest(KEYS[name].encode(), f"{quote_plus(parts['sr'])}\n{parts['se']}".encode(), "sha256")
+    return name if base64.b64encode(digest).decode() == parts["sig"] else None
+
+
+@dataclass(eq=False)
+class Stored:
+    message: Message
+    due_at: float
+    sequence: int
+    failures: int = 0
+    lock: uuid.UUID | None = None
+    locked_until: float = 0
+
+
+class Entity:
+    def __init__(self, kind, description):
+        self.kind = kind
+        self.description = DEFAULTS | description
+        self.messages = []
+        self.subscriptions = {}
+        self.is_deleted = False
+        self.dead_letters = None if kind == "DeadLetters" else Entity("DeadLetters", description)
+        self._seen_ids = set()
+
+    def put(self, message):
+        if self.description.get("RequiresDuplicateDetection") == "true":
+            if message.properties.message_id in self._seen_ids:
+                return
+            self._seen_ids.add(message.properties.message_id)
+        due_at = (message.message_annotations or {}).get(b"x-opt-scheduled-enqueue-time", 0) / 1000
+        for entity in self.subscriptions.values() if self.kind == "Topic" else [self]:
+            entity.messages.append(Stored(message, max(due_at, time.time()), next(_sequence)))
+
+    def lock_next(self):
+        for stored in self.messages:
+            if not stored.lock and stored.due_at <= time.time():
+                stored.lock = uuid.uuid4()
+                self.renew(stored)
+                return stored
+        return None
+
+    def renew(self, stored):
+        stored.locked_until = time.time() + parse_duration(self.description["LockDuration"]).total_seconds()
+
+    def locked_by(self, lock):
+        return next((stored for stored in self.messages if stored.lock == lock), None)
+
+    def expire_locks(self):
+        for stored in [each for each in self.messages if each.lock and each.locked_until < time.time()]:
+            self.abandon(stored)
+
+    def abandon(self, stored):
+        stored.lock, stored.failures = None, stored.failures + 1
+        if self.dead_letters and stored.failures >= int(self.description["MaxDeliveryCount"]):
+            self.dead_letter(stored, "MaxDeliveryCountExceeded", "Message could not be consumed.")
+
+    def dead_letter(self, stored, reason, description):
+        self.messages.remove(stored)
+        why = {b"DeadLetterReason": reason, b"DeadLetterErrorDescription": description}
+        properties = (stored.message.application_properties or {}) | why
+        stored.message, stored.lock = stored.message._replace(application_properties=properties), None
+        self.dead_letters.messages.append(stored)
+
+    def counts(self):
+        scheduled = sum(stored.due_at > time.time() for stored in self.messages)
+        return {
+            "ActiveMessageCount": len(self.messages) - scheduled,
+            "DeadLetterMessageCount": len(self.dead_letters.messages),
+            "ScheduledMessageCount": scheduled,
+        }
+
+
+class Entities:
+    def __init__(self):
+        self._top = {}
+
+    def place(self, path):
+        """The dictionary that holds the entity at this path, if there is one, and its name there."""
+        name, _, subscription = path.lower().strip("/").partition("/subscriptions/")
+        if not subscription:
+            return self._top, name
+        return (self._top[name].subscriptions if name in self._top else None), subscription
+
+    def find(self, path):
+        parent, is_dead_letters, _ = path.lower().partition("/$deadletterqueue")
+        holder, name = self.place(parent)
+        entity = (holder or {}).get(name)
+        return entity.dead_letters if entity and is_dead_letters else entity
