@@ -88,7 +88,8 @@ class SqsInbox(Inbox):
 
     async def dead_letter(self, received: Received, reason: str) -> None:
         if not self._queue.is_ours:  # SQS has no rejection, so the owner's redrive policy must move it
-            return await self.release(received, self._queue.visibility_ms)
+            await self.release(received, self._queue.visibility_ms)
+            return
         target = dead_letter_queue(self._queue)
         try:
             await send(self._link, target, [as_dead_letter(received, reason)])

@@ -20,7 +20,7 @@ async def send(link: Link, queue: str, messages: Sequence[Message]) -> list[str]
             await asyncio.sleep(pause)
             answer = await link.call_queue("send_message_batch", queue, Entries=batch)
             ids |= {each["Id"]: each["MessageId"] for each in answer.get("Successful", ())}
-            if not (failures := answer.get("Failed")):
+            if not (failures := answer.get("Failed", [])):
                 break
             stored = f"SQS stored {len(ids)} of {len(entries)} jobs"
             if refusal := next((each for each in failures if each["SenderFault"]), None):
