@@ -193,8 +193,9 @@ async def test_a_deleted_topic_is_not_created_by_those_who_used_it(server, set_u
 async def test_a_corrected_password_is_used_without_a_restart(server, queue, tmp_path, mechanism):
     (password := tmp_path / "password").write_text("mistaken")
     settings = server.settings(
-        url=f"kafka://{USERNAME}@127.0.0.1:{free_port()},127.0.0.1:{server.sasl_port}",
-        secrets={"password": {"path": password}},
+        url=f"kafkas://{USERNAME}@127.0.0.1:{free_port()},127.0.0.1:{server.sasl_port}",
+        secrets={"password": {"path": password}, "ca": {"path": server.folder / "ca"}},
+        tls_server_name="kafka.test",
         options={"saslMechanism": mechanism},
     )
     seen, handle = recorder()
@@ -209,17 +210,28 @@ async def test_a_corrected_password_is_used_without_a_restart(server, queue, tmp
         assert (await eventually(lambda: seen))[0].data == "in"
 
 
+async def test_a_certificate_for_another_name_is_refused(server):
+    url = f"kafkas://{USERNAME}:{PASSWORD}@127.0.0.1:{server.sasl_port}"
+    async with opened(server.settings(url=url, secrets={"ca": {"path": server.folder / "ca"}})) as backend:
+        with pytest.raises(Unavailable, match="mismatch"):
+            await backend.describe()
+
+
 async def test_a_broker_that_is_absent_or_frozen_fails_within_seconds(server, set_up):
     async with opened(ServerSettings(backend="kafka", url=f"kafka://127.0.0.1:{free_port()}")) as backend:
         with pytest.raises(Unavailable, match="cannot connect to Kafka"):
             await backend.describe()
     line = await set_up()
     await line.add(1)
+    worker = await line.work(recorder()[1])
+    await waits(line.backend, line.queue, 0)
     server.freeze()
     try:
         began = time.monotonic()
+        worker.stop()
         with pytest.raises(Unavailable):
             await line.add(2)
+        await worker.finished
         assert time.monotonic() - began < 8
     finally:
         server.thaw()

@@ -44,7 +44,7 @@ async def end(client: Any) -> None:
         await asyncio.wait([stopping], timeout=STOP_SECONDS)
     finally:
         stopping.cancel()
-        if await asyncio.gather(stopping, return_exceptions=True) != [None]:
+        if any(await asyncio.gather(stopping, return_exceptions=True)):
             await _abandon(client)
 
 

@@ -54,7 +54,8 @@ async def unread(client: Any, topic: str, group: str) -> dict[int, Unread]:
 
 
 async def _offsets(client: Any, topic: str, brokers: Mapping[int, int], edge: int) -> dict[int, int]:
-    wanted, found = defaultdict(list), {}
+    wanted: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    found = {}
     for partition, broker in brokers.items():
         if broker < 0:
             raise errors.LeaderNotAvailableError
@@ -88,7 +89,7 @@ async def commit(client: Any, topic: str, group: str, offsets: Mapping[int, int]
 
 async def create(client: Any, topic: str, partitions: int, replicas: int | None, **config: str) -> None:
     cluster = await metadata(client)
-    wanted = (topic, partitions, replicas or min(3, len(cluster.brokers)), [], list(config.items()))
+    wanted = (topic, partitions, replicas or min(3, len(cluster.brokers)), (), list(config.items()))
     request = CreateTopicsRequest([wanted], timeout=ANSWER_SECONDS * 1000, validate_only=False)
     error_code = (await client.send(cluster.controller_id, request)).topic_errors[0][1]
     if error_code != errors.TopicAlreadyExistsError.errno:

@@ -1,10 +1,12 @@
-"""One Apache Kafka node, which is its own KRaft controller. A second port asks for SASL."""
+"""One Apache Kafka node, which is its own KRaft controller. A second port asks for TLS and SASL."""
 
 import os
 import shutil
 from pathlib import Path
 
+import trustme
 from aiokafka import AIOKafkaProducer
+from cryptography.hazmat.primitives import serialization
 
 from oxherd_backends.settings import ServerSettings
 from tests.support.commands import locked, once, run
@@ -61,8 +63,8 @@ class KafkaServer(ServerProcess):
         self.url = f"kafka://{self.address}"
 
     def _properties(self):
-        listeners = f"PLAINTEXT://{self.address},SASL_PLAINTEXT://127.0.0.1:{self.sasl_port}"
-        security, sasl = "org.apache.kafka.common.security", "listener.name.sasl_plaintext"
+        listeners = f"PLAINTEXT://{self.address},SASL_SSL://127.0.0.1:{self.sasl_port}"
+        security, sasl = "org.apache.kafka.common.security", "listener.name.sasl_ssl"
         return {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -70,9 +72,7 @@ class KafkaServer(ServerProcess):
             "controller.listener.names": "CONTROLLER",
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{self._controller_port}",
             "advertised.listeners": listeners,
-            "listener.security.protocol.map": (
-                "PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT"
-            ),
+            "listener.security.protocol.map": ("PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"),
             "log.dirs": self.folder / "data",
             "log.cleaner.dedupe.buffer.size": 2**21,
             "log.index.size.max.bytes": 2**16,
@@ -82,6 +82,8 @@ class KafkaServer(ServerProcess):
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.folder / "server.pem",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
             f"{sasl}.plain.sasl.jaas.config": (
                 f'{security}.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";'
@@ -89,9 +91,21 @@ class KafkaServer(ServerProcess):
             f"{sasl}.scram-sha-512.sasl.jaas.config": f"{security}.scram.ScramLoginModule required;",
         }
 
+    def _issue_certificate(self):
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.folder / "ca")
+        issued = authority.issue_cert("kafka.test")
+        key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,  # the only form that Kafka reads
+            serialization.NoEncryption(),
+        )
+        (self.folder / "server.pem").write_bytes(key + issued.cert_chain_pems[0].bytes())
+
     def start(self):
         if not (file := self.folder / "server.properties").exists():
             install()
+            self._issue_certificate()
             file.write_text("".join(f"{name}={value}\n" for name, value in self._properties().items()))
             user = f"--add-scram=SCRAM-SHA-512=[name={USERNAME},password={PASSWORD}]"
             cluster = "--cluster-id=b3hoZXJkLXRlc3Qta2Fma2"
