@@ -20,7 +20,7 @@ from oxherd_backends.errors import (
 )
 from oxherd_backends.servicebus.namespace import ANSWER_SECONDS
 
-CLOSE_SECONDS = 1.5
+CLOSE_SECONDS = 1
 Handler = TypeVar("Handler", ServiceBusSender, ServiceBusReceiver)
 T = TypeVar("T")
 
@@ -51,6 +51,31 @@ def _meaning(error: Exception, queue: str) -> BackendError:
     return Unreachable(f"Service Bus does not answer for {queue!r}: {type(error).__name__}")
 
 
+def _mend_closing(handler: Any) -> None:
+    """The SDK waits a second for its keep-alive task, and leaks the socket of a half-open connection.
+
+    It also closes by itself after an error, so this cannot be done from outside.
+    """
+    close = handler._close_handler
+
+    async def close_promptly() -> None:
+        client = handler._handler
+        transport = getattr(getattr(client, "_connection", None), "_transport", None)
+        writer = getattr(transport, "writer", None)
+        if keep_alive := getattr(client, "_keep_alive_thread", None):
+            keep_alive.cancel()
+            client._keep_alive_thread = None
+        try:
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(close(), CLOSE_SECONDS)
+        finally:
+            handler._handler, handler._running = None, False
+            if writer:
+                writer.transport.abort()
+
+    handler._close_handler = close_promptly
+
+
 class Link(Generic[Handler]):
     def __init__(self, queue: str, create: Callable[[], Handler]) -> None:
         self._queue = queue
@@ -74,13 +99,14 @@ class Link(Generic[Handler]):
                     return await self._attempt(step)
             except TimeoutError:
                 self._outage = Unreachable(f"Service Bus did not answer in time for {self._queue!r}")
-                await self._hang_up(0)
+                await self._hang_up()
                 raise self._outage from None
 
     async def _attempt(self, step: Callable[[Handler], Awaitable[T]]) -> T:
         try:
             if self._handler is None:
                 self._handler = self._create()
+                _mend_closing(self._handler)
                 await self._handler.__aenter__()
             return await step(self._handler)
         except BackendError:
@@ -88,26 +114,14 @@ class Link(Generic[Handler]):
         except Exception as error:  # the SDK lets its transport's errors and ValueError through
             meaning = _meaning(error, self._queue)
             if not isinstance(meaning, JobLost | InvalidJob):
-                await self._hang_up(CLOSE_SECONDS)
+                await self._hang_up()
             raise meaning from None
 
-    async def _hang_up(self, seconds: float) -> None:
+    async def _hang_up(self) -> None:
         handler, self._handler = self._handler, None
-        if handler is None:
-            return
-        # The SDK's close waits a second for its keep-alive task, and leaves the socket open if it fails.
-        inner: Any = getattr(handler, "_handler", None)
-        transport = getattr(getattr(inner, "_connection", None), "_transport", None)
-        if keep_alive := getattr(inner, "_keep_alive_thread", None):
-            keep_alive.cancel()
-            inner._keep_alive_thread = None
-        try:
-            with contextlib.suppress(Exception):
-                await asyncio.wait_for(handler.close(), seconds)
-        finally:
-            if writer := getattr(transport, "writer", None):
-                writer.transport.abort()
+        if handler is not None:
+            await handler.close()
 
     async def close(self) -> None:
         async with self._turn:
-            await self._hang_up(CLOSE_SECONDS)
+            await self._hang_up()

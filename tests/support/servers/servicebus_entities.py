@@ -47,10 +47,11 @@ class Entity:
         self._seen_ids = set()
 
     def put(self, message):
-        if self.description.get("RequiresDuplicateDetection") == "true":
-            if message.properties.message_id in self._seen_ids:
+        message_id = message.properties and message.properties.message_id
+        if message_id and self.description.get("RequiresDuplicateDetection") == "true":
+            if message_id in self._seen_ids:
                 return
-            self._seen_ids.add(message.properties.message_id)
+            self._seen_ids.add(message_id)
         due_at = (message.message_annotations or {}).get(b"x-opt-scheduled-enqueue-time", 0) / 1000
         for entity in self.subscriptions.values() if self.kind == "Topic" else [self]:
             entity.messages.append(Stored(message, max(due_at, time.time()), next(_sequence)))
