@@ -163,3 +163,11 @@ def test_replicas_are_the_highest_demand_of_the_cooldown_and_a_restart_changes_n
         assert decide(policy, before=before, at=at, waiting=waiting).scaling == before
         assert decision.recheck_at is None or decision.recheck_at > NOW + at * SECOND
     assert decide(policy, before=before, at=at + 60, waiting=waiting).scaling.replicas == waiting
+
+
+def test_a_brokers_partitions_late_counts_and_missing_samples_are_respected():
+    assert choice(spec(), Load(pod_limit=6), waiting=500) == (6, "Partitions")
+    running = decide(spec(cooldown="1s"), waiting=3).scaling
+    assert choice(spec(cooldown="1s"), before=running, at=600) == (3, "Holding")
+    emptied = decide(spec(cooldown="1s"), Load(lag_seconds=60), running, waiting=0)
+    assert emptied.recheck_at == NOW + 60 * SECOND

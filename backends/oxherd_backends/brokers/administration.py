@@ -43,10 +43,16 @@ class BrokerAdministration:
     events = _refused("tell of a job's events or its result")
     publish_flow = _refused("take flows")
 
-    def __init__(self, name: str, broker: Broker, queue: Callable[[str], Queue]) -> None:
+    def __init__(
+        self, name: str, broker: Broker, queue: Callable[[str], Queue], counts_are_late: bool
+    ) -> None:
+        self._counts_are_late = counts_are_late
         self._name = name
         self._broker = broker
         self._queue = queue
+
+    async def _dead_letter_count(self, queue: Queue) -> int | None:
+        return None if self._counts_are_late else (await self._broker.count(queue)).dead_lettered
 
     async def workers(self, queues: Sequence[str]) -> dict[str, set[str]]:
         return {}
@@ -58,11 +64,10 @@ class BrokerAdministration:
             )
         if (wanted := offset + limit) > MOST_LISTED:
             raise Unsupported(f"{self._name} can list only the first 1,000 dead letters")
-        known = (await self._broker.count(self._queue(queue))).dead_lettered
+        known = await self._dead_letter_count(self._queue(queue))
         found: list[Received] = []
         async with _closing(self._broker.dead_letters(self._queue(queue), wanted)) as inbox:
             try:
-                # Where the count can be late, 0 proves nothing.
                 while len(found) < min(wanted, known or wanted) and (
                     more := await inbox.receive(wanted - len(found))
                 ):
@@ -73,7 +78,7 @@ class BrokerAdministration:
 
     async def retry_failed(self, queue: str) -> AsyncIterator[int]:
         began, target = now_ms(), self._queue(queue)
-        left = (await self._broker.count(target)).dead_lettered or float("inf")
+        left = await self._dead_letter_count(target) or float("inf")
         async with _closing(self._broker.dead_letters(target, REPLAY_STEP)) as inbox:
             while left > 0 and (found := await inbox.receive(int(min(left, REPLAY_STEP)))):
                 # With no count, only its time tells a job that has just failed again.

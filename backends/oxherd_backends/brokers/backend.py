@@ -28,8 +28,10 @@ COUNTS_AT_ONCE = 10
 
 class BrokerBackend(BrokerAdministration):
     def __init__(self, broker: Broker, settings: ServerSettings, options: BrokerSettings) -> None:
-        super().__init__(settings.backend, broker, self._resolve)
         self._capabilities = DRIVERS[settings.backend].capabilities
+        super().__init__(
+            settings.backend, broker, self._resolve, self._capabilities.counts_lag >= timedelta(minutes=1)
+        )
         self._own_rules = settings.queues
         self._common_rules = options
 

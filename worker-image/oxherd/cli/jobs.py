@@ -149,7 +149,9 @@ def retry(
 def replay(server: "ServerSettings", queue: Queue, yes: Yes = False) -> None:
     """Put the jobs that have failed for good back into their queue."""
     counts = with_backend(server, lambda opened: opened.observe([queue]))[queue]
-    total = counts.dead_lettered if counts.failed is None else counts.failed
+    total = (
+        (counts.dead_lettered or None) if counts.failed is None else counts.failed
+    )  # a broker's 0 may be late
     if total != 0:
         confirm(f"run {plural(total, 'failed job') if total else 'the failed jobs'} of {queue} again", yes)
         total = with_backend(
