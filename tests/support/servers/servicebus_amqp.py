@@ -109,20 +109,24 @@ class AmqpConnection:
         path = urlsplit(source if frame.role else target).path
         link = PeerLink(frame.handle, path, frame.role, self._entities.find(path))
         self._links[link.handle] = link
+        refusal = None
+        if path != "$cbs" and not self._is_authorised:
+            refusal = b"amqp:unauthorized-access"
+        elif not link.entity and not path.endswith(("$cbs", "$management")):
+            refusal = b"amqp:not-found"
+        # AMQP refuses a link by attaching it without its ends, and then detaching it.
         self._send(
             frames.AttachFrame,
             name=frame.name,
             handle=link.handle,
             role=not frame.role,
-            source=_filled(Source, address=source),
-            target=_filled(Target, address=target),
+            source=None if refusal else _filled(Source, address=source),
+            target=None if refusal else _filled(Target, address=target),
             initial_delivery_count=0,
             max_message_size=LARGEST_MESSAGE,
         )
-        if path != "$cbs" and not self._is_authorised:
-            self._refuse(link, b"amqp:unauthorized-access")
-        elif not link.entity and not path.endswith(("$cbs", "$management")):
-            self._refuse(link, b"amqp:not-found")
+        if refusal:
+            self._refuse(link, refusal)
         elif not link.is_outgoing:
             self._send_flow(link, WINDOW)
 
