@@ -24,7 +24,9 @@ def spec(concurrency=1, suspend=False, **autoscaling):
 
 
 def decide(policy, load=None, before=None, at=0, blind=None, **counts):
-    status = WorkerStatus(queue=QueueStatus(**counts), load=load, scaling=before)
+    status = WorkerStatus(
+        queue=QueueStatus(**{"waiting": 0, "active": 0} | counts), load=load, scaling=before
+    )
     return decide_replicas(policy, status, NOW + at * SECOND, blind)
 
 
@@ -168,6 +170,6 @@ def test_replicas_are_the_highest_demand_of_the_cooldown_and_a_restart_changes_n
 def test_a_brokers_partitions_late_counts_and_missing_samples_are_respected():
     assert choice(spec(), Load(pod_limit=6), waiting=500) == (6, "Partitions")
     running = decide(spec(cooldown="1s"), waiting=3).scaling
-    assert choice(spec(cooldown="1s"), before=running, at=600) == (3, "Holding")
+    assert choice(spec(cooldown="1s"), before=running, at=600, waiting=None) == (3, "Holding")
     emptied = decide(spec(cooldown="1s"), Load(lag_seconds=60), running, waiting=0)
     assert emptied.recheck_at == NOW + 60 * SECOND
