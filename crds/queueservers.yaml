@@ -326,6 +326,10 @@ spec:
                     type: string}
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
+                  emulator: {default: false, description: 'Speak AMQP without TLS, on port 5672 unless the URL has
+                      another. It needs a shared access key.', type: boolean}
+                  managementEndpoint: {description: 'HOST or HOST:PORT of the HTTPS management API. Default: the
+                      URL''s host, or none for an emulator.', pattern: '^[-a-zA-Z0-9.]{1,253}(:[0-9]{1,5})?$', type: string}
               defaults:
                 description: Options for the jobs that Oxherd adds. A job's own options win.
                 type: object

@@ -85,7 +85,7 @@ def test_jobs_far_longer_than_the_target_each_get_a_pod():
 def test_a_backlog_in_front_of_ready_pods_is_stuck_only_once_it_has_stood_still():
     def reason(seconds, ready=1, ready_since=0, **counts):
         resource = parsed(worker(concurrency=2), status={"readyReplicas": ready})
-        meter = Meter(QueueCounts(**{"waiting": 5, **counts}), START)
+        meter = Meter(QueueCounts(**{"waiting": 5, "active": 0, **counts}), START)
         meter.record(meter.counts, START + seconds)
         status = worker_status(
             resource, ServerInfo("8"), [meter], ready_since, NOW + timedelta(seconds=seconds)
