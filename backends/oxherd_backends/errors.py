@@ -43,3 +43,24 @@ class InvalidJob(BackendError):
     """The job, or the name of its queue, would be refused however often it were sent."""
 
     reason = "InvalidJob"
+
+
+class Unsupported(BackendError):
+    """This backend cannot do that."""
+
+    reason = "Unsupported"
+
+
+class QueueMissing(BackendError):
+    reason = "QueueMissing"
+
+    def __init__(self, queue: str) -> None:
+        super().__init__(
+            f"queue {queue!r} does not exist: the scheduler pod or `oxherd prepare QUEUE` creates it"
+        )
+
+
+class QueueConflict(BackendError):
+    """A queue has a setting that cannot be changed. Recreating it would lose its jobs."""
+
+    reason = "QueueConflict"
