@@ -29,7 +29,10 @@ class CommandFailed(AssertionError):
 def run(*command, stdin="", **options):
     """Return a command's standard output. On failure, the error holds all that it printed."""
     words = [str(word) for word in command]
-    done = subprocess.run(words, input=stdin, capture_output=True, text=True, errors="replace", **options)
+    try:
+        done = subprocess.run(words, input=stdin, capture_output=True, text=True, errors="replace", **options)
+    except subprocess.TimeoutExpired as error:
+        raise CommandFailed(f"{shlex.join(words)} did not end in {error.timeout:.0f} s") from None
     if done.returncode:
         raise CommandFailed(f"{shlex.join(words)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout

@@ -21,8 +21,8 @@ class Kubectl:
     def __init__(self, kubeconfig=KUBECONFIG, *options):
         self.command = [tool("kubectl"), "--kubeconfig", kubeconfig, "--cache-dir", CACHE / "kube", *options]
 
-    def __call__(self, *arguments, stdin=""):
-        return run(*self.command, *arguments, stdin=stdin)
+    def __call__(self, *arguments, stdin="", timeout=None):
+        return run(*self.command, *arguments, stdin=stdin, timeout=timeout)
 
     def apply(self, *manifests):
         """Apply manifests in order. Each is a Path, YAML text or a dict."""
@@ -52,7 +52,9 @@ class Kubectl:
         return self("logs", target or f"--selector={selector}", *options)
 
     def exec(self, target, *command, container=None, stdin=""):
-        return self("exec", "--stdin", target, "--container", container or "", "--", *command, stdin=stdin)
+        # kubectl can wait for ever on a command that has ended with much of its input unread.
+        options = ["--stdin", target, "--container", container or ""]
+        return self("exec", *options, "--", *command, stdin=stdin, timeout=60)
 
     def events(self, name=None):
         """Events, oldest first; with a name, those about objects of that name."""
