@@ -33,7 +33,7 @@ def test_kubectl_oxherd_works_through_the_scheduler_pod_and_the_doctor_finds_the
         json.loads(plugin("add", "emails", "--data", '"$(X) \\"a\\""', "--wait", "--server", "jobs").stdout)
         == '$(X) "a"'
     )
-    (tmp_path / "jobs.jsonl").write_text("{}\n{}\noops")
+    (tmp_path / "jobs.jsonl").write_text("{}\n{}\noops\n" + "{}\n" * 1_000_000)
     added = plugin("add", "--server=jobs", "--file", tmp_path / "jobs.jsonl", "--", "other")
     assert (added.returncode, added.stderr.count("\n"), "Added the 2 jobs" in added.stderr) == (1, 1, True)
     assert "Nothing keeps it" in plugin("doctor", "mailer").stdout

@@ -93,6 +93,10 @@ def _run_in_pod(base: list[str], server: str, file: Any) -> NoReturn:
         for line in process.stderr:
             if not line.startswith(b"command terminated with exit code"):
                 typer.echo(line, err=True, nl=False)
+            # kubectl can wait for ever on a command that has ended with much of its input unread.
+            if file and line.startswith(b"error: "):
+                process.kill()
+                raise typer.Exit(1)
     raise typer.Exit(process.returncode)
 
 
