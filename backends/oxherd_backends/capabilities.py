@@ -27,6 +27,10 @@ class Capabilities:
     """How late they can be. No pod is stopped sooner than that after it was needed."""
     poll_seconds: float | None = None
     """None if it wakes a sleeping Worker by push."""
+    creates_queues: bool = True
+    """False where a queue is only a key, which exists while it has jobs."""
+    has_envelope: bool = False
+    """Whether a job's data sits in the backend's own envelope, as JSON."""
     deduplication: str | None = None
     """For how long a second job with the same id is dropped."""
     tested_against: str

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from oxherd_backends.capabilities import Capabilities
 from oxherd_backends.errors import InvalidSettings
 from oxherd_backends.extras import needing
+from oxherd_backends.imqueue import settings as imqueue
 from oxherd_backends.kafka import settings as kafka
 from oxherd_backends.nats import settings as nats
 from oxherd_backends.postgres import settings as postgres
 from oxherd_backends.pubsub import settings as pubsub
 from oxherd_backends.rabbitmq import settings as rabbitmq
 from oxherd_backends.redis import settings as redis
+from oxherd_backends.rqueue import settings as rqueue
 from oxherd_backends.seam import Backend
 from oxherd_backends.servicebus import settings as servicebus
 from oxherd_backends.settings import BackendSettings, ServerSettings
@@ -36,6 +38,8 @@ DRIVERS = {
     "kafka": Driver(kafka.KafkaSettings, kafka.CAPABILITIES, ("kafka", "kafkas")),
     "pubsub": Driver(pubsub.PubSubSettings, pubsub.CAPABILITIES, ("pubsub",)),
     "servicebus": Driver(servicebus.ServiceBusSettings, servicebus.CAPABILITIES, ("servicebus",)),
+    "imqueue": Driver(imqueue.ImqueueSettings, imqueue.CAPABILITIES, ("redis", "rediss")),
+    "rqueue": Driver(rqueue.RqueueSettings, rqueue.CAPABILITIES, ("redis", "rediss")),
 }
 
 

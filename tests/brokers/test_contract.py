@@ -41,7 +41,8 @@ async def test_a_queue_is_provisioned_again_without_loss_and_after_it_was_wiped(
         except QueueMissing:
             return True
 
-    await eventually(is_missing, interval=0.2)
+    if DRIVERS[server_kind].capabilities.creates_queues:
+        await eventually(is_missing, interval=0.2)
     await line.backend.provision(line.queue, QueuePolicy())
     await line.add("after")
     await eventually(lambda: "after" in [job.data for job in seen], timeout=60)
@@ -65,7 +66,7 @@ async def test_looking_spends_no_attempt_and_tells_only_what_it_can(set_up, serv
         return counts
 
     counts = await eventually(lambda: shows(waiting=3), interval=0.2)
-    assert set(counts.shown(str)) <= {*can.counts, "sampled_at", "oldest_waiting_since"}
+    assert set(counts.shown(str)) <= {*can.counts, "sampled_at", "oldest_waiting_since", "next_due_at"}
     attempts = []
 
     async def hold(job):
@@ -130,6 +131,7 @@ async def test_an_unrecoverable_job_is_dead_lettered_at_once_and_a_postponed_one
     assert runs[1] - runs[0] >= 900
 
 
+@pytest.mark.on(*(name for name in BROKERS if not DRIVERS[name].capabilities.has_envelope))
 async def test_a_native_producers_messages_arrive_as_they_are(server, set_up, server_kind):
     line = await set_up()
     messages = {
@@ -192,7 +194,7 @@ async def test_each_job_of_a_batch_is_settled_on_its_own(set_up):
     assert max(sizes) > 1
 
 
-async def test_a_queue_that_is_not_ours_is_consumed_and_never_created_or_deleted(set_up, queue):
+async def test_a_queue_that_is_not_ours_is_consumed_and_never_created_or_deleted(set_up, queue, server_kind):
     owner, guest = await set_up(), await set_up(provision=False)
     async for _ in guest.backend.delete_queue(queue):
         pass
@@ -200,8 +202,9 @@ async def test_a_queue_that_is_not_ours_is_consumed_and_never_created_or_deleted
     seen, handle = recorder()
     await guest.work(handle)
     assert (await eventually(lambda: seen))[0].data == "theirs"
-    with pytest.raises(QueueMissing):
-        await (await set_up(f"{queue}-absent", provision=False)).counts()
+    if DRIVERS[server_kind].capabilities.creates_queues:
+        with pytest.raises(QueueMissing):
+            await (await set_up(f"{queue}-absent", provision=False)).counts()
 
 
 async def test_a_delay_is_kept_or_refused_by_name_like_all_that_it_cannot_do(set_up, server_kind):
@@ -235,7 +238,7 @@ async def test_a_tick_that_is_fired_twice_has_one_id(set_up):
     assert len({job.id for job in seen if job.name == "tick"}) == 1
 
 
-@pytest.mark.on("rabbitmq", "nats", "kafka")
+@pytest.mark.on("rabbitmq", "nats", "kafka", "imqueue", "rqueue")
 async def test_a_restart_with_jobs_in_flight_loses_nothing(server, set_up):
     line, release, done = await set_up(visibilityTimeout="5s"), asyncio.Event(), set()
 

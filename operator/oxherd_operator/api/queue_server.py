@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from oxherd_backends.durations import Duration
+from oxherd_backends.imqueue.settings import ImqueueSettings
 from oxherd_backends.kafka.settings import KafkaSettings
 from oxherd_backends.model import Model
 from oxherd_backends.nats.settings import NatsSettings
@@ -15,6 +16,7 @@ from oxherd_backends.pubsub.settings import PubSubSettings
 from oxherd_backends.rabbitmq.settings import RabbitMqSettings
 from oxherd_backends.redis.settings import RedisSettings
 from oxherd_backends.registry import DRIVERS
+from oxherd_backends.rqueue.settings import RqueueSettings
 from oxherd_backends.servicebus.settings import ServiceBusSettings
 from oxherd_backends.settings import DeliveryRules
 from oxherd_backends.sqs.settings import SqsSettings
@@ -185,9 +187,9 @@ class QueueServerSpec(Model):
         )
     )
 
-    backend: Literal["redis", "postgres", "rabbitmq", "nats", "sqs", "kafka", "pubsub", "servicebus"] = (
-        "redis"
-    )
+    backend: Literal[
+        "redis", "postgres", "rabbitmq", "nats", "sqs", "kafka", "pubsub", "servicebus", "imqueue", "rqueue"
+    ] = "redis"
     """The kind of server: BullMQ on Redis or on PostgreSQL, or a broker. Immutable."""
     connection: Connection | None = None
     """An existing server. Without it, Oxherd runs a Redis. It cannot be added or removed later."""
@@ -204,6 +206,8 @@ class QueueServerSpec(Model):
     kafka: KafkaSettings | None = None
     pubsub: PubSubSettings | None = None
     servicebus: ServiceBusSettings | None = None
+    imqueue: ImqueueSettings | None = None
+    rqueue: RqueueSettings | None = None
     defaults: JobDefaults | None = None
     """Options for the jobs that Oxherd adds. A job's own options win."""
     queues: (

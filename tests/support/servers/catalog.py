@@ -26,5 +26,7 @@ BROKERS = {
     "sqs": "tests.support.servers.sqs:SqsServer",
     "kafka": "tests.support.servers.kafka:KafkaServer",
     "pubsub": "tests.support.servers.pubsub:PubSubServer",
+    "imqueue": "tests.support.servers.imqueue:ImqueueServer",
+    "rqueue": "tests.support.servers.rqueue:RqueueServer",
     "servicebus": "tests.support.servers.servicebus:ServiceBusServer",
 }

@@ -1,0 +1,1 @@
+"""@imqueue's queues on Redis."""

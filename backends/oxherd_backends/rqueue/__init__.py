@@ -1,0 +1,1 @@
+"""Rqueue's queues on Redis."""
