@@ -1,15 +1,12 @@
 """One Apache Kafka node, which is its own KRaft controller. A second port asks for TLS and SASL."""
 
-import os
-import shutil
-from pathlib import Path
-
 import trustme
 from aiokafka import AIOKafkaProducer
 from cryptography.hazmat.primitives import serialization
 
 from oxherd_backends.settings import ServerSettings
 from tests.support.commands import locked, once, run
+from tests.support.maven import fetch_libraries
 from tests.support.servers.process import ServerProcess, free_port
 from tests.support.tools import CACHE, tool
 
@@ -23,31 +20,18 @@ PROJECT = f"""<project>
   </dependency></dependencies>
 </project>
 """
-# conda's JDK brings its own authorities, and would not trust a mirror that the system does.
-SYSTEM_TRUST = Path("/etc/ssl/certs/java/cacerts")
 USERNAME, PASSWORD = "jobs", "a-secret"
 
 
 def install():
-    def fetch():
-        shutil.rmtree(HOME / "libs", ignore_errors=True)
-        (HOME / "pom.xml").write_text(PROJECT)
-        trust = f"-Djavax.net.ssl.trustStore={SYSTEM_TRUST}" if SYSTEM_TRUST.exists() else ""
-        java_home = str(tool("java").resolve().parents[1])
-        run(
-            tool("mvn"),
-            "--batch-mode",
-            "--update-snapshots",  # or a failed download would be remembered for a day
-            f"-Dmaven.repo.local={CACHE / 'maven'}",
-            f"-DoutputDirectory={HOME / 'libs'}",
-            "dependency:copy-dependencies",
-            cwd=HOME,
-            env={"MAVEN_OPTS": trust, **os.environ, "JAVA_HOME": java_home},
-        )
-
     HOME.mkdir(parents=True, exist_ok=True)
     with locked("kafka"):
-        once(HOME / "installed", [PROJECT], f"Fetching Apache Kafka {VERSION}", fetch)
+        once(
+            HOME / "installed",
+            [PROJECT],
+            f"Fetching Apache Kafka {VERSION}",
+            lambda: fetch_libraries(PROJECT, HOME),
+        )
 
 
 def _java(*arguments):
