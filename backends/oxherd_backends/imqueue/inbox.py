@@ -1,0 +1,168 @@
+"""Taking one queue's messages from all the servers in turn, under leases of our own."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hiredis import ReplyError
+
+from oxherd_backends.brokers.broker import Inbox, Queue, Received
+from oxherd_backends.clock import now_ms
+from oxherd_backends.errors import BackendError, JobLost
+from oxherd_backends.imqueue import scripts
+from oxherd_backends.imqueue.dead_letters import letter_of
+from oxherd_backends.imqueue.packets import Unreadable, unpack
+from oxherd_backends.imqueue.shards import Servers, Shard
+from oxherd_backends.redis.wire import Part, Wire, pack
+
+log = logging.getLogger(__name__)
+
+# Nothing announces a new delayed message or an expired lease, so this is how late either can be noticed.
+BLOCK_MS = 2000
+REST_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Lease:
+    shard: Shard
+    name: bytes
+    packet: bytes
+
+
+class ImqueueInbox(Inbox):
+    takes_copies = True
+
+    def __init__(self, servers: Servers, queue: Queue, is_safe: bool) -> None:
+        self._servers = servers
+        self._queue = queue
+        self._is_safe = int(is_safe)
+        self._turn = 0
+        self._has_several_servers = False
+        self._waits: dict[int, asyncio.Task[None]] = {}  # of the servers that are empty or away
+        self._blocking: dict[int, Wire] = {}
+        self._failures: dict[int, BackendError] = {}
+        self._stirred = asyncio.Event()
+        self._stopped = False
+
+    async def receive(self, limit: int) -> Sequence[Received]:
+        shards = self._servers.shards(self._queue.name)
+        self._has_several_servers = len(shards) > 1
+        self._stirred.clear()
+        for _ in shards:
+            self._turn += 1
+            shard = shards[self._turn % len(shards)]
+            if self._stopped or shard.slot in self._waits:
+                continue
+            try:
+                if received := await self._take(shard, limit):
+                    return received
+            except BackendError as error:
+                self._note_failure(shard, error)
+                self._start_waiting(shard, 1)
+        if all(shard.slot in self._failures for shard in shards):
+            await self._end_waits()
+            failure, self._failures = self._failures[0], {}
+            raise failure
+        if not self._stopped:
+            await self._stirred.wait()
+        return []
+
+    async def _take(self, shard: Shard, limit: int) -> list[Received]:
+        next_due_at, taken = await shard.call(
+            scripts.TAKE, now_ms(), limit, uuid.uuid4().hex, self._queue.visibility_ms, self._is_safe
+        )
+        self._failures.pop(shard.slot, None)
+        if not taken:
+            self._start_waiting(shard, BLOCK_MS if next_due_at < 0 else next_due_at - now_ms())
+            return []
+        received, unreadable = [], []
+        for name, packet in taken:
+            lease = Lease(shard, name, packet)
+            try:
+                message, sent_at = unpack(packet)
+                received.append(Received(message, int(name.rpartition(b":")[2]), sent_at, lease))
+            except Unreadable as error:
+                log.warning("moving a message to the dead letters: %s", error)
+                unreadable.append(self._settle(lease, "bury", letter_of(packet, str(error))))
+        # One that cannot be moved now must not hold up the others. Its lease runs out.
+        await asyncio.gather(*unreadable, return_exceptions=True)
+        self._stirred.set()  # the server may have more
+        return received
+
+    def _start_waiting(self, shard: Shard, wait_ms: int) -> None:
+        self._waits[shard.slot] = asyncio.create_task(self._wait(shard, max(1, min(wait_ms, BLOCK_MS))))
+
+    async def _wait(self, shard: Shard, wait_ms: int) -> None:
+        """Ends only when the server has answered, so one that is away never holds up the others."""
+        while True:
+            if shard.slot in self._failures:
+                await asyncio.sleep(REST_SECONDS)
+            try:
+                await self._block(shard, wait_ms)
+                break
+            except BackendError as error:
+                self._note_failure(shard, error)
+        del self._waits[shard.slot]
+        self._stirred.set()
+
+    def _note_failure(self, shard: Shard, error: BackendError) -> None:
+        if shard.slot not in self._failures and self._has_several_servers:
+            log.warning("one of the servers is away: %s", error)
+        self._failures[shard.slot] = error
+        self._stirred.set()
+
+    async def _block(self, shard: Shard, wait_ms: int) -> None:
+        """Moving the list's last message onto itself waits for one, and takes nothing that could be lost."""
+        wire = self._blocking.get(shard.slot)
+        if wire is None or wire.broken:
+            shared = await self._servers.route(shard.slot)
+            wire = self._blocking[shard.slot] = await self._servers.dial(shared.address)
+            shared.take_down_too(wire)
+        reply = await wire.send(pack("BLMOVE", shard.ready, shard.ready, "RIGHT", "RIGHT", wait_ms / 1000))
+        if isinstance(reply, ReplyError):
+            raise self._servers.failure(wire, reply)
+
+    async def _end_waits(self) -> None:
+        waits = list(self._waits.values())
+        for wait in waits:
+            wait.cancel()
+        await asyncio.gather(*waits, return_exceptions=True)
+        self._waits.clear()
+        for wire in self._blocking.values():
+            wire.abort()
+
+    async def _settle(self, lease: Lease, action: str, *arguments: Part) -> None:
+        if not await lease.shard.call(scripts.SETTLE, lease.name, self._is_safe, action, *arguments):
+            raise JobLost("the message went back to its queue when its visibility timeout ran out")
+
+    async def ack(self, received: Received) -> None:
+        await self._settle(received.receipt, "ack")
+
+    async def release(self, received: Received, delay_ms: int = 0) -> None:
+        lease: Lease = received.receipt
+        await self._settle(lease, "release", lease.packet, now_ms(), lease.shard.new_timer(), delay_ms)
+
+    async def dead_letter(self, received: Received, reason: str) -> None:
+        """Also on someone else's queue: imqueue's only way to reject a message is to drop it."""
+        await self._settle(received.receipt, "bury", letter_of(received.receipt.packet, reason))
+
+    async def extend(self, held: Sequence[Received]) -> None:
+        by_slot: dict[int, list[Lease]] = {}
+        for each in held:
+            by_slot.setdefault(each.receipt.shard.slot, []).append(each.receipt)
+        await asyncio.gather(
+            *(
+                leases[0].shard.call(scripts.EXTEND, self._queue.visibility_ms, *(e.name for e in leases))
+                for leases in by_slot.values()
+            )
+        )
+
+    async def stop(self) -> None:
+        self._stopped = True
+        self._stirred.set()
+
+    async def close(self) -> None:
+        await self.stop()
+        await self._end_waits()

@@ -1,0 +1,105 @@
+"""The Lua that changes a queue on one server. Every script takes the keys of `Shard.all_keys`."""
+
+from oxherd_backends.redis.scripts import Script
+
+# A lease is named `<random>:<deliveries>`. Leases go by the server's clock, and delays, as in imqueue, by
+# the clients'. Lua cannot edit a gzipped packet, so one that is put back has its deliveries noted by digest.
+_SHARED = b"""
+local ready, delayed, leases, held, deliveries, dead = unpack(KEYS)
+local STEP, WEEK = 1000, 7 * 24 * 3600
+
+local function server_time()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function note_deliveries(lease, packet)
+  redis.call('HSET', deliveries, redis.sha1hex(packet), string.match(lease, '%d+$'))
+  redis.call('EXPIRE', deliveries, WEEK)
+end
+
+local function end_lease(lease)
+  redis.call('HDEL', held, lease)
+  return redis.call('ZREM', leases, lease) == 1
+end
+
+-- The timer's expiry tells a Node process to promote the message.
+local function enqueue(packet, now, timer, delay_ms)
+  if delay_ms == '0' then return redis.call('LPUSH', ready, packet) end
+  redis.call('ZADD', delayed, now + delay_ms, packet)
+  redis.call('SET', timer, '', 'PX', delay_ms + 1)
+end
+
+-- Returns when the next delayed message is due, or -1.
+local function catch_up(now)
+  local due = redis.call('ZRANGEBYSCORE', delayed, '-inf', now, 'LIMIT', 0, STEP)
+  if #due > 0 then
+    redis.call('ZREMRANGEBYRANK', delayed, 0, #due - 1)
+    redis.call('LPUSH', ready, unpack(due))
+  end
+  for _, lease in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', server_time(), 'LIMIT', 0, STEP)) do
+    local packet = redis.call('HGET', held, lease)
+    end_lease(lease)
+    if packet then
+      redis.call('RPUSH', ready, packet)
+      note_deliveries(lease, packet)
+    end
+  end
+  local first = redis.call('ZRANGE', delayed, 0, 0, 'WITHSCORES')[2]
+  return first and math.min(math.ceil(tonumber(first)), 1e14) or -1
+end
+"""
+
+
+def _script(main: bytes) -> Script:
+    return Script.of(_SHARED + main)
+
+
+COUNT = _script(b"""
+local next_due_at = catch_up(ARGV[1])
+return {
+  redis.call('LLEN', ready), redis.call('ZCARD', leases), redis.call('ZCARD', delayed),
+  redis.call('ZCOUNT', delayed, '-inf', ARGV[1]), redis.call('LLEN', dead), next_due_at,
+}
+""")
+
+SEND = _script(b"""
+for i = 2, #ARGV, 3 do enqueue(ARGV[i], ARGV[1], ARGV[i + 1], ARGV[i + 2]) end
+""")
+
+TAKE = _script(b"""
+local now, limit, name, visibility_ms, is_safe = unpack(ARGV)
+local next_due_at, taken = catch_up(now), {}
+local deadline, any_came_back = server_time() + visibility_ms, redis.call('EXISTS', deliveries) == 1
+for i, packet in ipairs(redis.call('RPOP', ready, limit) or {}) do
+  local before = 0
+  if any_came_back then
+    local digest = redis.sha1hex(packet)
+    before = redis.call('HGET', deliveries, digest) or 0
+    redis.call('HDEL', deliveries, digest)
+  end
+  local lease = name .. i .. ':' .. (before + 1)
+  redis.call('ZADD', leases, deadline, lease)
+  if is_safe == '1' then redis.call('HSET', held, lease, packet) end
+  taken[i] = {lease, packet}
+end
+return {next_due_at, taken}
+""")
+
+EXTEND = _script(b"""
+local deadline = server_time() + ARGV[1]
+for i = 2, #ARGV do redis.call('ZADD', leases, 'XX', deadline, ARGV[i]) end
+""")
+
+# In the quick mode nobody else was given the message, so its worker may settle it however late.
+SETTLE = _script(b"""
+local lease, is_safe, action, packet, now, timer, delay_ms = unpack(ARGV)
+if not end_lease(lease) and is_safe == '1' then return 0 end
+if action == 'bury' then
+  redis.call('RPUSH', dead, packet)
+elseif action == 'release' then
+  note_deliveries(lease, packet)
+  enqueue(packet, now, timer, delay_ms)
+end
+return 1
+""")
