@@ -1,0 +1,178 @@
+"""Rqueue's own ways, and both directions against a real application."""
+
+import nats
+import pytest
+
+from oxherd import JobOptions, NewJob, RetryLater
+from oxherd_backends.clock import now_ms
+from oxherd_backends.errors import InvalidJob, Unsupported
+from tests.support.java.shop import Shop
+from tests.support.queues import counts_are, opened, recorder
+from tests.support.waiting import eventually
+from tests.support.workers import working
+
+pytestmark = pytest.mark.on("rqueue")
+ORDER = "shop.Shop$Order"
+LISTENERS = [
+    {"queue": "orders", "className": ORDER, "priorities": ["high", "low"]},
+    {"queue": "parcels", "className": f"shop.Shop$Parcel#{ORDER}"},
+    {"queue": "baskets", "className": f"java.util.ArrayList#{ORDER}"},
+    {"queue": "refunds", "className": ORDER, "deadLetterQueue": "refused-refunds"},
+    {"queue": "shipments", "priorities": ["high"]},
+]
+AWKWARD = 'é 漢 🐂 "\\/\n\x1f\x7f\u2028'
+EMPTY = {"waiting": 0, "active": 0, "delayed": 0}
+
+
+@pytest.fixture
+def shop(shared, server):
+    return shared("rqueue-shop", lambda: Shop(server))
+
+
+@pytest.fixture
+def shop_settings(server):
+    return server.settings(options={"version": 3, "listeners": LISTENERS})
+
+
+@pytest.fixture
+async def backend(shop_settings):
+    async with opened(shop_settings) as backend:
+        yield backend
+
+
+async def test_java_runs_and_acknowledges_what_we_publish(shop, backend):
+    named = NewJob("order 🐂", {"item": AWKWARD}, JobOptions(job_id="née"), {"traceparent": "00-1"})
+    delayed = NewJob(data={"item": "later"}, options=JobOptions(delay="500ms"))
+    await backend.publish("orders", [named, named, delayed])
+    await backend.publish("orders_high", [NewJob(data={"item": "urgent"})])
+    await backend.publish("parcels", [NewJob(data={"content": {"item": AWKWARD}})])
+    await backend.publish("baskets", [NewJob(data=[{"item": "listed"}])])
+    expected = {"orders": [AWKWARD, AWKWARD, "later", "urgent"], "parcels": [AWKWARD], "baskets": ["listed"]}
+    for queue, items in expected.items():
+        # A message that Java failed to acknowledge would stay in flight for 15 minutes, and then come again.
+        await counts_are(backend, queue, **EMPTY, dead_lettered=0)
+        assert sorted(shop.heard(queue)) == sorted(items)
+
+
+async def test_java_dead_letters_what_we_publish_and_runs_our_replay(shop, backend):
+    await backend.publish("refunds", [NewJob("refund", {"item": AWKWARD})])
+    await counts_are(backend, "refunds", **EMPTY, dead_lettered=1)
+    (letter,) = await backend.jobs("refunds", "failed", 0, 10)
+    assert (letter.name, letter.data) == ("refund", {"item": AWKWARD})
+    assert sum([count async for count in backend.retry_failed("refunds")]) == 1
+    await counts_are(backend, "refunds", **EMPTY, dead_lettered=1)
+    assert shop.heard("refunds") == [AWKWARD] * 2
+
+
+async def test_we_run_what_java_publishes_by_its_priority_and_retry_count(shop, shop_settings, backend):
+    runs = []
+
+    async def handle(job):
+        runs.append((job.data, job.attempt, job.headers["rqueue-class"]))
+        if job.data == {"item": "fragile"}:
+            raise ValueError("broken")
+
+    await counts_are(backend, "shipments_high", waiting=1)
+    async with working(shop_settings, "shipments", handle):
+        await counts_are(backend, "shipments", **EMPTY, dead_lettered=1)
+    assert runs[0] == ({"item": "urgent"}, 1, ORDER)
+    others = [
+        ({"item": "hé 🐂"}, 1, ORDER),
+        ([{"item": "listed"}], 1, f"java.util.ArrayList#{ORDER}"),
+        ({"item": "fragile"}, 1, ORDER),
+        ({"item": "fragile"}, 2, ORDER),
+        ({"item": "later"}, 1, ORDER),
+    ]
+    assert sorted(runs[1:], key=repr) == sorted(others, key=repr)
+
+
+async def test_due_and_expired_messages_count_as_work_and_run_without_java(server, set_up, queue):
+    line, expired_at = await set_up(), now_ms() - 1000
+    await line.add("abandoned")
+    taken = server.call("LPOP", f"__rq::queue::{{{queue}}}")
+    await line.add("far", delay="1h")
+    counts = await counts_are(line.backend, queue, delayed=1, due=0)
+    assert counts.next_due_at > now_ms()
+    server.call("ZADD", f"__rq::p-queue::{{{queue}}}", expired_at, taken)
+    await line.add("soon", delay="50ms")
+    await counts_are(line.backend, queue, waiting=0, active=0, delayed=3, due=2, next_due_at=expired_at)
+    seen, handle = recorder()
+    await line.work(handle)
+    await counts_are(line.backend, queue, waiting=0, active=0, delayed=1, due=0)
+    assert {job.data: job.attempt for job in seen} == {"abandoned": 2, "soon": 1}
+
+
+async def test_postponing_spends_no_attempt(set_up):
+    line, attempts = await set_up(retryLimit=0), []
+
+    async def handle(job):
+        attempts.append(job.attempt)
+        if len(attempts) == 1:
+            raise RetryLater("50ms")
+
+    await line.add({})
+    await line.work(handle)
+    await counts_are(line.backend, line.queue, **EMPTY, dead_lettered=0)
+    assert attempts == [1, 1]
+
+
+async def test_a_malformed_or_periodic_message_fails_alone_and_keeps_its_bytes(server, set_up, queue):
+    line, waiting = await set_up(), f"__rq::queue::{{{queue}}}"
+    await line.add("good")
+    good = server.call("LINDEX", waiting, 0)
+    bad = ["", "{}", good[:-9], good.replace("msg", "other"), good.replace('"period":0', '"period":5000')]
+    server.call("LPUSH", waiting, *bad)
+    seen, handle = recorder()
+    await line.work(handle)
+    await counts_are(line.backend, queue, **EMPTY, dead_lettered=len(bad))
+    assert "periodic" in (await line.dead_letters(len(bad)))[0].failed_reason
+    assert sum([count async for count in line.backend.retry_failed(queue)]) == len(bad)
+    await counts_are(line.backend, queue, **EMPTY, dead_lettered=len(bad))
+    assert sorted(server.call("LRANGE", f"{queue}_dlq", 0, -1)) == sorted(bad)
+    assert [job.data for job in seen] == ["good"]
+
+
+async def test_queues_that_share_a_dead_letter_queue_keep_to_their_own_letters(server, queue):
+    names = [f"{queue}-a", f"{queue}-b"]
+    listeners = [{"queue": name, "className": ORDER, "deadLetterQueue": queue} for name in names]
+    settings = server.settings(options={"version": 3, "prefix": "own::", "listeners": listeners})
+    async with opened(settings) as backend:
+        for name in names:
+            await backend.publish(name, [NewJob(data=name)])
+            server.call("LMOVE", f"own::queue::{{{name}}}", queue, "LEFT", "LEFT")
+        assert sum([count async for count in backend.retry_failed(names[1])]) == 1
+        async for _ in backend.delete_queue(names[1]):
+            pass
+        assert [letter.data for letter in await backend.jobs(names[0], "failed", 0, 10)] == [names[0]]
+
+
+@pytest.mark.parametrize(
+    ("options", "data", "error", "text"),
+    [
+        ({"version": 3, "className": ORDER}, b"\xff", InvalidJob, "cannot take data that is not JSON"),
+        ({"version": 3}, {}, InvalidJob, "set className"),
+        ({"className": ORDER}, {}, Unsupported, "cannot publish to Rqueue 4"),
+    ],
+)
+async def test_what_java_might_not_take_is_refused_by_name(server, queue, options, data, error, text):
+    async with opened(server.settings(options=options)) as backend:
+        with pytest.raises(error, match=text):
+            await backend.publish(queue, [NewJob(), NewJob(data=data)])
+        await counts_are(backend, queue, **EMPTY)
+
+
+@pytest.mark.on("nats")
+async def test_the_nats_driver_follows_rqueues_names(server, queue):
+    names = {"stream": "rqueue-js-{queue}", "subject": "rqueue.js.{queue}", "consumer": "{queue}-consumer"}
+    settings = server.settings(options={**names, "provision": False})
+    stream, subject, consumer = (name.format(queue=queue) for name in names.values())
+    async with await nats.connect(server.url) as client, opened(settings) as backend:
+        jetstream = client.jetstream()
+        await jetstream.add_stream(name=stream, subjects=[subject])
+        await jetstream.add_consumer(stream, durable_name=consumer, ack_policy="explicit")
+        await jetstream.publish(subject, b'{"id": 1}')
+        await counts_are(backend, queue, waiting=1)
+        seen, handle = recorder()
+        async with working(settings, queue, handle):
+            assert (await eventually(lambda: seen))[0].data == {"id": 1}
+            await counts_are(backend, queue, waiting=0, active=0)

@@ -1,0 +1,1 @@
+"""Java programs that the tests run."""
