@@ -54,6 +54,9 @@ spec:
             - {message: 'pubsub applies only to backend: pubsub', rule: '!has(self.pubsub) || self.backend == ''pubsub'''}
             - {message: 'servicebus applies only to backend: servicebus', rule: '!has(self.servicebus) || self.backend
                 == ''servicebus'''}
+            - {message: 'imqueue applies only to backend: imqueue', rule: '!has(self.imqueue) || self.backend ==
+                ''imqueue'''}
+            - {message: 'rqueue applies only to backend: rqueue', rule: '!has(self.rqueue) || self.backend == ''rqueue'''}
             - {message: 'queues[].paused applies only to BullMQ', rule: 'self.backend in [''redis'', ''postgres'']
                 || !has(self.queues) || self.queues.all(q, !has(q.paused))'}
             - {message: 'queues[].concurrency applies only to BullMQ', rule: 'self.backend in [''redis'', ''postgres'']
@@ -63,14 +66,17 @@ spec:
             - {message: 'queues[].groups applies only to BullMQ', rule: 'self.backend in [''redis'', ''postgres'']
                 || !has(self.queues) || self.queues.all(q, !has(q.groups))'}
             - {message: 'queues[].retryLimit applies only to brokers', rule: 'self.backend in [''rabbitmq'', ''nats'',
-                ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q, !has(q.retryLimit))'}
+                ''sqs'', ''kafka'', ''pubsub'', ''servicebus'', ''imqueue'', ''rqueue''] || !has(self.queues) ||
+                self.queues.all(q, !has(q.retryLimit))'}
             - {message: 'queues[].retryDelay applies only to brokers', rule: 'self.backend in [''rabbitmq'', ''nats'',
-                ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q, !has(q.retryDelay))'}
+                ''sqs'', ''kafka'', ''pubsub'', ''servicebus'', ''imqueue'', ''rqueue''] || !has(self.queues) ||
+                self.queues.all(q, !has(q.retryDelay))'}
             - {message: 'queues[].visibilityTimeout applies only to brokers', rule: 'self.backend in [''rabbitmq'',
-                ''nats'', ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q,
-                !has(q.visibilityTimeout))'}
+                ''nats'', ''sqs'', ''kafka'', ''pubsub'', ''servicebus'', ''imqueue'', ''rqueue''] || !has(self.queues)
+                || self.queues.all(q, !has(q.visibilityTimeout))'}
             - {message: 'queues[].provision applies only to brokers', rule: 'self.backend in [''rabbitmq'', ''nats'',
-                ''sqs'', ''kafka'', ''pubsub'', ''servicebus''] || !has(self.queues) || self.queues.all(q, !has(q.provision))'}
+                ''sqs'', ''kafka'', ''pubsub'', ''servicebus'', ''imqueue'', ''rqueue''] || !has(self.queues) ||
+                self.queues.all(q, !has(q.provision))'}
             - {message: 'defaults applies only to BullMQ: set retryLimit', rule: '!has(self.defaults) || self.backend
                 in [''redis'', ''postgres'']'}
             - {message: 'managed.storage cannot be changed: the volume exists, so edit its PersistentVolumeClaim',
@@ -84,7 +90,7 @@ spec:
               backend:
                 default: redis
                 description: 'The kind of server: BullMQ on Redis or on PostgreSQL, or a broker. Immutable.'
-                enum: [redis, postgres, rabbitmq, nats, sqs, kafka, pubsub, servicebus]
+                enum: [redis, postgres, rabbitmq, nats, sqs, kafka, pubsub, servicebus, imqueue, rqueue]
                 type: string
               connection:
                 description: An existing server. Without it, Oxherd runs a Redis. It cannot be added or removed
@@ -330,6 +336,63 @@ spec:
                       another. It needs a shared access key.', type: boolean}
                   managementEndpoint: {description: 'HOST or HOST:PORT of the HTTPS management API. Default: the
                       URL''s host, or none for an emulator.', pattern: '^[-a-zA-Z0-9.]{1,253}(:[0-9]{1,5})?$', type: string}
+              imqueue:
+                description: Settings of the `imqueue` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
+                  prefix: {default: imq, description: 'What imqueue''s keys begin with: its `prefix` option.', pattern: '^[-\w.]{1,100}$',
+                    type: string}
+                  safeDelivery: {default: true, description: 'Whether the message of a killed worker comes back.
+                      False is imqueue''s quick mode, which loses it.', type: boolean}
+                  gzip: {default: false, description: 'Publish gzipped messages, for consumers with imqueue''s `useGzip`.
+                      Oxherd''s handlers read both kinds.', type: boolean}
+              rqueue:
+                description: Settings of the `rqueue` backend. Its delivery rules are the defaults of all queues.
+                type: object
+                properties:
+                  retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
+                      queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
+                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
+                      jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
+                  provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
+                      owns it. Default: true.', type: boolean}
+                  version: {default: 4, description: 'The applications'' major version of Rqueue. Publishing is
+                      tested with 3, and refused with 4.', maximum: 4, minimum: 3, type: integer}
+                  prefix: {default: '__rq::', description: The applications' `rqueue.key.prefix`., maxLength: 200,
+                    minLength: 1, type: string}
+                  className: {description: The Java class of the payloads on queues whose listener names none.,
+                    pattern: '^[A-Za-z0-9_.$#]{1,1000}$', type: string}
+                  listeners:
+                    description: The class, dead-letter queue and priorities of each queue.
+                    items:
+                      description: What a queue's `@RqueueListener` declares.
+                      required: [queue]
+                      type: object
+                      properties:
+                        queue: {description: The queue's name., pattern: '^[-A-Za-z0-9_.]{1,200}$', type: string}
+                        className: {description: 'The Java class of its payloads. Each type argument follows a `#`:
+                            `java.util.ArrayList#shop.Order`.', pattern: '^[A-Za-z0-9_.$#]{1,1000}$', type: string}
+                        deadLetterQueue: {description: 'Its `deadLetterQueue`. Default: the queue''s name and `_dlq`.',
+                          pattern: '^[-A-Za-z0-9_.]{1,200}$', type: string}
+                        priorities:
+                          description: The names of its priority sub-queues, the most urgent first.
+                          items: {pattern: '^[-A-Za-z0-9_.]{1,200}$', type: string}
+                          maxItems: 20
+                          type: array
+                    maxItems: 200
+                    type: array
               defaults:
                 description: Options for the jobs that Oxherd adds. A job's own options win.
                 type: object
