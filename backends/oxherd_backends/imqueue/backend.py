@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,6 +15,7 @@ from oxherd_backends.imqueue.node_leases import NodeLeases
 from oxherd_backends.imqueue.packets import pack
 from oxherd_backends.imqueue.settings import ImqueueSettings
 from oxherd_backends.imqueue.shards import Servers, Shard
+from oxherd_backends.redis import info
 from oxherd_backends.redis.wire import Part
 from oxherd_backends.seam import Backend, QueueCounts, ServerInfo
 from oxherd_backends.settings import ServerSettings
@@ -35,9 +35,9 @@ class Imqueue(Broker):
         self._node_leases: defaultdict[tuple[str, int], NodeLeases] = defaultdict(NodeLeases)
 
     async def describe(self) -> ServerInfo:
-        answers = await asyncio.gather(*(each.command("INFO", "server") for each in self._servers.shards("")))
-        version = re.search(rb"redis_version:(\S+)", answers[0])
-        return ServerInfo(version[1].decode() if version else "unknown")
+        servers = await asyncio.gather(*map(info.describe, self._servers.shards("")))
+        hazards = dict.fromkeys(hazard for server in servers for hazard in server.hazards)
+        return ServerInfo(servers[0].version, tuple(hazards))
 
     async def provision(self, queue: Queue) -> None:
         """Its keys exist while they hold something."""

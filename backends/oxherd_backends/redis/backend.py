@@ -10,7 +10,7 @@ from oxherd_backends.bullmq.backend import BullBackend
 from oxherd_backends.bullmq.store import Entry, refused_entry
 from oxherd_backends.clock import now_ms
 from oxherd_backends.errors import BackendError, Unreachable
-from oxherd_backends.redis import watching
+from oxherd_backends.redis import info, watching
 from oxherd_backends.redis.encoding import PARENT_FLAGS, pack_options, packb
 from oxherd_backends.redis.keyspace import Call, Keyspace
 from oxherd_backends.redis.queue import RedisQueue
@@ -18,10 +18,8 @@ from oxherd_backends.redis.records import RedisRecords
 from oxherd_backends.redis.router import Router
 from oxherd_backends.redis.scripts import script
 from oxherd_backends.redis.settings import RedisSettings
-from oxherd_backends.seam import Backend, Hazard, QueueCounts, ServerInfo
+from oxherd_backends.seam import Backend, QueueCounts, ServerInfo
 from oxherd_backends.settings import ServerSettings
-
-OLDEST_VERSION = (6, 2)
 
 
 def open_redis(settings: ServerSettings) -> Backend:
@@ -79,18 +77,7 @@ class RedisStore:
         """Redis needs no schema, and BullMQ's scripts trim what they write."""
 
     async def describe(self) -> ServerInfo:
-        # INFO has the eviction policy too, and unlike CONFIG it is allowed on hosted servers.
-        text: str = (await self._space("").command("INFO")).decode()
-        info = dict(line.partition(":")[::2] for line in text.splitlines())
-        version, hazards = info.get("redis_version", ""), []
-        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-            message = (
-                f"maxmemory-policy is {policy}, so a full Redis drops jobs or their locks: use noeviction"
-            )
-            hazards.append(Hazard("EvictionPolicy", message))
-        if tuple(int(part) for part in version.split(".") if part.isdecimal()) < OLDEST_VERSION:
-            hazards.append(Hazard("OldVersion", f"Redis {version} is older than 6.2: upgrade it"))
-        return ServerInfo(info.get("valkey_version", version), tuple(hazards))
+        return await info.describe(self._space(""))
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         counts = await asyncio.gather(*(self.queue(name).counts() for name in queues))

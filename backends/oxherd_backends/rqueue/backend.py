@@ -9,6 +9,7 @@ from oxherd_backends.clock import now_ms
 from oxherd_backends.consuming import JSON, Consumer
 from oxherd_backends.durations import millis
 from oxherd_backends.errors import InvalidJob, Unsupported
+from oxherd_backends.redis import info
 from oxherd_backends.redis.keyspace import Keyspace
 from oxherd_backends.redis.router import Router
 from oxherd_backends.redis.settings import RedisSettings
@@ -19,7 +20,7 @@ from oxherd_backends.rqueue.inbox import DeadLetters, RqueueInbox
 from oxherd_backends.rqueue.layout import Layout, layout_of
 from oxherd_backends.rqueue.scripts import COUNT
 from oxherd_backends.rqueue.settings import CAPABILITIES, RqueueSettings
-from oxherd_backends.seam import Backend, Hazard, QueueCounts, ServerInfo
+from oxherd_backends.seam import Backend, QueueCounts, ServerInfo
 from oxherd_backends.settings import ServerSettings
 
 PROVEN_VERSION = 3
@@ -45,13 +46,7 @@ class Rqueue(Broker):
         return layout_of(queue.name, self._options)
 
     async def describe(self) -> ServerInfo:
-        text: str = (await self._redis.command("INFO")).decode()
-        info = dict(line.partition(":")[::2] for line in text.splitlines())
-        hazards = []
-        if (policy := info.get("maxmemory_policy", "noeviction")).startswith("allkeys"):
-            message = f"maxmemory-policy is {policy}, so a full Redis drops messages: use noeviction"
-            hazards.append(Hazard("EvictionPolicy", message))
-        return ServerInfo(info.get("valkey_version") or info.get("redis_version", ""), tuple(hazards))
+        return await info.describe(self._redis)
 
     async def provision(self, queue: Queue) -> None:
         """Its keys appear with its first message."""
