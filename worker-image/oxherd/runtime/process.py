@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 
@@ -14,6 +15,7 @@ from oxherd_backends.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 SHUTDOWN_HOOK_SECONDS = 3
+OBJECTS_OF_A_JOB = 100
 
 
 async def work(
@@ -29,6 +31,7 @@ async def work(
                 probe_port, {"/livez": worker.is_live, "/readyz": worker.is_ready}, worker.tally.exposition
             )
         await handler.open()
+        _calm_the_collector(options.concurrency)
         log.info(
             "worker started", extra={"queue": ", ".join(options.queues), "concurrency": options.concurrency}
         )
@@ -41,6 +44,14 @@ async def work(
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(backend.close(), 0.5)
     log.info("worker stopped")
+
+
+def _calm_the_collector(concurrency: int) -> None:
+    """Or it would search the running jobs, and all that was imported, for garbage again and again."""
+    gc.freeze()
+    youngest, *older = gc.get_threshold()
+    if youngest:  # a handler may have turned it off
+        gc.set_threshold(max(youngest, OBJECTS_OF_A_JOB * concurrency), *older)
 
 
 async def _close(handler: Handler) -> None:
