@@ -141,6 +141,8 @@ class Worker:
                 self._polling -= 1
                 if delivery:
                     self._start(delivery)
+                    if len(self.attempts) == 1:  # it starts before we ask for another
+                        await asyncio.sleep(0)
 
     async def _wait_for_turn(self, shares: Shares, queue: str) -> None:
         """It listens even while others hold every slot, or they would never have to give one up."""
