@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -86,6 +87,19 @@ def test_a_template_is_merged_over_the_pod():
         9,
         9751,
     )
+
+
+@pytest.mark.parametrize(("theirs", "expected"), [(30, 315), (900, 900)])
+def test_a_templates_grace_period_never_cuts_the_drain_short(theirs, expected):
+    spec = pod(drainTimeout="5m", template={"spec": {"terminationGracePeriodSeconds": theirs}})
+    assert spec["terminationGracePeriodSeconds"] == expected
+
+
+def test_a_templates_pull_secrets_join_those_that_our_image_needs():
+    resource = parsed(worker(template={"spec": {"imagePullSecrets": [{"name": "theirs"}, {}]}}))
+    images = replace(IMAGES, pull_secrets=("ours",))
+    spec = worker_pods.deployment(resource, parsed(queue_server()), images, 1, "code")["spec"]
+    assert spec["template"]["spec"]["imagePullSecrets"] == [{"name": "ours"}, {"name": "theirs"}, {}]
 
 
 def test_a_volume_with_one_of_our_names_is_refused_by_its_field():

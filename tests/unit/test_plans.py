@@ -8,7 +8,7 @@ from oxherd_operator.controller.rollout import Workload
 from oxherd_operator.controller.schedule_plan import plan_schedule
 from oxherd_operator.controller.server_plan import ServerFacts, plan_server, plan_server_deletion
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from tests.support.manifests import job_scheduler, queue_server, worker
+from tests.support.manifests import job_scheduler, queue_server, worker, worker_container
 from tests.support.objects import IMAGES, NOW, outcome, parsed, reported, rolled_out
 
 REACHABLE = reported("BackendReachable", True, "Connected")
@@ -86,6 +86,46 @@ def test_what_keeps_a_pod_from_running_shows_with_its_cause(workload, expected, 
     plan = worker_plan(workload=workload)
     assert outcome(WORKER, plan) == expected
     assert cause in plan.verdict.message
+
+
+CRASH = {"terminated": {"exitCode": 1, "message": "the database was not up"}}
+
+
+@pytest.mark.parametrize(
+    ("unready_since", "reason"),
+    [("2026-01-01T00:00:00Z", "HandlerFailed"), ("2026-06-01T00:00:00Z", "Unreachable")],
+)
+def test_a_crash_is_no_longer_the_cause_once_the_pod_has_been_ready(unready_since, reason):
+    workload = stuck({"running": {"startedAt": "2026-01-01T00:00:20Z"}}, CRASH)
+    unready = {"type": "ContainersReady", "status": "False", "lastTransitionTime": unready_since}
+    workload.pods[0]["status"]["conditions"] = [unready]
+    cut_off = parsed(worker(), reported("BackendReachable", False, "Unreachable"))
+    assert worker_plan(cut_off, workload=workload).verdict.reason == reason
+
+
+def test_an_evicted_pod_that_has_been_replaced_is_not_the_cause():
+    workload = stuck({"terminated": {"exitCode": 137}})
+    workload.pods[0]["status"]["phase"] = "Failed"
+    assert outcome(WORKER, worker_plan(workload=workload)) == ("Reconciling", "Progressing")
+
+
+def test_a_corrected_worker_is_not_stalled_by_the_report_on_its_earlier_spec():
+    refused = reported("BackendReachable", False, "InvalidJob")
+    before, corrected = parsed(worker(), refused), parsed(worker(), refused, generation=2)
+    assert outcome(before, worker_plan(before)) == ("Stalled", "InvalidJob")
+    assert outcome(corrected, worker_plan(corrected)) == ("Reconciling", "Progressing")
+
+
+def test_an_own_image_gets_the_new_password_of_a_server_that_was_applied_again():
+    own = parsed(worker(handler=None, template=worker_container(image="mine")), REACHABLE)
+
+    def pods(*conditions, **metadata):
+        plan = worker_plan(own, parsed(queue_server(), *conditions, **metadata), code=None)
+        return [child["spec"]["template"] for child in plan.children]
+
+    assert pods() == pods(generation=2) != pods(uid="successor")
+    # The Secret is still its predecessor's.
+    assert pods(reported("Ready", False, "NameTaken"), uid="successor") == []
 
 
 @pytest.mark.parametrize(

@@ -90,10 +90,6 @@ class WorkerSpec(Model):
     """A pod template, merged over Oxherd's. The container `worker` is the consumer."""
 
     @property
-    def config_map(self) -> str | None:
-        return self.handler.python.config_map if self.handler and self.handler.python else None
-
-    @property
     def slots(self) -> int:
         return self.concurrency or (self.batch.size if self.batch else 1)
 
@@ -101,6 +97,12 @@ class WorkerSpec(Model):
 def queue_names(spec: Json) -> list[str]:
     """Those of a Worker or a JobScheduler, also when the rest of its spec is refused."""
     return [spec["queue"]] if "queue" in spec else [queue["name"] for queue in spec["queues"]]
+
+
+def config_map_name(spec: Json) -> str | None:
+    """That of a Worker's code, also when the rest of its spec is refused."""
+    name: str | None = spec.get("handler", {}).get("python", {}).get("configMap")
+    return name
 
 
 class WorkerStatus(Status):

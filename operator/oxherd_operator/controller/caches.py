@@ -11,7 +11,7 @@ from oxherd_operator.api.conditions import READY
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.resource import AnyResource, server_key
-from oxherd_operator.api.worker import Worker
+from oxherd_operator.api.worker import Worker, config_map_name
 from oxherd_operator.controller.rollout import Workload
 from oxherd_operator.kube import kinds
 from oxherd_operator.kube.kinds import Json, Key, Kind
@@ -48,7 +48,7 @@ def _families(child: Json) -> list[tuple[Kind, str, str]]:
 
 def code_key(worker: Json) -> Key | None:
     """The ConfigMap with a Worker's code."""
-    name = worker["spec"].get("handler", {}).get("python", {}).get("configMap")
+    name = config_map_name(worker["spec"])
     return Key(worker["metadata"]["namespace"], name) if name else None
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from oxherd_operator.api.conditions import READY, RECONCILING, STALLED, condition
+from oxherd_operator.api.conditions import OPERATOR, READY, RECONCILING, STALLED, condition
 from oxherd_operator.api.resource import FINALIZER, AnyResource, Condition, Status
 from oxherd_operator.errors import NotReady, PassingError, TerminalError
 from oxherd_operator.kube.events import Event
@@ -51,6 +51,12 @@ class Plan:
 
 def progressing(message: str) -> PassingError:
     return PassingError(PROGRESSING, message)
+
+
+def standstill(resource: AnyResource, cause: NotReady) -> Plan:
+    """For a pass that could make no plan. The status stays, since it is all that scaling remembers."""
+    kept = OPERATOR.fields - {"observed_generation"}
+    return Plan(cause, status={name: value for name, value in resource.status if name in kept})
 
 
 def reported_trouble(reported: Condition) -> NotReady:

@@ -8,12 +8,12 @@ from oxherd_operator.api.conditions import OPERATOR, READY
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.resource import FINALIZER, AnyResource
-from oxherd_operator.api.worker import Worker
+from oxherd_operator.api.worker import Worker, config_map_name
 from oxherd_operator.controller.caches import Caches, Item
 from oxherd_operator.controller.children import carry_out
 from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.managed_secret import ManagedSecrets
-from oxherd_operator.controller.plan import PROGRESSING, Plan, news, plan_deletion, settled_status
+from oxherd_operator.controller.plan import PROGRESSING, Plan, news, plan_deletion, settled_status, standstill
 from oxherd_operator.controller.schedule_plan import plan_schedule
 from oxherd_operator.controller.server_plan import ServerFacts, plan_server, plan_server_deletion
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
@@ -63,7 +63,7 @@ class Reconciler:
                 raise
             failure = PassingError("ApiError", str(error))
         if failure:
-            plan = replace(plan, verdict=failure) if plan else Plan(failure)
+            plan = replace(plan, verdict=failure) if plan else standstill(resource, failure)
         assert plan
         # With no status it already reads as in progress. In a crowd, saying so would only delay the rest.
         unsaid = not resource.status.condition(READY) and plan.verdict.reason == PROGRESSING
@@ -108,7 +108,7 @@ class Reconciler:
         )
 
     async def _worker_facts(self, worker: Worker) -> WorkerFacts:
-        config_map = worker.spec.config_map
+        config_map = config_map_name(worker.raw_spec)
         code_digest = await self._code.digest(Key(worker.key.namespace, config_map)) if config_map else None
         workload = self._caches.workload(worker, DEPLOYMENT, worker_pods.name(worker))
         server = self._caches.server_of(worker)

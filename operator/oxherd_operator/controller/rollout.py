@@ -55,9 +55,10 @@ def rollout_trouble(wanted: Json, workload: Workload) -> NotReady | None:
 
 
 def _pod_trouble(pod: Json) -> NotReady | None:
-    if "deletionTimestamp" in pod["metadata"]:
-        return None
     status = pod["status"]
+    # A pod that was evicted, or whose node shut down, has been replaced, yet stays listed.
+    if "deletionTimestamp" in pod["metadata"] or status.get("phase") in ("Failed", "Succeeded"):
+        return None
     for each in status.get("conditions", []):
         if each["type"] == "PodScheduled" and each.get("reason") == "Unschedulable":
             return PassingError("Unschedulable", f"Pod {pod['metadata']['name']}: {each.get('message')}")
@@ -76,10 +77,19 @@ def _container_trouble(pod: Json, container: Json) -> NotReady | None:
     if waiting.get("reason") in _START_ERRORS:
         return PassingError("ContainerFailed", f"{title} cannot start: {cause}")
     ended = container["state"].get("terminated") or container.get("lastState", {}).get("terminated")
-    if not ended or ended["exitCode"] == 0:
+    if not ended or ended["exitCode"] == 0 or _has_been_ready(pod, container):
         return None
     said = ended.get("message", "").strip()
     if container["name"] == worker_pods.CONTAINER and ended["exitCode"] == 1 and said:
         return TerminalError("HandlerFailed", said)
     cause = said or ended.get("reason", "see its log")
     return PassingError("ContainerFailed", f"{title} exited with code {ended['exitCode']}: {cause}")
+
+
+def _has_been_ready(pod: Json, container: Json) -> bool:
+    """Since it last started. How its previous run ended then says nothing about why it is not ready now."""
+    started_at = container["state"].get("running", {}).get("startedAt")
+    return bool(started_at) and any(
+        each["type"] == "ContainersReady" and (each.get("lastTransitionTime") or "") > started_at
+        for each in pod["status"].get("conditions", [])
+    )

@@ -6,7 +6,7 @@ from datetime import datetime
 from oxherd_operator.api.conditions import BACKEND_REACHABLE, READY
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import Worker, queue_names
+from oxherd_operator.api.worker import Worker, config_map_name, queue_names
 from oxherd_operator.controller.plan import PROGRESSING, Plan, Ready, Verdict, progressing, reported_trouble
 from oxherd_operator.controller.rollout import Workload, rollout_trouble
 from oxherd_operator.controller.server_plan import awaiting_report, server_absence
@@ -71,6 +71,9 @@ def _usable_server(worker: Worker, facts: WorkerFacts) -> QueueServer:
         _ = server.spec
     except NotReady as error:
         raise PassingError(error.reason, f"QueueServer {server.name} is not ready: {error.message}") from None
+    ready = server.status.condition(READY)
+    if ready and ready.reason == "NameTaken" and not (worker.spec.handler or server.spec.connection):
+        raise awaiting_report(server)  # an own image would read the wrong Secret, and only once
     declared = {queue.name for queue in server.spec.queues or ()} - set(
         server.status.provisioned_queues or ()
     )
@@ -80,7 +83,7 @@ def _usable_server(worker: Worker, facts: WorkerFacts) -> QueueServer:
 
 
 def _require_code(worker: Worker, facts: WorkerFacts) -> None:
-    if (name := worker.spec.config_map) and facts.code_digest is None:
+    if (name := config_map_name(worker.raw_spec)) and facts.code_digest is None:
         message = f"ConfigMap {name} does not exist (spec.handler.python.configMap)"
         raise PassingError("ConfigMapNotFound", message)
 
@@ -119,6 +122,8 @@ def _deletion_costs(worker: Worker, workload: Workload, replicas: int, now: date
 
 def _verdict(worker: Worker, server: QueueServer, deployment: Json, facts: WorkerFacts) -> Verdict:
     reachable = worker.status.condition(BACKEND_REACHABLE)
+    if reachable and not reachable.holds:
+        reachable = worker.current(BACKEND_REACHABLE)  # an edit may have cured it
     trouble = rollout_trouble(deployment, facts.workload)
     if trouble and trouble.reason not in (PROGRESSING, "ProgressDeadlineExceeded", "ContainerFailed"):
         return trouble  # the Worker's own, whatever the backend does

@@ -15,6 +15,7 @@ _ITEM_KEYS = {
     "volumes": "name",
     "volumeMounts": "mountPath",
     "ports": "containerPort",
+    "imagePullSecrets": "name",
 }
 _PROBE_ACTIONS = {"exec", "grpc", "httpGet", "tcpSocket"}
 
@@ -117,7 +118,7 @@ def merge(base: Json, over: Json) -> Json:
         if name in _ITEM_KEYS and name in base:
             items = {item[_ITEM_KEYS[name]]: item for item in base[name]}
             for item in value:
-                key = item[_ITEM_KEYS[name]]
+                key = item.get(_ITEM_KEYS[name])
                 items[key] = merge(items.get(key, {}), item) if name == "containers" else item
             merged[name] = list(items.values())
         elif isinstance(value, dict) and name in base and not _replaces(name, value):

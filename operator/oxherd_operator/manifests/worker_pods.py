@@ -7,7 +7,7 @@ import shlex
 from oxherd_backends.durations import format_duration
 from oxherd_operator.api.handler import Handler
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker, WorkerSpec, queue_names
+from oxherd_operator.api.worker import Worker, WorkerSpec, config_map_name, queue_names
 from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Json
 from oxherd_operator.manifests import own_image
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
@@ -18,6 +18,7 @@ from oxherd_operator.manifests.pods import (
     declared_ports,
     from_field,
     literal,
+    merge,
     metrics_port,
     pod_template,
     probes,
@@ -42,11 +43,16 @@ def deployment(
     handler = worker.spec.handler
     pod = _runtime_pod(worker, handler, server, images) if handler else _own_image_pod(worker, server)
     grace = math.ceil(worker.spec.drain_timeout.total_seconds()) + _SECONDS_TO_CLOSE
+    theirs = (
+        _with_sidecars(worker.spec.template) if handler and handler.http else worker.spec.template
+    ) or {}
+    # A template that was copied from a Deployment says 30 s, which would kill jobs in mid-drain.
+    grace = max(grace, theirs.get("spec", {}).get("terminationGracePeriodSeconds", 0))
     template = pod_template(
         worker,
         COMPONENT,
-        pod | {"terminationGracePeriodSeconds": grace},
-        override=_with_sidecars(worker.spec.template) if handler and handler.http else worker.spec.template,
+        pod,
+        override=merge(theirs, {"spec": {"terminationGracePeriodSeconds": grace}}),
         field="spec.template",
         rolls_with=code_digest if handler else _rotation(server),
     )
@@ -71,10 +77,13 @@ def disruption_budget(worker: Worker) -> Json:
     return child(worker, DISRUPTION_BUDGET, name(worker), COMPONENT, spec=spec)
 
 
-def _rotation(server: QueueServer) -> str | None:
-    """A user's own image reads its credentials once, so new ones need new pods."""
+def _rotation(server: QueueServer) -> str:
+    """A user's own image reads its credentials once, so new ones need new pods.
+
+    A QueueServer that is applied again knows of no rotation, yet its managed Redis has a new password.
+    """
     rotated_at = server.status.credentials and server.status.credentials.rotated_at
-    return rotated_at.isoformat() if rotated_at else None
+    return rotated_at.isoformat() if rotated_at else server.metadata.uid
 
 
 def _own_image_pod(worker: Worker, server: QueueServer) -> Json:
@@ -114,7 +123,7 @@ def _handler_flags(handler: Handler) -> list[tuple[str, object]]:
     ]
 
 
-def _arguments(spec: WorkerSpec, handler: Handler, probe_port: int) -> list[str]:
+def _arguments(spec: WorkerSpec, handler: Handler, probe_port: int, app_dir: str | None) -> list[str]:
     options = [
         *_handler_flags(handler),
         ("concurrency", spec.slots),
@@ -123,7 +132,7 @@ def _arguments(spec: WorkerSpec, handler: Handler, probe_port: int) -> list[str]
         ("timeout", format_duration(spec.timeout) if spec.timeout else None),
         ("drain-timeout", format_duration(spec.drain_timeout)),
         ("probe-port", probe_port),
-        ("app-dir", _CODE_DIRECTORY if spec.config_map else None),
+        ("app-dir", app_dir),
     ]
     flags = [f"--{option}={value}" for option, value in options if value is not None]
     queues = [spec.queue] if spec.queue else [f"{each.name}:{each.weight}" for each in spec.queues or ()]
@@ -136,14 +145,14 @@ def _runtime_pod(worker: Worker, handler: Handler, server: QueueServer, images: 
     probe_port = next(port for port in itertools.count(_FIRST_PROBE_PORT) if port not in taken)
     volumes = [credentials_volume(server), {"name": "oxherd-tmp", "emptyDir": {}}]
     mounts = [CREDENTIALS_MOUNT, {"name": "oxherd-tmp", "mountPath": "/tmp"}]
-    if spec.config_map:
-        volumes.append({"name": "oxherd-handler", "configMap": {"name": spec.config_map}})
+    if config_map := config_map_name(worker.raw_spec):
+        volumes.append({"name": "oxherd-handler", "configMap": {"name": config_map}})
         mounts.append({"name": "oxherd-handler", "mountPath": _CODE_DIRECTORY, "readOnly": True})
     consumer = container(
         CONTAINER,
         images.worker,
         command=["oxherd"],
-        args=_arguments(spec, handler, probe_port),
+        args=_arguments(spec, handler, probe_port, _CODE_DIRECTORY if config_map else None),
         env=[
             settings_variable(server, queue_names(worker.raw_spec)),
             _POD_NAME,
