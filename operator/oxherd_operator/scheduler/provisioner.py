@@ -59,6 +59,7 @@ class Provisioner:
     def _dependent_changed(self, old: Json | None, new: Json | None) -> None:
         if old and not (new and new["metadata"]["uid"] == old["metadata"]["uid"]):
             del self._named[old["metadata"]["uid"]]
+            self._queue.add(self._scope.key)  # its queue may be the one that cannot be set up
         if new and self._named.get(uid := new["metadata"]["uid"]) != (names := queue_names(new["spec"])):
             self._named[uid] = names
             self._queue.add(self._scope.key)

@@ -143,9 +143,9 @@ class Lookout:
         return observed
 
     async def _read(self, queues: list[str]) -> bool:
-        began = time.monotonic()
+        began, counted = time.monotonic(), set(self.meters)
         observed = await self._observe(queues)
-        ended, now, changed = time.monotonic(), time.time(), False
+        ended, now, changed = time.monotonic(), time.time(), not counted.isdisjoint(self.unreadable)
         rest = min((ended - began) * _REST_PER_SECOND_OF_LOOKING, _WHILE_JOBS_WAIT)
         for queue in observed.keys() & self._look_at.keys():
             counts = observed[queue]
