@@ -13,14 +13,23 @@ const tls = env.OXHERD_TLS && {
 };
 const server = { host: env.OXHERD_HOST, port: Number(env.OXHERD_PORT), password: env.OXHERD_PASSWORD };
 
+// With urlFrom, there are no variables for the parts of the URL.
+function wholeUrl() {
+  if (env.OXHERD_HOST) return undefined;
+  const url = new URL(env.OXHERD_URL);
+  if (env.OXHERD_USERNAME) url.username = encodeURIComponent(env.OXHERD_USERNAME);
+  if (env.OXHERD_PASSWORD) url.password = encodeURIComponent(env.OXHERD_PASSWORD);
+  return url.href;
+}
+
 let options;
 if (env.OXHERD_BACKEND === 'postgres') {
   setDefaultBackendFactory(createPostgresBackend);
   const database = { user: env.OXHERD_USERNAME, database: env.OXHERD_DATABASE, schema: env.OXHERD_SCHEMA };
-  options = { connection: { ...server, ...database, ssl: tls } };
+  options = { connection: { ...server, ...database, connectionString: wholeUrl(), ssl: tls } };
 } else {
   const database = { username: env.OXHERD_USERNAME, db: Number(env.OXHERD_DATABASE ?? 0) };
-  options = { connection: { ...server, ...database, tls }, prefix: env.OXHERD_PREFIX };
+  options = { connection: { ...server, ...database, url: wholeUrl(), tls }, prefix: env.OXHERD_PREFIX };
 }
 
 async function handle(job) {
