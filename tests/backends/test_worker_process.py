@@ -1,10 +1,14 @@
 """`oxherd worker` as a real process: signals, probes, logs and exit codes."""
 
 import signal
+from datetime import timedelta
 
+import psutil
 import pytest
 
 from oxherd import NewJob
+from oxherd.handlers.python import PythonHandler
+from oxherd.runtime.worker import Worker, WorkerOptions
 from oxherd_backends.bullmq.store import LOCK_MS
 from oxherd_backends.clock import now_ms
 from tests.support.queues import counts_are, job_in, recorder
@@ -93,3 +97,64 @@ def test_a_handler_that_cannot_be_loaded_ends_the_worker_with_the_cause(tmp_path
     result = oxherd("worker", "q", *arguments, OXHERD_TERMINATION_LOG=str(tmp_path / "why"))
     assert result.returncode == 1
     assert cause in (tmp_path / "why").read_text()
+
+
+@pytest.mark.on("redis")
+async def test_a_thread_that_an_async_handler_left_behind_does_not_hold_the_exit(
+    server, node, queue, tmp_path
+):
+    source = """
+        import asyncio, threading
+
+        async def handle(job):
+            await asyncio.to_thread(threading.Event().wait)
+    """
+    job_id = node.add(queue)
+    with WorkerProcess(tmp_path, server.settings(), queue, source, "--drain-timeout=100ms") as worker:
+        await job_in(node, queue, job_id, "active")
+        worker.process.terminate()
+        assert worker.process.wait(20) == 0
+
+
+NEVER_STARTS = """
+    import asyncio, os, pathlib, time
+
+    def begin():
+        pathlib.Path("pid").write_text(str(os.getpid()))
+
+    async def waiting():
+        begin()
+        yield await asyncio.sleep(600)
+
+    def blocking():
+        begin()
+        yield time.sleep(600)
+
+    def handle(job): ...
+"""
+
+
+@pytest.mark.on("redis")
+@pytest.mark.parametrize(
+    ("last_line", "flags"),
+    [
+        ("", ["--lifespan={module}:waiting"]),
+        ("", ["--lifespan={module}:blocking"]),
+        ("", ["--lifespan={module}:blocking", "--isolation=process"]),
+        ("    next(blocking())", []),
+    ],
+    ids=["waiting", "blocking", "child", "import"],
+)
+async def test_a_worker_that_is_still_starting_can_be_stopped(server, queue, tmp_path, last_line, flags):
+    with WorkerProcess(tmp_path, server.settings(), queue, NEVER_STARTS + last_line, *flags) as worker:
+        pid = await eventually(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        worker.process.terminate()
+        assert worker.process.wait(20) == 0
+        assert not psutil.pid_exists(int(pid))
+
+
+@pytest.mark.on("redis")
+async def test_a_lifespan_may_take_longer_than_a_job(backend, monkeypatch):
+    monkeypatch.setattr("oxherd.runtime.worker.STUCK_SECONDS", 0)
+    options = WorkerOptions({"q": 1}, "test", timeout=timedelta(microseconds=1))
+    assert Worker(backend, PythonHandler(None), options).is_live()

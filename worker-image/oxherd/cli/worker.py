@@ -1,8 +1,10 @@
 """oxherd worker"""
 
+import atexit
 import enum
 import os
 import shlex
+import signal
 import socket
 import sys
 import threading
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from oxherd_backends.settings import ServerSettings
 
 MANUAL_ACK_TIMEOUT = timedelta(hours=1)
+THREADS_EXIT_SECONDS = 0.5
 
 
 class Isolation(enum.StrEnum):
@@ -81,14 +84,14 @@ def worker(
     ] = None,
 ) -> None:
     """Run a Python function, a web application or a command on each job."""
+    # Until the worker runs, there is nothing to drain. As a container's first process it would ignore this.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     import logging
-
-    import uvloop
 
     from oxherd.handlers.base import BadHandler
     from oxherd.handlers.batching import Batching
     from oxherd.runtime.attempt import name_the_job
-    from oxherd.runtime.process import work
+    from oxherd.runtime.process import run_until_interrupted, work
     from oxherd.runtime.tracing import traced_if_asked
     from oxherd.runtime.worker import WorkerOptions
     from oxherd_backends.errors import BackendError
@@ -121,10 +124,9 @@ def worker(
         )
         if batch_size:
             handler = Batching(handler, batch_size, batch_wait.total_seconds())
-        # Not uvloop.run: its clean-up would wait for ever on a handler that ignores cancellation.
-        uvloop.new_event_loop().run_until_complete(
-            work(server, traced_if_asked(handler), options, probe_port)
-        )
+        run_until_interrupted(work(server, traced_if_asked(handler), options, probe_port))
+    except KeyboardInterrupt:
+        logging.getLogger("oxherd").info("worker stopped before it had started")
     except (BadHandler, BackendError, OSError) as error:
         status = 1
         logging.getLogger("oxherd").error("%s", error, exc_info=error.__cause__)
@@ -169,8 +171,9 @@ def _external(http: str | None, ack: Ack, command: str | None) -> "Handler":
 
 def _exit(status: int) -> None:
     """Python would wait for a handler's thread, whose job another worker has by now."""
-    handlers = [thread for thread in threading.enumerate() if thread.name.startswith("oxherd-handler")]
-    if any(thread.join(0.05) or thread.is_alive() for thread in handlers):  # type: ignore[func-returns-value]
-        sys.stdout.flush()
-        os._exit(status)
+    sys.stdout.flush()
+    impatience = threading.Timer(THREADS_EXIT_SECONDS, os._exit, [status])
+    impatience.daemon = True
+    impatience.start()
+    atexit.register(impatience.cancel)  # it runs once the threads have ended, and before the handler's own
     raise typer.Exit(status)

@@ -19,7 +19,6 @@ from oxherd.runtime.attempt import Attempt, outcome_of
 from oxherd_backends.consuming import Outcome
 from oxherd_backends.model import explain
 
-THREAD_NAME = "oxherd-handler"
 _MOST_THREADS = 10_000  # they start as they are needed, and the worker bounds its jobs
 
 
@@ -55,7 +54,7 @@ class PythonHandler(Handler):
         self._by_name = by_name or {}
         self._lifespan = lifespan
         self._resources = contextlib.AsyncExitStack()
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, THREAD_NAME)
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "oxherd-handler")
 
     async def open(self) -> None:
         if (lifespan := self._lifespan) is None:

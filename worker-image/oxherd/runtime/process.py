@@ -5,6 +5,10 @@ import contextlib
 import gc
 import logging
 import signal
+from collections.abc import Coroutine
+from typing import Any
+
+import uvloop
 
 from oxherd.handlers.base import Handler
 from oxherd.runtime.keeper import keeping_locks
@@ -18,19 +22,31 @@ SHUTDOWN_HOOK_SECONDS = 3
 OBJECTS_OF_A_JOB = 100
 
 
+def run_until_interrupted(main: Coroutine[Any, Any, None]) -> None:
+    # Not uvloop.run: its clean-up would wait for ever on a handler that ignores cancellation.
+    loop = uvloop.new_event_loop()
+    task = loop.create_task(main)
+    try:
+        loop.run_until_complete(task)
+    except KeyboardInterrupt:
+        if task.cancel():
+            loop.run_until_complete(asyncio.wait([task], timeout=SHUTDOWN_HOOK_SECONDS))
+        raise
+
+
 async def work(
     settings: ServerSettings, handler: Handler, options: WorkerOptions, probe_port: int | None
 ) -> None:
     backend = open_backend(settings)
     try:
         worker = Worker(backend, handler, options)
-        for stop_signal in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(stop_signal, worker.stop)
         if probe_port:
             serve_probes(
                 probe_port, {"/livez": worker.is_live, "/readyz": worker.is_ready}, worker.tally.exposition
             )
         await handler.open()
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop_signal, worker.stop)
         _calm_the_collector(options.concurrency)
         log.info(
             "worker started", extra={"queue": ", ".join(options.queues), "concurrency": options.concurrency}

@@ -64,7 +64,8 @@ class Worker:
         self._stopping = asyncio.Event()
         self._impatient = asyncio.Event()
         self._crash: BaseException | None = None
-        self._beat_at = time.monotonic()
+        self._patience = self._timeout + STUCK_SECONDS if self._timeout else STUCK_SECONDS_WITHOUT_TIMEOUT
+        self._live_until = time.monotonic() + STUCK_SECONDS_WITHOUT_TIMEOUT  # a lifespan has no timeout
 
     def stop(self) -> None:
         """Take nothing new and drain. A second call hands the running jobs back at once."""
@@ -81,12 +82,11 @@ class Worker:
 
     def is_live(self) -> bool:
         """False if handlers keep the worker from consuming. Safe to call from any thread."""
-        now, attempts = time.monotonic(), self.attempts.copy()
-        patience = self._timeout + STUCK_SECONDS if self._timeout else STUCK_SECONDS_WITHOUT_TIMEOUT
+        now, attempts, patience = time.monotonic(), self.attempts.copy(), self._patience
         overdue = sum(
             a.interruption is not None and a.is_running() and now - a.started > patience for a in attempts
         )
-        return now - self._beat_at < patience and overdue < self._options.concurrency
+        return now < self._live_until and overdue < self._options.concurrency
 
     async def run(self) -> None:
         """Work until `stop`, then drain. An error of our own tasks ends the worker in the same way."""
@@ -116,7 +116,7 @@ class Worker:
 
     async def _beat(self) -> None:
         while True:
-            self._beat_at = time.monotonic()
+            self._live_until = time.monotonic() + self._patience
             await asyncio.sleep(1)
 
     def _has_room(self) -> bool:
