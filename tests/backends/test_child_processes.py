@@ -125,3 +125,25 @@ async def test_what_cannot_start_says_why(isolated, server_kind):
         await isolated("app:absent").open()
     with pytest.raises(BadHandler, match="'absent' is not an executable"):
         await CommandHandler(["absent"]).open()
+
+
+async def test_a_child_that_is_slow_to_start_holds_up_no_job(node, queue, work, tmp_path):
+    source = """
+        import os, pathlib, time
+
+        here = pathlib.Path(__file__).parent
+        with (here / "children").open("a") as children:
+            print(os.getpid(), file=children)
+        while len((here / "children").read_text().split()) > 1:
+            time.sleep(0.05)
+
+        def handle(job):
+            while len((here / "children").read_text().split()) < 2:
+                time.sleep(0.05)
+    """
+    (tmp_path / "app.py").write_text(textwrap.dedent(source))
+    ids = node.add_many(queue, 6)
+    await work(IsolatedHandler(PythonCode("app:handle", app_dir=tmp_path)), concurrency=2)
+    for each in ids:
+        await job_in(node, queue, each, "completed")
+    assert [has_ended(int(pid)) for pid in (tmp_path / "children").read_text().split()] == [False, False]

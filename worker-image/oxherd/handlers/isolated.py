@@ -108,15 +108,23 @@ class _Child:
 
 
 class IsolatedHandler(Handler):
+    """A child's start belongs to no job: it may take longer than one, or than its timeout."""
+
     def __init__(self, code: PythonCode) -> None:
         self._code = code
-        self._free: list[_Child] = []
+        self._free: asyncio.LifoQueue[_Child | Exception] = asyncio.LifoQueue()
+        self._starting: set[asyncio.Task[None]] = set()
+        self._waiting = 0
 
     async def open(self) -> None:
-        self._free.append(await _Child.start(self._code))
+        self._free.put_nowait(await _Child.start(self._code))
 
     async def close(self) -> None:
-        await asyncio.gather(*(child.end(CLOSE_SECONDS) for child in self._free))
+        for task in self._starting:
+            task.cancel()
+        free = [self._free.get_nowait() for _ in range(self._free.qsize())]
+        endings = (child.end(CLOSE_SECONDS) for child in free if isinstance(child, _Child))
+        await asyncio.gather(*self._starting, *endings, return_exceptions=True)
 
     async def run(self, attempt: Attempt) -> Outcome:
         return (await self._call([attempt], is_batch=False))[0]
@@ -125,13 +133,32 @@ class IsolatedHandler(Handler):
         return await self._call(attempts, is_batch=True)
 
     async def _call(self, attempts: Sequence[Attempt], is_batch: bool) -> list[Outcome]:
-        while self._free and not self._free[-1].is_free:  # it died while it had nothing to do
-            await self._free.pop().end(0)
-        child = self._free.pop() if self._free else await _Child.start(self._code)
+        while not (child := await self._take()).is_free:  # it died while it had nothing to do
+            await child.end(0)
         try:
             return await child.call(attempts, is_batch)
         finally:
             if child.is_free:
-                self._free.append(child)
+                self._free.put_nowait(child)
             else:
                 await child.end(0)
+
+    async def _take(self) -> _Child:
+        self._waiting += 1
+        if self._free.qsize() + len(self._starting) < self._waiting:
+            self._starting.add(asyncio.create_task(self._start()))
+        try:
+            if isinstance(child := await self._free.get(), Exception):
+                raise child
+            return child
+        finally:
+            self._waiting -= 1
+
+    async def _start(self) -> None:
+        try:
+            self._free.put_nowait(await _Child.start(self._code))
+        except Exception as error:
+            if self._free.qsize() + len(self._starting) <= self._waiting:  # a call counted on this child
+                self._free.put_nowait(error)
+        finally:
+            self._starting.discard(asyncio.current_task())
