@@ -91,6 +91,7 @@ class Postponed:
 
 
 Outcome = Completed | Failed | HandedBack | WaitsForChildren | Postponed
+CANCELLED = Failed("cancelled", retry=False)
 
 
 class Hold(enum.Enum):

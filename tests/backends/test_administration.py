@@ -2,7 +2,7 @@
 
 import pytest
 
-from oxherd import Flow, JobOptions, NewJob
+from oxherd import Flow, JobOptions, NewJob, RetryLater
 from oxherd_backends.clock import now_ms
 from oxherd_backends.errors import InvalidJob
 from oxherd_backends.seam import GroupPolicy, JobRef, QueuePolicy, Schedule, ScheduleState
@@ -101,3 +101,24 @@ async def test_a_pause_says_when_a_manifest_will_undo_it(backend, queue, work):
     changes = [(True, None), (False, None), (True, "b"), (False, "a")]
     assert [await backend.set_paused(queue, *each) for each in changes] == [True, False, False, True]
     await counts_are(backend, queue, completed=1)
+
+
+async def test_a_drain_spares_jobs_that_arrive_while_it_runs(backend, queue):
+    await backend.publish(queue, [NewJob("old")] * 1002)
+    steps = backend.drain(queue, delayed=False)
+    await anext(steps)
+    await backend.publish(queue, [NewJob("new")] * 2)
+    await total(steps)
+    assert [job.name for job in await backend.jobs(queue, "waiting", 0, 9)] == ["new", "new"]
+
+
+@pytest.mark.parametrize("error", [ValueError("again"), RetryLater("1h")], ids=["retry", "later"])
+async def test_a_cancellation_holds_when_the_attempt_ends_before_it_is_noticed(backend, queue, work, error):
+    async def handle(job):
+        assert await backend.cancel(JobRef(queue, job.id))
+        raise error
+
+    await backend.publish(queue, [NewJob(options=JobOptions(attempts=2, backoff="1h"))])
+    await work(handle)
+    await counts_are(backend, queue, failed=1, timeout=10)
+    assert (await backend.jobs(queue, "failed", 0, 1))[0].failed_reason == "cancelled"

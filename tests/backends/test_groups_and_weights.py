@@ -1,13 +1,14 @@
 """Groups within a queue, and several queues in one worker."""
 
 import asyncio
+import contextlib
 from collections import Counter
 
 import pytest
 
 from oxherd import JobOptions, NewJob
 from oxherd_backends.clock import now_ms
-from oxherd_backends.seam import GroupPolicy, QueuePolicy
+from oxherd_backends.seam import GroupPolicy, JobRef, QueuePolicy
 from tests.support.queues import counts_are, hang, recorder
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerProcess
@@ -151,3 +152,21 @@ async def test_queues_share_a_worker_by_weight_and_an_empty_one_gives_up_its_sha
     assert peak == concurrency
     await backend.publish(f"{queue}-empty", [NewJob()])
     await eventually(lambda: held[f"{queue}-empty"])
+
+
+async def test_jobs_that_were_removed_from_a_paused_group_do_not_count_as_held(backend, queue, declare):
+    await declare(paused=("a",))
+    ids = await backend.publish(queue, of("a", 3))
+    await counts_are(backend, queue, held_back=3)
+    await backend.remove(JobRef(queue, ids[1]))
+    await backend.publish(queue, of("b"))
+    await counts_are(backend, queue, waiting=3, held_back=2, timeout=5)
+
+
+async def test_what_an_interrupted_drain_leaves_still_runs(backend, queue, work, declare):
+    await declare()
+    await backend.publish(queue, of("a", 1005))
+    async with contextlib.aclosing(backend.drain(queue, delayed=False)) as steps:
+        await anext(steps)
+    await work(recorder()[1])
+    await counts_are(backend, queue, completed=5, timeout=10)

@@ -105,6 +105,7 @@ class BullAdministration:
             self._records(queue),
             (await self._store.observe([checked_queue_name(queue)]))[queue],
         )
+        await records.prepare_to_drain()
         # Bounded by what there is now, or a busy producer would keep it going.
         for state, left in (("waiting", counts.waiting or 0), ("delayed", (counts.delayed or 0) * delayed)):
             kept = 0

@@ -25,6 +25,7 @@ from oxherd_backends.bullmq.store import (
     QueueStore,
 )
 from oxherd_backends.consuming import (
+    CANCELLED,
     Children,
     Completed,
     Delivery,
@@ -161,6 +162,8 @@ class BullConsumer:
                 raise error
             try:
                 [hold] = await self._store.hold([job])
+                if hold is Hold.CANCELLED and not isinstance(outcome, Completed):
+                    outcome = CANCELLED
                 if hold is not Hold.LOST:
                     await self._record(job, outcome, fetch=False)
                 break

@@ -178,6 +178,9 @@ class Records(Protocol):
     async def ids(self, state: str, offset: int, limit: int) -> list[str]:
         """In the order of `Administrator.jobs`."""
 
+    async def prepare_to_drain(self) -> None:
+        """Line up the jobs that wait now for `cheapest_to_remove`."""
+
     async def cheapest_to_remove(self, state: str, offset: int) -> list[str]: ...
 
     async def oldest_failed(self, before: int) -> list[str]: ...

@@ -27,6 +27,9 @@ class PostgresRecords:
     async def ids(self, state: str, offset: int, limit: int) -> list[str]:
         return await self._column("list_jobs", state, offset, limit)
 
+    async def prepare_to_drain(self) -> None:
+        """Any row is as cheap to remove as any other."""
+
     async def cheapest_to_remove(self, state: str, offset: int) -> list[str]:
         return await self.ids(state, offset, BULK_STEP)
 

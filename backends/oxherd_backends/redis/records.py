@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oxherd_backends.administering import JobRecord, JobRef, QueueEvent
+from oxherd_backends.bullmq import groups
 from oxherd_backends.bullmq.store import BULK_STEP
 from oxherd_backends.clock import now_ms
 from oxherd_backends.payloads import for_people
@@ -46,11 +47,18 @@ class RedisRecords:
             ids += _texts(await self._ask("ZRANGE", "prioritized", max(0, offset - length), end - length - 1))
         return ids
 
-    async def cheapest_to_remove(self, state: str, offset: int) -> list[str]:
+    async def prepare_to_drain(self) -> None:
         # To remove a job, BullMQ reads the whole list. From a set, it takes no search.
+        if await self._ask("HEXISTS", "meta", groups.ENABLED):
+            # Workers would never find a job that came into the set in any other way.
+            while await self._run("group_sort+group_sort_some", "meta", self._base):
+                pass
+        else:
+            while await self._run("list_to_set", "wait prioritized", BULK_STEP) == BULK_STEP:
+                pass
+
+    async def cheapest_to_remove(self, state: str, offset: int) -> list[str]:
         key = "delayed" if state == "delayed" else "prioritized"
-        while state == "waiting" and await self._run("list_to_set", "wait prioritized", BULK_STEP):
-            pass
         return _texts(await self._ask("ZRANGE", key, offset, offset + BULK_STEP - 1))
 
     async def oldest_failed(self, before: int) -> list[str]:

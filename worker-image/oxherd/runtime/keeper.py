@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 
 from oxherd.runtime.attempt import Attempt
-from oxherd_backends.consuming import Failed, Hold
+from oxherd_backends.consuming import CANCELLED, Hold
 from oxherd_backends.errors import BackendError
 from oxherd_backends.registry import open_backend
 from oxherd_backends.seam import Backend
@@ -68,4 +68,4 @@ async def _renew(backend: Backend, attempts: set[Attempt], worker_loop: asyncio.
         for attempt, hold in zip(due, await backend.hold([a.delivery for a in due]), strict=True):
             # A job whose lock is lost runs on: if the server lost its data, this is its only run.
             if hold is Hold.CANCELLED:
-                worker_loop.call_soon_threadsafe(attempt.interrupt, Failed("cancelled", retry=False))
+                worker_loop.call_soon_threadsafe(attempt.interrupt, CANCELLED)
