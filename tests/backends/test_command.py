@@ -102,3 +102,27 @@ def test_a_mistake_is_one_line_without_the_password(arguments, message):
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert message in result.stderr
     assert "s3cret" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        {"redis": '{"name": "\\ud83d"}', "postgres": '{"name": "\\ud83d"}'},
+        {"redis": '{"options": {"jobId": "active"}}', "postgres": '{"data": "\\u0000"}'},
+    ],
+    ids=range(2),
+)
+def test_a_line_that_only_the_store_refuses_is_named_too(server, node, queue, lines):
+    text = f"{{}}\n{{}}\n{lines[server.backend]}\n{{}}\n"
+    result = oxherd("add", queue, "--file", "-", "--url", server.url, stdin=text)
+    assert result.stderr.startswith("error: line 3: ")
+    assert result.stderr.endswith("Added the 2 jobs before it, and none after\n")
+    assert node.counts(queue)["waiting"] == 2
+
+
+@pytest.mark.on("redis")
+def test_the_database_may_be_in_the_query_and_the_url_before_the_command(server, queue):
+    oxherd("--url", f"{server.url}?db=2", "add", queue)
+    assert (
+        json.loads(oxherd("counts", queue, "-o", "json", "--url", f"{server.url}/2").stdout)["waiting"] == 1
+    )

@@ -88,10 +88,11 @@ BOMB = "a: &a0 x\n" + "".join(f"b{n}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n"
         ("name: a", "queue: the top job needs one"),
         ("queue: a\nchildren: [{options: {delay: soon}}]", "children.0.options.delay"),
         ("queue: a\n name: [", "line 2"),
+        ("queue: a\nchildren: [{}]\nchildren: [{}]", "line 3: 'children' is given twice"),
         (BOMB, "aliases expand"),
         ("[" * 5000, "nested too deeply"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_flow_file_is_one_line(run, text, message):
     result = run("add-flow", "--file", "-", stdin=text)
@@ -122,3 +123,11 @@ def test_each_remaining_command_does_what_it_says(node, run, queue):
     assert run("clean", queue, "--older-than", "1h").stdout == "removed 0 jobs\n"
     assert run("clean", queue, "--yes").returncode == 0
     assert node.counts(queue)["completed"] == 0
+
+
+@on_redis
+def test_yaml_changes_no_value_that_only_looks_like_a_number_a_date_or_a_boolean(node, run, queue):
+    data = "{<<: {on: NO}, at: 12:30, zip: 01234, day: 2027-01-01 10:00:00, all: [1e3, -2, 0.5, True, ~]}"
+    root = run("add-flow", "--file", "-", stdin=f"queue: {queue}\ndata: {data}").stdout.strip()
+    texts = {"on": "NO", "at": "12:30", "zip": "01234", "day": "2027-01-01 10:00:00"}
+    assert node.job(queue, root)["data"] == texts | {"all": [1000, -2, 0.5, True, None]}

@@ -9,7 +9,7 @@ from typing import Any
 from oxherd_backends.bullmq.backend import BullBackend
 from oxherd_backends.bullmq.store import Entry, refused_entry
 from oxherd_backends.clock import now_ms
-from oxherd_backends.errors import BackendError, Unreachable
+from oxherd_backends.errors import BackendError, InvalidJob, Unreachable
 from oxherd_backends.redis import watching
 from oxherd_backends.redis.encoding import PARENT_FLAGS, pack_options, packb
 from oxherd_backends.redis.keyspace import Call, Keyspace
@@ -22,6 +22,10 @@ from oxherd_backends.seam import Backend, Hazard, QueueCounts, ServerInfo
 from oxherd_backends.settings import ServerSettings
 
 OLDEST_VERSION = (6, 2)
+# A job is stored under its id, beside these. It would break the queue, or be dropped as a duplicate.
+_QUEUE_KEYS = frozenset(
+    ("wait", "paused", "prioritized", "delayed", "active", "waiting-children", "completed", "failed")
+) | {"meta", "id", "pc", "events", "marker", "limiter", "repeat", "stalled", "stalled-check"}
 
 
 def open_redis(settings: ServerSettings) -> Backend:
@@ -101,8 +105,11 @@ class RedisStore:
 
     async def add(self, entries: Sequence[Entry]) -> list[str]:
         now = now_ms()
-        spaces = {queue: self._space(queue) for queue in {entry.queue for entry in entries}}
-        calls = [self._add_call(spaces[entry.queue], entry, now) for entry in entries]
+        try:
+            spaces = {queue: self._space(queue) for queue in {entry.queue for entry in entries}}
+            calls = [self._add_call(spaces[entry.queue], entry, now) for entry in entries]
+        except UnicodeEncodeError:
+            raise InvalidJob("a job's name, queue or id is not valid Unicode") from None
         space = spaces[entries[0].queue]
         if len(calls) == 1:
             replies = [await space.run(calls[0][0], calls[0][1], *calls[0][2])]
@@ -114,6 +121,8 @@ class RedisStore:
         return [reply.decode() for reply in replies]
 
     def _add_call(self, space: Keyspace, entry: Entry, now: int) -> Call:
+        if entry.id in _QUEUE_KEYS:
+            raise InvalidJob(f"options.jobId: BullMQ keeps {entry.id!r} for its own key: give it a prefix")
         options = entry.options
         if entry.has_children:
             name, keys = "addParentJob-6", "meta id delayed waiting-children completed events"

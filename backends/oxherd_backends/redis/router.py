@@ -83,13 +83,13 @@ class Router:
     async def dial(self, address: Address, *, sentinel: bool = False) -> Wire:
         """A new connection, which the caller closes."""
         url = self._url()
-        if not (url.path or "0").isdecimal():
+        if not (number := url.path or url.query.get("db", "0")).isdecimal():
             raise InvalidSettings("the path of the connection's url must be a database number")
         tls = {}
         if self._settings.tls or self._options.requires_tls(url.scheme, url.query):
             name = self._settings.tls_server_name or address[0]
             tls = {"ssl": tls_context(self._settings), "server_hostname": name}
-        database = 0 if sentinel else int(url.path or 0)
+        database = 0 if sentinel else int(number)
         try:
             return await open_wire(address, tls, username=url.username, password=url.password, db=database)
         except PasswordNotNeeded:

@@ -39,7 +39,7 @@ app.command("next")(schedules.next_runs)
 def main() -> None:
     # kubectl takes its flags before the command too.
     words, leading = sys.argv[1:], []
-    while words and words[0].partition("=")[0] in (*KUBECTL_FLAGS, "--server"):
+    while words and words[0].partition("=")[0] in (*KUBECTL_FLAGS, "--server", "--url"):
         leading += [words.pop(0) for _ in words[: 1 if "=" in words[0] else 2]]
     sys.argv[1:] = [*words[:1], *leading, *words[1:]]
     app()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
 
 import typer
 
@@ -50,6 +50,7 @@ def add(
     from oxherd_backends.errors import InvalidJob
     from oxherd_backends.model import explain
     from oxherd_backends.options import JobOptions
+    from oxherd_backends.registry import DRIVERS
     from oxherd_backends.seam import NewJob
 
     if file and (data is not None or wait):
@@ -64,8 +65,13 @@ def add(
     except InvalidJob as error:
         fail(f"--data: {error}")
     if file:
-        count = with_backend(server, lambda opened: _add_file(opened, queue, file, job))
-        typer.echo(f"added {plural(count)}")
+
+        async def add_file(backend: "Backend") -> int:
+            await backend.describe()  # a wrong server is reported before any line is in doubt
+            is_atomic = not DRIVERS[server.backend].capabilities.is_broker
+            return await with_progress(_add_in_steps(backend, queue, file, job, is_atomic), None, "Adding")
+
+        typer.echo(f"added {plural(with_backend(server, add_file))}")
     elif wait:
         with_backend(server, lambda opened: _add_and_wait(opened, queue, job, timeout))
     else:
@@ -106,13 +112,8 @@ async def _add_and_wait(backend: "Backend", queue: str, job: "NewJob", timeout: 
     print_data(outcome[1], Format.JSON)
 
 
-async def _add_file(backend: "Backend", queue: str, file: TextIO, defaults: "NewJob") -> int:
-    await backend.describe()  # a wrong server is reported before any line is in doubt
-    return await with_progress(_add_in_steps(backend, queue, file, defaults), None, "Adding")
-
-
 async def _add_in_steps(
-    backend: "Backend", queue: str, file: TextIO, defaults: "NewJob"
+    backend: "Backend", queue: str, file: TextIO, defaults: "NewJob", is_atomic: bool
 ) -> AsyncIterator[int]:
     """Add every job before the first bad line, so that an error can say exactly where to go on."""
     from oxherd.cli.job_file import read_jobs
@@ -121,18 +122,28 @@ async def _add_in_steps(
     added, size = 0, 0
     batch: dict[int, NewJob] = {}
 
-    async def flush() -> int:
-        nonlocal added, size
+    def stop_at(bad_line: str) -> NoReturn:
+        fail(f"{bad_line}. Added the {plural(added)} before it, and none after")
+
+    async def publish(lines: list[int]) -> None:
+        nonlocal added
         try:
-            count = len(await backend.publish(queue, list(batch.values())))
+            added += len(await backend.publish(queue, [batch[number] for number in lines]))
         except BackendError as error:
-            doubt = (
-                f"; lines {min(batch)} to {max(batch)} may have been"
-                if isinstance(error, Unreachable)
-                else ""
-            )
-            fail(f"{error}. Added {plural(added)} before line {min(batch)}{doubt}")
-        added, size = added + count, 0
+            if isinstance(error, InvalidJob) and len(lines) == 1:
+                stop_at(f"line {lines[0]}: {error}")
+            if not (isinstance(error, InvalidJob) and is_atomic):
+                in_doubt = isinstance(error, Unreachable | InvalidJob)
+                doubt = f"; lines {lines[0]} to {lines[-1]} may have been" if in_doubt else ""
+                fail(f"{error}. Added {plural(added)} before line {lines[0]}{doubt}")
+            for number in lines:  # none was added, and the store does not say which it refused
+                await publish([number])
+
+    async def flush() -> int:
+        nonlocal size
+        if batch:
+            await publish(list(batch))
+        count, size = len(batch), 0
         batch.clear()
         return count
 
@@ -143,7 +154,7 @@ async def _add_in_steps(
                 yield await flush()
     except InvalidJob as error:
         await flush()
-        fail(f"{error}. Added the {plural(added)} before it, and none after")
+        stop_at(str(error))
     yield await flush()
 
 

@@ -1,6 +1,7 @@
 """Reading a tree of jobs from YAML or JSON."""
 
 import contextlib
+import re
 from typing import Any, TextIO
 
 import yaml
@@ -27,6 +28,29 @@ class FlowNode(JobLine):
         return Flow(queue, job, [child.flow(queue) for child in self.children])
 
 
+class _Loader(yaml.SafeLoader):
+    """Reads numbers as JSON does. To PyYAML, 12:30 is 750, 01234 is 668 and NO is false."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:  # a second `children` would drop the jobs of the first
+                raise InvalidJob(f"line {key.start_mark.line + 1}: {key.value!r} is given twice")
+            seen.add(key.value)
+        return node
+
+
+_Loader.yaml_implicit_resolvers = {}
+for _tag, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "[-+]?(0|[1-9][0-9]*)",
+    "float": r"[-+]?(0|[1-9][0-9]*)?((?<=[0-9])|\.[0-9]+)([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+
+
 def read_flow(file: TextIO) -> Flow:
     if len(text := file.read(MAX_JSON_LENGTH + 1)) > MAX_JSON_LENGTH:
         raise InvalidJob("the file is longer than 32 MiB")
@@ -45,7 +69,7 @@ def _parse(text: str) -> Any:
     if len(text) > MAX_YAML_LENGTH:
         raise InvalidJob("the file is not valid JSON, and YAML may be 1 MiB at most")
     try:
-        loader = yaml.SafeLoader(text)
+        loader = _Loader(text)
         if (root := loader.get_single_node()) is None:
             raise InvalidJob("the file is empty")
         if _expanded_length(root, {}) > MAX_JSON_LENGTH // 4:
