@@ -122,3 +122,16 @@ async def test_a_cancellation_holds_when_the_attempt_ends_before_it_is_noticed(b
     await work(handle)
     await counts_are(backend, queue, failed=1, timeout=10)
     assert (await backend.jobs(queue, "failed", 0, 1))[0].failed_reason == "cancelled"
+
+
+async def test_a_past_run_of_a_schedule_can_be_removed(backend, queue, work):
+    await backend.keep_schedule(
+        queue, Schedule("hourly", NewJob(data=1), every_ms=3_600_000), ScheduleState()
+    )
+    await work(fail_odd)
+    await counts_are(backend, queue, failed=1, delayed=1)
+    (past,), (coming,) = [await backend.jobs(queue, state, 0, 9) for state in ("failed", "delayed")]
+    await backend.remove(JobRef(queue, past.id))
+    with pytest.raises(InvalidJob, match="schedule"):
+        await backend.remove(JobRef(queue, coming.id))
+    await counts_are(backend, queue, failed=0, delayed=1)

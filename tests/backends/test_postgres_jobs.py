@@ -6,6 +6,7 @@ import random
 import time
 from dataclasses import replace
 
+import asyncpg
 import pytest
 
 from oxherd import Flow, JobOptions, NewJob
@@ -241,3 +242,19 @@ async def test_a_schedule_whose_numbers_jsonb_spells_differently_is_not_written_
     assert server.call(writer, queue) == first
     await backend.keep_schedule(queue, replace(schedule, job=NewJob(data=[1e21, False])), state)
     assert server.call(writer, queue) != first
+
+
+async def test_an_event_that_commits_after_a_later_one_is_not_passed_over(server, backend, queue):
+    slow = await asyncpg.connect(server.url, server_settings={"search_path": "bullmq"})
+    try:
+        async with slow.transaction():
+            await slow.execute(
+                "INSERT INTO event (queue, event, created_at_ms) VALUES ($1, 'slow', 0)", queue
+            )
+            await backend.publish(queue, [NewJob()])
+            reading = asyncio.create_task(backend.events(queue, "0"))
+            asked = "SELECT 1 FROM pg_stat_activity WHERE query LIKE '%pg_locks%' AND pid <> pg_backend_pid()"
+            await eventually(lambda: reading.done() or server.call(asked))
+    finally:
+        await slow.close()
+    assert [event.event for event in await reading][:2] == ["slow", "added"]

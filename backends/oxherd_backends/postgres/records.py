@@ -1,6 +1,8 @@
 """Reading and changing the jobs of one queue in PostgreSQL."""
 
+import asyncio
 import json
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,8 @@ from oxherd_backends.bullmq.store import BULK_STEP
 from oxherd_backends.clock import now_ms
 from oxherd_backends.payloads import for_people
 from oxherd_backends.postgres.pool import Pool
+
+LONGEST_WAIT_FOR_WRITERS = 2
 
 
 class PostgresRecords:
@@ -71,6 +75,7 @@ class PostgresRecords:
         return (await self._column("retry_each", ids, state)).count(1)
 
     async def remove(self, ids: Sequence[str], with_children: bool) -> int:
+        await self._rows("release_past_runs", ids)
         return sum(map(bool, await self._column("remove_each", ids, with_children)))
 
     async def clean(self, state: str, before: int) -> int:
@@ -90,6 +95,22 @@ class PostgresRecords:
 
     async def events(self, after: str | None) -> list[QueueEvent]:
         rows = await self._rows("list_events", None if after is None else int(after), BULK_STEP)
+        if rows and after is not None:
+            # Ids are drawn before their commit, so a lower one may yet appear, behind the caller's cursor.
+            await self._outlast_event_writers()
+            last = rows[-1]["id"]
+            rows = [
+                row for row in await self._rows("list_events", int(after), BULK_STEP) if row["id"] <= last
+            ]
         return [
             QueueEvent(str(number), at, event, json.loads(details)) for number, at, event, details in rows
         ]
+
+    async def _outlast_event_writers(self) -> None:
+        async def writers() -> set[str]:
+            return {row[0] for row in await self._pool.rows("event_writers")}
+
+        unfinished, deadline = await writers(), time.monotonic() + LONGEST_WAIT_FOR_WRITERS
+        while unfinished and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+            unfinished &= await writers()
