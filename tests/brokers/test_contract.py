@@ -226,11 +226,12 @@ async def test_a_delay_is_kept_or_refused_by_name_like_all_that_it_cannot_do(set
 
 async def test_a_tick_that_is_fired_twice_has_one_id(set_up):
     line, schedule = await set_up(), Schedule("hourly", NewJob("tick"), every_ms=3_600_000, start_at=1)
-    known = await line.backend.keep_schedule(line.queue, schedule, ScheduleState())
+    stored = await line.backend.keep_schedule(line.queue, schedule, ScheduleState())
+    known = await line.backend.keep_schedule(line.queue, schedule, stored)
+    assert (stored.runs, known.runs) == (0, 1)
     assert await line.backend.keep_schedule(line.queue, schedule, known) == known
     # As after a crash between the firing and the write of the status.
-    forgotten = ScheduleState(0, None, known.last_run_at, known.timing)
-    assert await line.backend.keep_schedule(line.queue, schedule, forgotten) == known
+    assert await line.backend.keep_schedule(line.queue, schedule, stored) == known
     await line.add("last")
     seen, handle = recorder()
     await line.work(handle)

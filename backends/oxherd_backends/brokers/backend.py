@@ -102,7 +102,8 @@ class BrokerBackend(BrokerAdministration):
     async def keep_schedule(self, queue: str, schedule: Schedule, known: ScheduleState) -> ScheduleState:
         self._capabilities.check_options(self._name, schedule.job.options)
         state = ticks.planned(schedule, known, now := now_ms())
-        if state.next_run_at is None or state.next_run_at > now:
+        # A new time is first handed back to be stored, or a second try would give the tick another id.
+        if state.next_run_at is None or state.next_run_at > now or state.next_run_at != known.next_run_at:
             return state
         options = schedule.job.options.model_copy(
             update={"job_id": ticks.tick_id(queue, schedule, state.next_run_at)}
