@@ -151,7 +151,7 @@ def test_with_the_backend_out_of_sight_replicas_are_held_or_fall_back(cluster, n
         queue_server(connection={"urlFrom": {"name": "address", "key": "url"}}),
         code(SLEEPER),
         worker(drainTimeout="0s", autoscaling={"cooldown": "0s"}),
-        worker("spare", queue="spare", autoscaling={"fallbackReplicas": 1}),
+        worker("spare", queue="spare", autoscaling={"fallbackReplicas": 1, "cooldown": "0s"}),
     )
     falls_asleep(namespace, "spare")
     with node_on(namespace, "redis", "secret") as node:
