@@ -87,6 +87,7 @@ async def test_a_loop_that_is_blocked_far_past_the_timeout_fails_the_liveness_pr
         ("import nowhere", "mail:send", "ModuleNotFoundError: No module named 'nowhere' (mail.py, line 1)"),
         ("def send(job:", "mail:send", "SyntaxError: '(' was never closed (mail.py, line 1)"),
         ("", "mail:send", "mail.py has no 'send'"),
+        ("", "time:send", "time has no 'send'"),
         ("def send(): ...", "mail:send", "must be a function with one parameter"),
         ("", "mail.send", "must be written as MODULE:NAME"),
     ],
@@ -158,3 +159,19 @@ async def test_a_lifespan_may_take_longer_than_a_job(backend, monkeypatch):
     monkeypatch.setattr("oxherd.runtime.worker.STUCK_SECONDS", 0)
     options = WorkerOptions({"q": 1}, "test", timeout=timedelta(microseconds=1))
     assert Worker(backend, PythonHandler(None), options).is_live()
+
+
+@pytest.mark.on("redis")
+async def test_an_exit_in_a_task_of_the_handler_fails_one_job(server, node, queue, tmp_path):
+    source = """
+        import asyncio, sys
+
+        async def leave():
+            sys.exit("enough")
+
+        async def handle(job):
+            await asyncio.gather(leave())
+    """
+    with WorkerProcess(tmp_path, server.settings(), queue, source):
+        for job_id in node.add_many(queue, 2):
+            assert (await job_in(node, queue, job_id, "failed", timeout=15))["failedReason"] == "enough"

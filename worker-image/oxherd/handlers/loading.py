@@ -65,7 +65,8 @@ def load(reference: str, app_dir: Path) -> Any:
     try:
         return attrgetter(name)(module)
     except AttributeError:
-        raise BadHandler(f"cannot import handler {reference}: {module.__file__} has no {name!r}") from None
+        place = getattr(module, "__file__", None) or module_name  # a folder or a built-in module has none
+        raise BadHandler(f"cannot import handler {reference}: {place} has no {name!r}") from None
 
 
 def describe(error: BaseException) -> str:

@@ -27,7 +27,10 @@ def run_until_interrupted(main: Coroutine[Any, Any, None]) -> None:
     loop = uvloop.new_event_loop()
     task = loop.create_task(main)
     try:
-        loop.run_until_complete(task)
+        while not task.done():
+            with contextlib.suppress(SystemExit):  # asyncio lets it out of any task, a handler's too
+                loop.run_until_complete(task)
+        task.result()
     except KeyboardInterrupt:
         if task.cancel():
             loop.run_until_complete(asyncio.wait([task], timeout=SHUTDOWN_HOOK_SECONDS))
