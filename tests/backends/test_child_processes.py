@@ -31,6 +31,8 @@ def has_ended(pid):
     [
         (["cat"], "completed", 1, {"text": "$(id)" * 50_000}),
         (["echo", "$HOME; *"], "completed", 1, "$HOME; *"),
+        (["echo", "\ufeff[1]"], "completed", 1, [1]),
+        (["echo", '"\\ud83d"'], "completed", 1, '"\\ud83d"'),
         (["printenv", "OXHERD_JOB_NAME"], "completed", 1, "job"),
         (["sh", "-c", "sleep 600 & echo 1"], "completed", 1, 1),
         (["sh", "-c", "echo oops >&2; exit 3"], "failed", 2, "the command exited with code 3: oops"),
@@ -41,7 +43,7 @@ def has_ended(pid):
             *("failed", 2, f"the command exited with code 1: {'a' * 3998}z"),
         ),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 async def test_a_commands_output_and_exit_code_decide_the_outcome(
     node, queue, work, command, state, attempts, recorded

@@ -66,11 +66,11 @@ def completed(result: object) -> Outcome:
 
 def completed_with_output(output: bytes) -> Outcome:
     """Another program's answer: JSON if it is that, and otherwise text."""
-    if not (text := output.decode(errors="replace").strip()):
+    if not (text := output.decode(errors="replace").removeprefix("\ufeff").strip()):
         return NO_RESULT
     try:
-        return completed(json.loads(text))
-    except (ValueError, RecursionError):
+        return Completed(payloads.encode(json.loads(text), "the result"))
+    except (ValueError, RecursionError, InvalidJob):  # half an emoji is no reason to fail work that is done
         return completed(text)
 
 
