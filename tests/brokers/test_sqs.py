@@ -10,6 +10,7 @@ from aiohttp.test_utils import TestServer as HttpServer
 from oxherd import NewJob, Unrecoverable
 from oxherd_backends.errors import AuthenticationFailed, InvalidJob, InvalidSettings, Unavailable, Unreachable
 from oxherd_backends.settings import ServerSettings
+from oxherd_backends.sqs.backend import PROBE
 from tests.support.queues import opened, recorder
 from tests.support.servers.process import free_port
 from tests.support.waiting import eventually
@@ -30,9 +31,12 @@ async def scripted():
         body, signature = json.loads(await request.read()), request.headers["Authorization"]
         if "=stale/" in signature:
             return web.json_response({"__type": "InvalidClientTokenId", "message": signature}, status=403)
+        if body.get("QueueName") == PROBE:
+            return web.json_response({"__type": "AccessDenied"}, status=403)
         if "Entries" not in body:
             return web.json_response({"QueueUrl": str(request.url)})
         server.batches.append(entries := body["Entries"])
+        await server.may_answer.wait()
         failed = [each for each in entries if server.fails(each)]
         stored = [{"Id": e["Id"], "MessageId": e["MessageBody"][:9]} for e in entries if e not in failed]
         failures = [{"Id": each["Id"], "SenderFault": False, "Code": "InternalError"} for each in failed]
@@ -41,7 +45,8 @@ async def scripted():
     application = web.Application(client_max_size=2**22)
     application.router.add_post("/", answer)
     async with HttpServer(application, host="127.0.0.1") as server:
-        server.batches, server.fails = [], lambda entry: False
+        server.batches, server.fails, server.may_answer = [], lambda entry: False, asyncio.Event()
+        server.may_answer.set()
         yield server
 
 
@@ -120,6 +125,18 @@ async def test_a_refused_key_is_not_shown_and_is_read_again(scripted, tmp_path):
             await backend.describe()
         key.write_text("fresh")
         assert (await backend.describe()).version
+
+
+async def test_a_missing_right_does_not_break_the_calls_under_way(scripted):
+    scripted.may_answer.clear()
+    async with opened(settings_for(scripted.port)) as backend:
+        publishing = asyncio.create_task(backend.publish("jobs", [NewJob()]))
+        await eventually(lambda: scripted.batches)
+        for _ in range(2):
+            await backend.describe()
+        scripted.may_answer.set()
+        await publishing
+    assert len(scripted.batches) == 1
 
 
 async def test_a_dead_server_fails_within_seconds():

@@ -20,7 +20,7 @@ from oxherd_backends.errors import (
 )
 from oxherd_backends.settings import ServerSettings
 from oxherd_backends.single_flight import SingleFlight
-from oxherd_backends.urls import resolve_url
+from oxherd_backends.urls import ServerUrl, resolve_url
 
 ANSWER_SECONDS, CONNECTIONS = 4, 128
 _NO_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, aiohttp.ClientError, OSError)
@@ -54,12 +54,17 @@ class Link:
         self._settings = settings
         self._endpoint = endpoint
         self._client: Any = None
+        self._source: ServerUrl | None = None
         self._was_refused = False
         self._opening: SingleFlight[Any] = SingleFlight()
         self._queue_urls: dict[str, str] = {}
 
     async def _open(self) -> Any:
         url = resolve_url(self._settings, ("sqs",), 443)
+        # A new client would break the calls under way, and a missing right alone is no reason for that.
+        if self._client and url == self._source:
+            self._was_refused = False
+            return self._client
         if bool(url.username) != bool(url.password):
             raise InvalidSettings(
                 "sqs needs both a username (the access key's id) and a password, or neither"
@@ -83,7 +88,7 @@ class Link:
             client = await opening.__aenter__()
         except ValueError:
             raise InvalidSettings("sqs needs a url such as sqs://eu-west-1, and a valid endpoint") from None
-        previous, self._client, self._was_refused = self._client, client, False
+        previous, self._client, self._source, self._was_refused = self._client, client, url, False
         self._queue_urls.clear()  # other credentials may be another account's
         if previous:
             await previous.close()
@@ -105,7 +110,10 @@ class Link:
             meaning = BackendError(f"the AWS SDK refused the parameters of {operation}")
         except exceptions.BotoCoreError as error:  # its text can quote a credential provider's answer
             meaning = AuthenticationFailed(f"cannot get credentials for SQS: {type(error).__name__}")
-        self._was_refused |= isinstance(meaning, AuthenticationFailed)
+        if isinstance(meaning, AuthenticationFailed):
+            self._was_refused = True
+            if not isinstance(meaning, Denied):
+                self._source = None  # the default credentials may have changed too
         raise meaning
 
     async def call_queue(self, operation: str, queue: str, **parameters: Any) -> dict[str, Any]:
