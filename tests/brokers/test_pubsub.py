@@ -32,6 +32,8 @@ async def test_rules_are_clamped_and_updated_and_a_subscription_never_expires(se
 
     await set_up(retryLimit=0, visibilityTimeout="1s")
     assert rules() == (10, 5)
+    letters = server.subscriber.get_subscription(subscription=server.path("subscriptions", f"{queue}-dlq"))
+    assert letters.ack_deadline_seconds == 10  # how long an abandoned pull can hide them
     await set_up(retryLimit=99, visibilityTimeout="10m")
     assert rules() == (600, 100)
     with pytest.raises(InvalidSettings, match="10m"):

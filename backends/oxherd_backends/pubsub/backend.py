@@ -12,7 +12,13 @@ from oxherd_backends.brokers.backend import BrokerBackend
 from oxherd_backends.brokers.broker import Broker, Inbox, Message, Queue
 from oxherd_backends.errors import QueueConflict, QueueMissing
 from oxherd_backends.pubsub.connection import ONCE, Denied, Link, Session
-from oxherd_backends.pubsub.inbox import RECEIVE_SECONDS, PubSubInbox, dead_letter_queue, deadline_seconds
+from oxherd_backends.pubsub.inbox import (
+    RECEIVE_SECONDS,
+    SHORTEST_DEADLINE,
+    PubSubInbox,
+    dead_letter_queue,
+    deadline_seconds,
+)
 from oxherd_backends.pubsub.monitoring import GOOGLE_URL, Monitoring
 from oxherd_backends.pubsub.sending import send
 from oxherd_backends.pubsub.settings import PubSubSettings
@@ -22,7 +28,7 @@ from oxherd_backends.settings import ServerSettings
 PROBE = "oxherd-probe"
 FEWEST_ATTEMPTS, MOST_ATTEMPTS = 5, 100
 PULL_SECONDS = 10
-READING_DEAD_LETTERS_SECONDS = 120
+READING_MS = 120_000
 # Google takes seconds over these. A look comes first, so a dead server has failed by then.
 ADMINISTERING: dict[str, Any] = {"retry": None, "timeout": 30}
 
@@ -52,7 +58,8 @@ class PubSub(Broker):
     async def provision(self, queue: Queue) -> None:
         deadline, letters = deadline_seconds(queue), dead_letter_queue(queue)
         async with self._link.asking(queue.name) as session:
-            await _provision(session, letters, ack_deadline_seconds=READING_DEAD_LETTERS_SECONDS)
+            # A reader's last pull times out, and can still take letters, which are hidden for this long.
+            await _provision(session, letters, ack_deadline_seconds=SHORTEST_DEADLINE)
             # Workers dead-letter at the exact limit. This catches a message that no worker lives to settle.
             policy = DeadLetterPolicy(
                 dead_letter_topic=session.topic(letters),
@@ -89,9 +96,8 @@ class PubSub(Broker):
         return PubSubInbox(self._link, queue, PULL_SECONDS)
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Inbox:
-        letters = replace(
-            queue, name=dead_letter_queue(queue), visibility_ms=READING_DEAD_LETTERS_SECONDS * 1000
-        )
+        # As someone else's, so that each is extended when it is received.
+        letters = replace(queue, name=dead_letter_queue(queue), visibility_ms=READING_MS, is_ours=False)
         # No pull stays open, to take back the letters that a listing releases.
         return PubSubInbox(self._link, letters, RECEIVE_SECONDS - 1)
 
