@@ -100,14 +100,17 @@ async def test_two_workers_run_every_job_within_their_concurrency(set_up):
 async def test_a_retry_limit_of_n_is_n_plus_one_deliveries_and_then_a_dead_letter_that_can_be_replayed(
     set_up, retry_limit
 ):
-    line, attempts = await set_up(retryLimit=retry_limit), []
+    line, attempts, ids = await set_up(retryLimit=retry_limit), [], set()
 
     async def handle(job):
+        if job.data == "first":  # so that the other's place differs from its place among the dead letters
+            return
         attempts.append(job.attempt)
+        ids.add(job.id)
         if len(attempts) <= retry_limit + 1:
             raise ValueError("no\n🐂")
 
-    await line.backend.publish(line.queue, [NewJob("mail 🐂", {"to": 1})])
+    await line.backend.publish(line.queue, [NewJob(data="first"), NewJob("mail 🐂", {"to": 1})])
     await line.work(handle)
     for _ in range(2):  # reading them does not use them up
         (letter,) = await line.dead_letters(1)
@@ -115,6 +118,7 @@ async def test_a_retry_limit_of_n_is_n_plus_one_deliveries_and_then_a_dead_lette
     assert attempts == list(range(1, retry_limit + 2))
     assert sum([count async for count in line.backend.retry_failed(line.queue)]) == 1
     assert await eventually(lambda: attempts[retry_limit + 1 :]) == [1]
+    assert ids == {letter.id}
 
 
 async def test_an_unrecoverable_job_is_dead_lettered_at_once_and_a_postponed_one_comes_back(set_up):

@@ -1,10 +1,13 @@
 """What is particular to these two."""
 
+import asyncio
+
 import aiormq
 import nats
 import pytest
 
-from oxherd_backends.errors import AuthenticationFailed, QueueConflict, Unreachable
+from oxherd import NewJob, RetryLater
+from oxherd_backends.errors import AuthenticationFailed, InvalidJob, QueueConflict, Unreachable
 from oxherd_backends.settings import SecretFile
 from tests.support.queues import opened, recorder
 from tests.support.servers.nats import NatsServer
@@ -98,3 +101,86 @@ async def test_a_dead_workers_message_counts_as_work_and_is_dead_lettered_past_i
     await line.work(handle)
     assert "no worker settled it" in (await line.dead_letters(1))[0].failed_reason
     assert seen == []
+
+
+@pytest.mark.on("rabbitmq", "nats")
+async def test_messages_on_their_way_to_a_stopping_worker_spend_no_attempt(set_up):
+    line, done = await set_up(retryLimit=0, visibilityTimeout="2s"), set()
+
+    async def handle(job):
+        done.add(job.data)
+        if job.data == 50:
+            asyncio.get_running_loop().call_soon(first.stop)
+
+    await line.add(*range(200))
+    first = await line.work(handle, concurrency=20)
+    await first.finished
+    await line.work(handle, concurrency=20)
+
+    async def are_all_settled():
+        return len(done) + (await line.counts()).dead_lettered >= 200
+
+    await eventually(are_all_settled, interval=0.1)
+    assert len(done) == 200
+
+
+@pytest.mark.on("rabbitmq")
+async def test_a_missing_dead_letter_queue_does_not_block_a_rabbitmq_worker(server, set_up):
+    line, seen = await set_up(retryLimit=0), []
+
+    async def handle(job):
+        seen.append(job.data)
+        raise ValueError("no")
+
+    async with aiormq.Connection(server.url) as connection:
+        await (await connection.channel()).queue_delete(f"{line.queue}.dlq")
+    await line.add(1, 2)
+    await line.work(handle)
+    await eventually(lambda: seen == [1, 2])
+
+
+@pytest.mark.on("rabbitmq")
+async def test_routing_headers_and_long_ids_survive_a_delayed_retry_and_a_replay(server, set_up):
+    line, seen = await set_up(retryLimit=1, retryDelay="100ms"), []
+
+    async def handle(job):
+        seen.append(job.id)
+        raise ValueError("no")
+
+    await server.send_natively(line.queue, b"1", {"CC": ["elsewhere"]})
+    await line.add(2, job_id="é" * 200)
+    with pytest.raises(InvalidJob, match="content-type"):
+        await line.backend.publish(line.queue, [NewJob(headers={"content-type": "x" * 256})])
+    await line.work(handle)
+    await line.dead_letters(2)
+    assert seen.count("é" * 200) == 2
+    assert sum([count async for count in line.backend.retry_failed(line.queue)]) == 2
+
+
+@pytest.mark.on("nats")
+async def test_a_message_with_no_room_for_headers_is_retried_dead_lettered_and_replayed(server, set_up):
+    line, attempts, body = await set_up(retryLimit=1), [], b"x" * (2**20 - 20)
+
+    async def handle(job):
+        attempts.append(job.attempt)
+        raise RetryLater("0s") if len(attempts) == 1 else ValueError("no")
+
+    await server.send_natively(line.queue, body, {})
+    await line.work(handle)
+    await eventually(lambda: attempts == [1, 2])
+    await line.dead_letters(1)
+    assert sum([count async for count in line.backend.retry_failed(line.queue)]) == 1
+    for job in (NewJob(data=body), NewJob(headers={"a name": "x"})):
+        with pytest.raises(InvalidJob, match="header"):
+            await line.backend.publish(line.queue, [job])
+
+
+@pytest.mark.on("nats")
+async def test_a_queue_neither_takes_nor_deletes_the_stream_of_one_with_a_like_name(set_up, queue):
+    line = await set_up(f"{queue}.a")
+    await line.add({})
+    with pytest.raises(QueueConflict, match="subject"):
+        await set_up(f"{queue}_a")
+    async for _ in line.backend.delete_queue(f"{queue}_a"):
+        pass
+    assert (await line.counts()).waiting == 1

@@ -139,6 +139,23 @@ async def test_a_missing_right_does_not_break_the_calls_under_way(scripted):
     assert len(scripted.batches) == 1
 
 
+async def test_a_replay_goes_on_past_a_job_that_has_failed_again(server, set_up, queue):
+    line, letters = await set_up(), f"{queue}-dlq"
+    for body in (b"1", b"2"):
+        await server.send_natively(letters, body, {})
+    # SQS gives messages in any order. moto must be made to.
+    (hidden,) = server.client.receive_message(QueueUrl=(url := server.queue_url(letters)))["Messages"]
+    replay = line.backend.retry_failed(queue)
+    assert await anext(replay) == 1
+    await server.send_natively(letters, b'"again"', {})
+    assert await anext(replay) == 0
+    server.client.change_message_visibility(
+        QueueUrl=url, ReceiptHandle=hidden["ReceiptHandle"], VisibilityTimeout=0
+    )
+    assert sum([count async for count in replay]) == 1
+    assert [each.data for each in await line.dead_letters(1)] == ["again"]
+
+
 async def test_a_dead_server_fails_within_seconds():
     async with opened(settings_for(free_port())) as backend, asyncio.timeout(8):
         with pytest.raises(Unreachable):

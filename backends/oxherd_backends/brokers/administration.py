@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 from oxherd_backends import payloads
 from oxherd_backends.administering import JobRecord
-from oxherd_backends.brokers.broker import REASON_HEADER, Broker, Inbox, Queue, Received
+from oxherd_backends.brokers.broker import REASON_HEADER, Broker, Inbox, Message, Queue, Received
 from oxherd_backends.brokers.messages import SPENT_HEADER, BrokerJob
 from oxherd_backends.clock import now_ms
-from oxherd_backends.errors import Unsupported
+from oxherd_backends.errors import InvalidJob, Unsupported
 
 MOST_LISTED = 1001
 REPLAY_STEP = 100
@@ -79,24 +78,36 @@ class BrokerAdministration:
     async def retry_failed(self, queue: str) -> AsyncIterator[int]:
         began, target = now_ms(), self._queue(queue)
         left = await self._dead_letter_count(target) or float("inf")
+        # Those that have just failed again are held, since older ones may come after them.
+        new: list[Received] = []
         async with _closing(self._broker.dead_letters(target, REPLAY_STEP)) as inbox:
-            while left > 0 and (found := await inbox.receive(int(min(left, REPLAY_STEP)))):
-                # With no count, only its time tells a job that has just failed again.
-                old = [each for each in found if left < float("inf") or (each.sent_at or 0) <= began]
-                copies = [BrokerJob.of(queue, each, began).copy(0, 0) for each in old]
-                gone = (SPENT_HEADER, REASON_HEADER)
-                await self._broker.send(
-                    target,
-                    [
-                        replace(c, headers={k: v for k, v in c.headers.items() if k not in gone})
-                        for c in copies
-                    ],
-                )
-                await asyncio.gather(
-                    *(inbox.ack(each) if each in old else inbox.release(each) for each in found)
-                )
-                left = left - len(old) if len(old) == len(found) else 0
-                yield len(old)
+            try:
+                while (
+                    left > 0
+                    and len(new) < MOST_LISTED
+                    and (found := await inbox.receive(int(min(left, REPLAY_STEP))))
+                ):
+                    # With no count, only its time tells a job that has just failed again.
+                    old = [each for each in found if left < float("inf") or (each.sent_at or 0) <= began]
+                    new += [each for each in found if each not in old]
+                    await self._send_back(target, old)
+                    await asyncio.gather(*map(inbox.ack, old))
+                    left -= len(old)
+                    yield len(old)
+            finally:
+                await asyncio.gather(*map(inbox.release, new), return_exceptions=True)
+
+    async def _send_back(self, queue: Queue, letters: Sequence[Received]) -> None:
+        try:
+            copies = [BrokerJob.of(queue.name, each, 0).copy(0, 0) for each in letters]
+            await self._broker.send(queue, list(map(_afresh, copies)))
+        except InvalidJob:  # one has no room for the header with its id
+            await self._broker.send(queue, [_afresh(each.message) for each in letters])
+
+
+def _afresh(letter: Message) -> Message:
+    headers = {k: v for k, v in letter.headers.items() if k not in (SPENT_HEADER, REASON_HEADER)}
+    return Message(letter.body, headers, group=letter.group)
 
 
 def _record(job: BrokerJob) -> JobRecord:

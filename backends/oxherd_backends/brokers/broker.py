@@ -6,10 +6,12 @@ dead-lettering, prefetching and schedules are above this.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import quote
 
+from oxherd_backends.errors import InvalidJob
 from oxherd_backends.seam import QueueCounts, ServerInfo
 
 
@@ -75,6 +77,10 @@ class Inbox(ABC):
     async def stop(self) -> None:  # noqa: B027
         """Ask for no more, and let `receive` return soon. Messages can still be settled."""
 
+    def unread(self) -> Sequence[Received]:
+        """Give up what the broker has pushed and `receive` has not returned."""
+        return ()
+
     @abstractmethod
     async def close(self) -> None:
         """Send the acknowledgements that are still buffered."""
@@ -116,11 +122,22 @@ class Broker(ABC):
     async def close(self) -> None: ...
 
 
+ID_HEADER = "oxherd-job-id"
 REASON_HEADER = "oxherd-failed-reason"
 
 
 def as_dead_letter(received: Received, reason: str) -> Message:
-    """For drivers that move it themselves. It has no id, which could be taken for a duplicate."""
+    """For drivers that move it themselves. Its id is only in a header, lest it be taken for a duplicate."""
     message = received.message
     one_line = " ".join(reason.encode("ascii", "replace").decode().split())[:500] or "failed"
-    return Message(message.body, {**message.headers, REASON_HEADER: one_line}, group=message.group)
+    headers = {ID_HEADER: quote(message.id or ""), **message.headers, REASON_HEADER: one_line}
+    return Message(message.body, headers, group=message.group)
+
+
+async def store_dead_letter(
+    send: Callable[[Message], Awaitable[object]], received: Received, reason: str
+) -> None:
+    try:
+        await send(as_dead_letter(received, reason))
+    except InvalidJob:  # it has no room for more headers
+        await send(replace(received.message, id=None))

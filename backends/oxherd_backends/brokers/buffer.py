@@ -22,8 +22,9 @@ class Buffer:
     def interrupt(self) -> None:
         self._stirred.set()
 
-    def clear(self) -> None:
-        self._messages.clear()
+    def take_all(self) -> deque[Received]:
+        messages, self._messages = self._messages, deque()
+        return messages
 
     async def take(self, limit: int, seconds: float) -> list[Received]:
         if not self._messages:

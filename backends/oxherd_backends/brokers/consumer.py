@@ -9,10 +9,10 @@ import logging
 import random
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NoReturn, cast
 
-from oxherd_backends.brokers.broker import Broker, Message, Queue
+from oxherd_backends.brokers.broker import Broker, Message, Queue, Received
 from oxherd_backends.brokers.messages import BrokerJob
 from oxherd_backends.clock import now_ms
 from oxherd_backends.consuming import Children, Completed, Delivery, Failed, HandedBack, Outcome, Postponed
@@ -41,6 +41,7 @@ class BrokerConsumer:
         self._room = asyncio.Event()
         self._stopping = asyncio.Event()
         self._stopped_at = 0.0
+        self._inbox_stopped = asyncio.Event()
         self._emptied = asyncio.Event()
         self._problem: str | None = None
 
@@ -75,24 +76,31 @@ class BrokerConsumer:
             if self._problem:
                 log.info("the backend answers again")
             self.connected, self._problem, pause = True, None, FIRST_RETRY
-            now, received_at = now_ms(), time.monotonic()
-            for each in received:
-                job = BrokerJob.of(self._queue.name, each, now)
-                if self._queue.is_ours and job.attempt > self._queue.retry_limit + 1:
-                    job.refusal = f"it was delivered {job.attempt - 1} times, and no worker settled it"
-                self._held[job] = received_at
-                self._ready.append(job)
-            self._arrived.set()
+            self._admit(received)
+        # Those that were on their way would else spend an attempt when the inbox closes.
+        await self._inbox_stopped.wait()
+        self._admit(self._inbox.unread())
         unstarted, self._ready = self._ready, deque()
         await asyncio.gather(
             *(self.settle(job, HandedBack(), take_next=False) for job in unstarted), return_exceptions=True
         )
         self._emptied.set()
 
+    def _admit(self, received: Sequence[Received]) -> None:
+        now, received_at = now_ms(), time.monotonic()
+        for each in received:
+            job = BrokerJob.of(self._queue.name, each, now)
+            if self._queue.is_ours and job.attempt > self._queue.retry_limit + 1:
+                job.refusal = f"it was delivered {job.attempt - 1} times, and no worker settled it"
+            self._held[job] = received_at
+            self._ready.append(job)
+        self._arrived.set()
+
     async def _stop_inbox(self) -> None:
         await self._stopping.wait()
         with contextlib.suppress(BackendError):
             await self._inbox.stop()
+        self._inbox_stopped.set()
 
     async def _extend(self) -> None:
         period = self._queue.visibility_ms / 4000
@@ -142,10 +150,14 @@ class BrokerConsumer:
         is_free = attempts_spent < job.attempt
         if inbox.takes_copies and (is_free or delay_ms) and delay_ms <= self._longest_delay_ms:
             copy: Message = job.copy(attempts_spent, delay_ms)
-            await self._persist(lambda: self._broker.send(self._queue, [copy]))
-            await self._persist(lambda: inbox.ack(job.received))
-        else:
-            await self._persist(lambda: inbox.release(job.received, delay_ms))
+            try:
+                await self._persist(lambda: self._broker.send(self._queue, [copy]))
+            except BackendError as error:
+                log.warning("releasing the job, whose copy was refused: %s", error)
+            else:
+                await self._persist(lambda: inbox.ack(job.received))
+                return
+        await self._persist(lambda: inbox.release(job.received, delay_ms))
 
     async def _persist(self, step: Callable[[], Awaitable[object]]) -> None:
         while True:

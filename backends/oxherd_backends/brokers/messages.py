@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from oxherd_backends import payloads
+from oxherd_backends.brokers.broker import ID_HEADER as ID_HEADER
 from oxherd_backends.brokers.broker import Message, Received
 from oxherd_backends.consuming import JSON, Delivery
 from oxherd_backends.durations import millis
 from oxherd_backends.seam import NewJob
 
 NAME_HEADER = "oxherd-job-name"
-ID_HEADER = "oxherd-job-id"
 SPENT_HEADER = "oxherd-attempts-spent"
 """On a copy: the attempts that were made before it was sent."""
 

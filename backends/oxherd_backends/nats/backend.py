@@ -2,12 +2,20 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from oxherd_backends.brokers.backend import BrokerBackend
 from oxherd_backends.brokers.broker import Broker, Inbox, Message, Queue
-from oxherd_backends.errors import BackendError, QueueConflict, QueueMissing, Unavailable, Unreachable
+from oxherd_backends.errors import (
+    BackendError,
+    InvalidJob,
+    QueueConflict,
+    QueueMissing,
+    Unavailable,
+    Unreachable,
+)
 from oxherd_backends.nats.connection import ANSWER_SECONDS, Link
 from oxherd_backends.nats.inbox import NatsInbox, Place
 from oxherd_backends.nats.settings import NatsSettings
@@ -69,6 +77,10 @@ class Nats(Broker):
             if found[name] != value:
                 advice = "set provision: false to use it as it is"
                 raise QueueConflict(f"stream {place.stream} has {name} {found[name]}, not {value}: {advice}")
+        if not _takes(found, place.subject):
+            raise QueueConflict(
+                f"stream {place.stream} exists, and does not take the subject {place.subject}"
+            )
 
     async def _provision_consumer(self, place: Place, queue: Queue) -> None:
         # Past max_deliver a message would stay in the stream unseen, so workers count deliveries themselves.
@@ -91,7 +103,8 @@ class Nats(Broker):
     async def delete(self, queue: Queue) -> None:
         for place in self._places(queue):
             with contextlib.suppress(QueueMissing):
-                await self._link.api(f"STREAM.DELETE.{place.stream}")
+                if _takes((await self._link.api(f"STREAM.INFO.{place.stream}"))["config"], place.subject):
+                    await self._link.api(f"STREAM.DELETE.{place.stream}")
 
     async def count(self, queue: Queue) -> QueueCounts:
         jobs, dead_letters = self._places(queue)
@@ -140,15 +153,9 @@ class Nats(Broker):
     async def _send(self, place: Place, messages: Sequence[Message]) -> list[str]:
         async with self._link.asking(place.queue) as client:
             publish = client.jetstream(timeout=ANSWER_SECONDS).publish
+            checked = [(each.body, _headers(each, client.max_payload)) for each in messages]
             answers = await asyncio.gather(
-                *(
-                    publish(
-                        place.subject,
-                        each.body,
-                        headers={**each.headers, **({"Nats-Msg-Id": each.id} if each.id else {})},
-                    )
-                    for each in messages
-                )
+                *(publish(place.subject, body, headers=headers) for body, headers in checked)
             )
         return [str(answer.seq) for answer in answers]
 
@@ -162,3 +169,19 @@ class Nats(Broker):
 
     async def close(self) -> None:
         await self._link.close()
+
+
+def _takes(stream: dict[str, Any], subject: str) -> bool:
+    """Its name does not tell: that of the queue `a.b` is also that of `a_b`."""
+    patterns = (re.escape(each).replace(r"\*", "[^.]+") for each in stream.get("subjects", ()))
+    return any(re.fullmatch(re.sub(">$", ".+", each), subject) for each in patterns)
+
+
+def _headers(message: Message, most_bytes: int) -> dict[str, str] | None:
+    """The library measures only the body, and the server hangs up on a message that is too large."""
+    headers = {**message.headers, **({"Nats-Msg-Id": message.id} if message.id else {})}
+    lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+    size = len(message.body) + (len(f"NATS/1.0\r\n{lines}\r\n".encode()) if headers else 0)
+    if size > most_bytes:
+        raise InvalidJob(f"data and headers take {size:,} bytes, and this NATS takes {most_bytes:,} at most")
+    return headers or None

@@ -96,10 +96,8 @@ class Link:
             raise (
                 QueueMissing(queue) if queue else Unavailable(f"{self._server} does not run JetStream")
             ) from None
-        except errors.MaxPayloadError:
-            raise InvalidJob(
-                f"{self._server} takes messages of {client.max_payload:,} bytes at most"
-            ) from None
+        except errors.BadHeaderError:
+            raise InvalidJob("nats cannot take a header whose name HTTP would not allow") from None
         except jetstream.APIError as error:
             raise (Unavailable if error.code == 503 else BackendError)(
                 f"{self._server}: {error.description}"

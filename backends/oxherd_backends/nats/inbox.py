@@ -10,7 +10,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
-from oxherd_backends.brokers.broker import Inbox, Message, Received, as_dead_letter
+from oxherd_backends.brokers.broker import Inbox, Message, Received, store_dead_letter
 from oxherd_backends.brokers.buffer import Buffer
 from oxherd_backends.nats.connection import ANSWER_SECONDS, Link
 
@@ -104,7 +104,7 @@ class NatsInbox(Inbox):
         if self._send_dead_letter is None:
             await self._answer(received, b"+TERM")
             return
-        await self._send_dead_letter(as_dead_letter(received, reason))
+        await store_dead_letter(self._send_dead_letter, received, reason)
         await self.ack(received)
 
     async def extend(self, held: Sequence[Received]) -> None:
@@ -121,10 +121,13 @@ class NatsInbox(Inbox):
             self._stopped = True
             self._buffer.interrupt()
 
+    def unread(self) -> Sequence[Received]:
+        return self._buffer.take_all()
+
     async def close(self) -> None:
         if not self._stopped:
             await self.stop()
-        for unread in await self._buffer.take(len(self._buffer), 0):
+        for unread in self.unread():
             await self.release(unread)
         if self._client and self._client.is_connected:
             async with self._link.asking() as client:

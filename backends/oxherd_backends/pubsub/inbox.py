@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from google.api_core.exceptions import DeadlineExceeded
 from google.pubsub_v1.types import PullResponse
 
-from oxherd_backends.brokers.broker import Inbox, Message, Queue, Received, as_dead_letter
-from oxherd_backends.errors import BackendError, InvalidJob, InvalidSettings
+from oxherd_backends.brokers.broker import Inbox, Message, Queue, Received, store_dead_letter
+from oxherd_backends.errors import BackendError, InvalidSettings
 from oxherd_backends.pubsub.connection import ONCE, Link
 from oxherd_backends.pubsub.sending import MOST_MESSAGES, send
 
@@ -106,10 +106,7 @@ class PubSubInbox(Inbox):
             await self.release(received, self._queue.visibility_ms)
             return
         target = dead_letter_queue(self._queue)
-        try:
-            await send(self._link, target, [as_dead_letter(received, reason)])
-        except InvalidJob:  # it has no room for the reason
-            await send(self._link, target, [received.message])
+        await store_dead_letter(lambda letter: send(self._link, target, [letter]), received, reason)
         await self.ack(received)
 
     async def extend(self, held: Sequence[Received]) -> None:

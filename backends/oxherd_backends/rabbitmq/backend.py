@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import math
 import uuid
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from aiormq.abc import AbstractChannel
 
 from oxherd_backends.brokers.backend import BrokerBackend
 from oxherd_backends.brokers.broker import Broker, Inbox, Message, Queue
-from oxherd_backends.errors import QueueMissing
+from oxherd_backends.errors import InvalidJob, QueueMissing
 from oxherd_backends.rabbitmq.connection import Link
 from oxherd_backends.rabbitmq.inbox import RabbitInbox
 from oxherd_backends.rabbitmq.management import Management
@@ -23,6 +24,7 @@ from oxherd_backends.seam import Backend, Hazard, QueueCounts, ServerInfo
 from oxherd_backends.settings import ServerSettings
 
 DELAY_QUEUE_LINGERS_MS = 600_000
+LONGEST_PROPERTY = 255
 
 
 def open_rabbitmq(settings: ServerSettings) -> Backend:
@@ -98,19 +100,15 @@ class RabbitMq(Broker):
         for delay_ms in {each.delay_ms for each in messages} - {0}:
             routes[delay_ms] = await self._delay_queue(queue, rounded_delay(delay_ms))
         ids = [each.id or uuid.uuid4().hex for each in messages]
+        properties = list(map(_properties, messages, ids))
         async with self._link.asking(queue.name):
             if self._publishing is None or self._publishing.is_closed:
                 self._publishing = await (await self._link.connection()).channel(on_return_raises=True)
             publish = self._publishing.basic_publish
             sent = await asyncio.gather(
                 *(
-                    publish(
-                        each.body,
-                        routing_key=routes[each.delay_ms],
-                        properties=_properties(each, name),
-                        mandatory=True,
-                    )
-                    for each, name in zip(messages, ids, strict=True)
+                    publish(each.body, routing_key=routes[each.delay_ms], properties=its, mandatory=True)
+                    for each, its in zip(messages, properties, strict=True)
                 ),
                 return_exceptions=True,
             )
@@ -140,8 +138,14 @@ class RabbitMq(Broker):
 
 def _properties(message: Message, message_id: str) -> spec.Basic.Properties:
     headers: dict[str, Any] = dict(message.headers)
+    for name in ("CC", "BCC"):  # RabbitMQ routes by these, and closes the channel if they are text
+        headers.pop(name, None)
+    if len((content_type := headers.pop("content-type", "")).encode()) > LONGEST_PROPERTY:
+        raise InvalidJob(f"rabbitmq cannot take a content-type of more than {LONGEST_PROPERTY} bytes")
+    if len(encoded_id := message_id.encode()) > LONGEST_PROPERTY:
+        message_id = hashlib.sha256(encoded_id).hexdigest()
     return spec.Basic.Properties(
-        content_type=headers.pop("content-type", None),
+        content_type=content_type or None,
         headers=headers,
         delivery_mode=2,
         message_id=message_id,

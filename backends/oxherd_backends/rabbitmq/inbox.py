@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
@@ -11,10 +12,10 @@ from aiormq.abc import AbstractChannel, DeliveredMessage
 
 from oxherd_backends.brokers.broker import Broker, Inbox, Message, Queue, Received, as_dead_letter
 from oxherd_backends.brokers.buffer import Buffer
-from oxherd_backends.errors import JobLost
+from oxherd_backends.errors import BackendError, JobLost, Unavailable
 from oxherd_backends.rabbitmq.connection import CLIENT_ERRORS, Link
 
-WAIT_SECONDS = 2
+WAIT_SECONDS, FILL_SECONDS = 2, 2
 _TAG = "oxherd"
 _LOST = "its channel closed, so RabbitMQ delivers it again"
 
@@ -28,6 +29,8 @@ class RabbitInbox(Inbox):
         self._prefetch = prefetch
         self._channel: AbstractChannel | None = None
         self._buffer = Buffer()
+        self._unsettled = 0
+        self._cancelling = asyncio.Lock()
         self._stopped = False
 
     async def receive(self, limit: int) -> Sequence[Received]:
@@ -41,7 +44,8 @@ class RabbitInbox(Inbox):
 
     async def _subscribe(self) -> None:
         await self.close()
-        self._buffer.clear()
+        self._buffer.take_all()  # they came back when their channel closed
+        self._unsettled = 0
         async with self._link.asking(self._queue.name):
             self._channel = await (await self._link.connection()).channel(publisher_confirms=False)
             await self._channel.basic_qos(prefetch_count=self._prefetch)
@@ -63,16 +67,22 @@ class RabbitInbox(Inbox):
         message_id = properties.message_id or hashlib.sha256(delivery.body).hexdigest()[:32]
         sent_at = int(properties.timestamp.timestamp() * 1000) if properties.timestamp else None
         deliveries = 1 + (earlier if isinstance(earlier, int) else 0)
+        self._unsettled += 1
         self._buffer.put(Received(Message(delivery.body, headers, message_id), deliveries, sent_at, delivery))
 
     async def ack(self, received: Received) -> None:
         delivery: DeliveredMessage = received.receipt
+        if self._cancelling.locked():
+            await self._until_cancelled()
+        self._unsettled -= delivery.channel is self._channel
         try:
             await delivery.channel.basic_ack(received.receipt.delivery_tag, wait=False)
         except CLIENT_ERRORS:
             raise JobLost(_LOST) from None
 
     async def _reject(self, received: Received, requeue: bool) -> None:
+        await self._until_cancelled()
+        self._unsettled -= received.receipt.channel is self._channel
         # Not a nack, which from RabbitMQ 4.3 does not count as a delivery.
         try:
             await received.receipt.channel.basic_reject(
@@ -93,17 +103,40 @@ class RabbitInbox(Inbox):
             raise JobLost(_LOST)
         # A rejection would get there too, but without the reason.
         letter = replace(as_dead_letter(received, reason), id=received.message.id)
-        await self._broker.send(replace(self._queue, name=f"{self._queue.name}.dlq"), [letter])
-        await self.ack(received)
+        try:
+            await self._broker.send(replace(self._queue, name=f"{self._queue.name}.dlq"), [letter])
+        except Unavailable:
+            raise
+        except BackendError:  # left unsettled, it would keep its place in the prefetch for good
+            await self._reject(received, requeue=False)
+        else:
+            await self.ack(received)
 
     async def stop(self) -> None:
         try:
             if self._channel and not self._channel.is_closed:
-                async with self._link.asking():
+                async with self._cancelling, self._link.asking():
+                    await self._until_nothing_is_on_its_way(self._channel)
                     await self._channel.basic_cancel(_TAG)
         finally:
             self._stopped = True
             self._buffer.interrupt()
+
+    async def _until_nothing_is_on_its_way(self, channel: AbstractChannel) -> None:
+        """A quorum queue counts a delivery that a cancel overtakes, although it never arrives."""
+        give_up_at = time.monotonic() + FILL_SECONDS
+        while self._unsettled < self._prefetch and time.monotonic() < give_up_at:
+            if not (await channel.queue_declare(self._queue.name, passive=True)).message_count:
+                return
+            await asyncio.sleep(0.005)
+
+    async def _until_cancelled(self) -> None:
+        """Settling would make room for another delivery."""
+        async with self._cancelling:
+            pass
+
+    def unread(self) -> Sequence[Received]:
+        return self._buffer.take_all()
 
     async def close(self) -> None:
         if self._channel and not self._channel.is_closed:

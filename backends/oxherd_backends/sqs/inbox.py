@@ -4,10 +4,10 @@ import asyncio
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from oxherd_backends.brokers.broker import Inbox, Queue, Received, as_dead_letter
-from oxherd_backends.errors import InvalidJob, InvalidSettings, JobLost
+from oxherd_backends.brokers.broker import Inbox, Queue, Received, store_dead_letter
+from oxherd_backends.errors import InvalidSettings, JobLost
 from oxherd_backends.sqs.connection import Link
 from oxherd_backends.sqs.messages import is_fifo, message_from
 from oxherd_backends.sqs.sending import MOST_ENTRIES, send
@@ -91,10 +91,7 @@ class SqsInbox(Inbox):
             await self.release(received, self._queue.visibility_ms)
             return
         target = dead_letter_queue(self._queue)
-        try:
-            await send(self._link, target, [as_dead_letter(received, reason)])
-        except InvalidJob:  # it has no room for the reason
-            await send(self._link, target, [replace(received.message, id=None)])
+        await store_dead_letter(lambda letter: send(self._link, target, [letter]), received, reason)
         await self.ack(received)
 
     async def extend(self, held: Sequence[Received]) -> None:
