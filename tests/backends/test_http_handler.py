@@ -116,6 +116,17 @@ async def test_an_application_that_answered_202_settles_the_job_later(node, back
         assert [await post(f"{each}/complete") for each in (first, last, cancelled)] == [404] * 3
 
 
+@on_redis
+async def test_an_ack_counts_although_the_request_then_fails(node, queue, work):
+    async def respond(request):
+        async with session.post(f"{request.headers['Oxherd-Ack-Url']}/complete", data="1"):
+            return web.Response(status=500)
+
+    async with application(respond) as url, aiohttp.ClientSession() as session:
+        await work(HttpHandler(url, manual_ack=True))
+        assert (await job_in(node, queue, node.add(queue), "completed"))["returnvalue"] == 1
+
+
 async def test_each_job_of_a_batch_has_its_own_answer(node, backend, queue, work):
     sizes = []
 

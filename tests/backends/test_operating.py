@@ -78,6 +78,17 @@ def test_a_flow_is_added_from_yaml_and_shown_as_a_tree_from_any_of_its_jobs(run,
     assert "remove 2 jobs" in run("remove", queue, root, "--yes").stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(("show", "a", "\udcff"), "UTF-8"), (("add", "a", "--timeout", "5s"), "--timeout needs --wait")],
+    ids=range(2),
+)
+def test_a_bad_argument_is_one_line(run, arguments, message):
+    result = run(*arguments)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    assert message.lower() in result.stderr.lower()
+
+
 BOMB = "a: &a0 x\n" + "".join(f"b{n}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
 
 
@@ -89,10 +100,11 @@ BOMB = "a: &a0 x\n" + "".join(f"b{n}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n"
         ("queue: a\nchildren: [{options: {delay: soon}}]", "children.0.options.delay"),
         ("queue: a\n name: [", "line 2"),
         ("queue: a\nchildren: [{}]\nchildren: [{}]", "line 3: 'children' is given twice"),
+        ("queue: a\ndata: !!bool x", "line 2: the only tag"),
         (BOMB, "aliases expand"),
         ("[" * 5000, "nested too deeply"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_flow_file_is_one_line(run, text, message):
     result = run("add-flow", "--file", "-", stdin=text)

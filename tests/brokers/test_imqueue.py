@@ -178,9 +178,10 @@ async def test_what_cannot_work_is_refused_by_name(server, set_up, queue):
     with pytest.raises(InvalidJob, match="imqueue cannot take data that is not JSON"):
         await line.add("fine", b"\x00")
     assert (await line.counts()).waiting == 0
-    async with opened(server.settings(url=f"{server.url}/1")) as backend:
-        with pytest.raises(InvalidSettings, match="only database 0"):
-            await backend.describe()
+    for database in ("/1", "?db=1"):
+        async with opened(server.settings(url=server.url + database)) as backend:
+            with pytest.raises(InvalidSettings, match="only database 0"):
+                await backend.describe()
     async with opened(server.settings(url=server.url.replace("secret", "hunter2"))) as backend:
         with pytest.raises(AuthenticationFailed) as refusal:
             await backend.observe([queue])

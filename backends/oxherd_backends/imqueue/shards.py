@@ -46,8 +46,8 @@ class Servers(Router):
 
     def _addresses(self) -> list[Address]:
         url = self._url()
-        if url.path not in ("", "0"):
-            raise InvalidSettings("imqueue uses only database 0: remove the path of the connection's url")
+        if (url.path or url.query.get("db", "0")) != "0":
+            raise InvalidSettings("imqueue uses only database 0: remove the number from the connection's url")
         return list(dict.fromkeys(url.addresses))
 
     async def _locate(self, slot: int) -> Address:

@@ -55,6 +55,8 @@ def add(
 
     if file and (data is not None or wait):
         fail("--file cannot be used with --data or --wait")
+    if timeout is not None and not wait:
+        fail("--timeout needs --wait")
     try:
         options = JobOptions.model_validate(
             {"delay": delay, "priority": priority, "attempts": attempts, "group": group}

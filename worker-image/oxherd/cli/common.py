@@ -55,3 +55,5 @@ def with_backend(settings: "ServerSettings", use: Callable[["Backend"], Awaitabl
         return asyncio.run(run())
     except BackendError as error:
         fail(str(error))
+    except UnicodeEncodeError as error:
+        fail(f"{error.object[:100]} is not UTF-8")

@@ -31,6 +31,12 @@ class FlowNode(JobLine):
 class _Loader(yaml.SafeLoader):
     """Reads numbers as JSON does. To PyYAML, 12:30 is 750, 01234 is 668 and NO is false."""
 
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            raise InvalidJob(f"line {event.start_mark.line + 1}: the only tag that is read is !!str")
+        return super().compose_node(parent, index)
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, seen = super().compose_mapping_node(anchor), set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):

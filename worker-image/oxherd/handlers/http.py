@@ -68,7 +68,7 @@ def _seconds(retry_after: float | str) -> float | None:
     except ValueError:
         try:
             seconds = parsedate_to_datetime(str(retry_after)).timestamp() - time.time()
-        except ValueError:
+        except (ValueError, OverflowError):
             return None
     return min(LONGEST_DELAY, max(SHORTEST_DELAY, seconds))
 
@@ -160,10 +160,14 @@ class HttpHandler(Handler):
             if self._acks is None:
                 return completed_with_output((await self._post(body_of(delivery), headers))[1])
             with self._acks.expecting(attempt) as (ack_headers, acknowledged):
-                status, answer = await self._post(body_of(delivery), headers | ack_headers)
-                if status == HTTPStatus.ACCEPTED or acknowledged.done():
-                    return await acknowledged
-                return completed_with_output(answer)
+                try:
+                    status, answer = await self._post(body_of(delivery), headers | ack_headers)
+                    if status != HTTPStatus.ACCEPTED and not acknowledged.done():
+                        return completed_with_output(answer)
+                except _Refusal:
+                    if not acknowledged.done():  # an ack that was taken counts, whatever follows
+                        raise
+                return await acknowledged
         except _Refusal as refusal:
             return refusal.outcome
 
