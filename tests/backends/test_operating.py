@@ -78,15 +78,16 @@ def test_a_flow_is_added_from_yaml_and_shown_as_a_tree_from_any_of_its_jobs(run,
     assert "remove 2 jobs" in run("remove", queue, root, "--yes").stderr
 
 
+@on_redis
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("show", "a", "\udcff"), "UTF-8"), (("add", "a", "--timeout", "5s"), "--timeout needs --wait")],
+    [(("show", "a", "\udcff"), "is not UTF-8"), (("add", "a", "--timeout", "5s"), "--timeout needs --wait")],
     ids=range(2),
 )
 def test_a_bad_argument_is_one_line(run, arguments, message):
     result = run(*arguments)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
-    assert message.lower() in result.stderr.lower()
+    assert message in result.stderr
 
 
 BOMB = "a: &a0 x\n" + "".join(f"b{n}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))

@@ -173,6 +173,21 @@ async def test_a_worker_makes_do_with_the_connections_that_the_server_has_left(o
         await counts_are(backend, queue, completed=300)
 
 
+async def test_a_pool_that_has_taken_the_last_connections_gives_one_up_for_listening(own, queue):
+    own.call("CREATE ROLE greedy LOGIN CONNECTION LIMIT 2 IN ROLE pg_read_all_data, pg_write_all_data")
+    async with opened(own.settings(url=own.url.replace("//postgres", "//greedy"))) as backend:
+
+        async def has_both():
+            await asyncio.gather(*(backend.observe([queue]) for _ in range(50)))
+            return own.call("SELECT count(*) FROM pg_stat_activity WHERE usename = 'greedy'") == [(2,)]
+
+        await eventually(has_both)
+        [job_id] = await backend.publish(queue, [NewJob()])
+        consumer = backend.consumer(queue, "test", 1)
+        assert (await eventually(consumer.poll, timeout=10)).id == job_id
+        await consumer.close()
+
+
 async def test_every_call_on_a_frozen_server_fails_together_and_closing_does_not_wait(own, queue):
     async with opened(own.settings(options={"poolSize": 2})) as backend:
         await backend.observe([queue])

@@ -196,6 +196,7 @@ async def test_a_job_that_arrives_while_the_listener_is_gone_is_not_left_waiting
     listeners = "FROM pg_stat_activity WHERE application_name = $1 || ':w:test'"
     await eventually((await work(recorder()[1])).is_ready)
     for n in (1, 2):
+        await eventually(lambda: server.call(f"SELECT pid {listeners}", queue))
         assert server.call(f"SELECT pg_terminate_backend(pid, 5000) {listeners}", queue) == [(True,)]
         server.call(
             "SELECT add_job($1, '', 'job', '{}', '{}', 0, 0, 0, 0, NULL, NULL, NULL, NULL, NULL, false)",

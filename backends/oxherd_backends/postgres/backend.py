@@ -40,8 +40,8 @@ class PostgresStore:
     def __init__(self, settings: ServerSettings) -> None:
         self._options = settings.backend_options(PostgresSettings)
         dialler = Dialler(settings, self._options.schema_name)
-        self._listener = Listener(dialler)
-        self._pool = Pool(dialler, self._options.pool_size, on_loss=self._listener.drop)
+        self._listener = Listener(dialler, make_room=lambda: self._pool.drop_spare())
+        self._pool: Pool = Pool(dialler, self._options.pool_size, on_loss=self._listener.drop)
         self._counting = observing.Counting(self._pool)
         self._without_counter: set[str] = set()
 

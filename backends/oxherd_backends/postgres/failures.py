@@ -37,6 +37,10 @@ class ReadOnly(Unavailable):
     reason = "ReadOnly"
 
 
+class NoConnectionLeft(Unavailable):
+    pass
+
+
 class Deadlock(Unavailable):
     """The statement was rolled back, and can be sent again at once."""
 
@@ -56,7 +60,9 @@ def connect_failure(server: str, error: BaseException) -> BackendError:
     if isinstance(error, asyncpg.InvalidCatalogNameError):
         return Unavailable(f"{server} does not have the database that the url names")
     if isinstance(error, asyncpg.TooManyConnectionsError):
-        return Unavailable(f"{server} has no connection left: raise its limit, or lower postgres.poolSize")
+        return NoConnectionLeft(
+            f"{server} has no connection left: raise its limit, or lower postgres.poolSize"
+        )
     if isinstance(error, asyncpg.CannotConnectNowError):
         return Unreachable(f"{server} is starting up or shutting down")
     if isinstance(error, asyncpg.TargetServerAttributeNotMatched):

@@ -9,17 +9,18 @@ from collections.abc import Callable
 
 from oxherd_backends.errors import Unreachable
 from oxherd_backends.postgres.dialling import CONNECT_SECONDS, Connection, Dialler
-from oxherd_backends.postgres.failures import CLIENT_ERRORS
+from oxherd_backends.postgres.failures import CLIENT_ERRORS, NoConnectionLeft
 from oxherd_backends.single_flight import SingleFlight
 
 CHANNEL = "bullmq_jobs"
 
 
 class Listener:
-    def __init__(self, dialler: Dialler) -> None:
+    def __init__(self, dialler: Dialler, make_room: Callable[[], None]) -> None:
         self.name = "oxherd:listener"
         """The connection's application_name, from the next `open` on."""
         self._dialler = dialler
+        self._make_room = make_room
         self._wakers: dict[str, set[Callable[[], None]]] = {}
         self._connection: Connection | None = None
         self._opening: SingleFlight[None] = SingleFlight()
@@ -39,7 +40,11 @@ class Listener:
             await self._opening.run(None, self._listen)
 
     async def _listen(self) -> None:
-        connection = await self._dialler.dial(self.name)
+        try:
+            connection = await self._dialler.dial(self.name)
+        except NoConnectionLeft:
+            self._make_room()  # for the next try: our own pool may have taken the last ones
+            raise
         connection.add_termination_listener(self._wake_all)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):

@@ -140,6 +140,10 @@ class Pool:
             if not (turn := self._waiting.popleft()).done():
                 turn.set_exception(error)
 
+    def drop_spare(self) -> None:
+        if self._idle and len(self._idle) + len(self._busy) > 1:
+            self._idle.pop().terminate()
+
     def _drop_idle(self) -> None:
         while self._idle:
             self._idle.pop().terminate()

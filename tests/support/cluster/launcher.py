@@ -13,6 +13,7 @@ from tests.support.cluster.kubectl import KUBECONFIG, Kubectl, Namespace
 from tests.support.cluster.node import Node
 from tests.support.commands import CommandFailed, digest, locked, run, step, succeeds
 from tests.support.tools import ROOT, tool
+from tests.support.waiting import wait_until
 
 CHART = ROOT / "charts/oxherd"
 RELEASE = "oxherd"
@@ -99,7 +100,10 @@ class Cluster:
                     raise CommandFailed(f"{error}\n{self.system.report()}") from None
 
     def operator_logs(self):
-        return "".join(self.system.logs(pod["metadata"]["name"]) for pod in self.system.get("pods"))
+        def read():
+            return [self.system.logs(pod["metadata"]["name"]) for pod in self.system.get("pods")]
+
+        return "".join(wait_until(read))  # a pod of the last rollout can go between the two calls
 
     def _build(self, name, folder, context, base, inputs):
         image = f"localhost/oxherd-{name}:{digest(base, *inputs)}"
