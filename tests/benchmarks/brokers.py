@@ -16,6 +16,7 @@ from tests.support.workers import OXHERD
 
 PREFETCH = 100
 THOUSANDS = {"rabbitmq": 15, "nats": 40, "kafka": 80}
+BARE_LOOPS = {"kafka": ["kafka", "kafka_on_a_timer"]}
 
 
 async def rate(settings, queue, command):
@@ -42,21 +43,16 @@ async def brokers(_, options):
     rows = []
     for kind in options.broker:
         with pkgutil.resolve_name(BROKERS[kind])() as server:
-            settings, pairs = server.settings(), []
+            settings, pairs = server.settings(), {loop: [] for loop in BARE_LOOPS.get(kind, [kind])}
             if kind == "kafka":  # like the bare loop, it then holds more than one job of a partition
                 settings = settings.model_copy(update={"options": settings.options | {"ordered": False}})
             for turn in range(options.rounds):
                 progress(f"{kind}, round {turn + 1}")
-                ours = [
-                    OXHERD,
-                    "worker",
-                    f"ours-{turn}",
-                    "--function=handler:count",
-                    f"--concurrency={PREFETCH}",
-                ]
-                bare = [sys.executable, "bare_consumer.py", kind, settings.url, f"bare-{turn}", str(PREFETCH)]
-                pairs.append(
-                    [await rate(settings, f"ours-{turn}", ours), await rate(settings, f"bare-{turn}", bare)]
-                )
-        rows.append(compared(kind, pairs))
+                queue, flags = f"ours-{turn}", ("--function=handler:count", f"--concurrency={PREFETCH}")
+                ours = await rate(settings, queue, [OXHERD, "worker", queue, *flags])
+                for n, (loop, taken) in enumerate(pairs.items()):
+                    queue = f"bare-{turn}-{n}"
+                    bare = [sys.executable, "bare_consumer.py", loop, settings.url, queue, str(PREFETCH)]
+                    taken.append((ours, await rate(settings, queue, bare)))
+        rows += [compared(loop, taken) for loop, taken in pairs.items()]
     show(f"No-op jobs a second at a prefetch of {PREFETCH}", ["Broker", "Oxherd", "Bare loop", "Ratio"], rows)

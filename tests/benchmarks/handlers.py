@@ -21,13 +21,15 @@ GROUPS, GROUPED_JOBS = 20, {"redis": 50_000, "postgres": 10_000}
 
 def compared(title, pairs):
     ours, peer = map(median, zip(*pairs, strict=True))
-    return [title, f"{ours:,.0f}", f"{peer:,.0f}", f"{median(a / b for a, b in pairs):.2f}"]
+    ratios = [a / b for a, b in pairs]
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    return [title, f"{ours:,.0f}", f"{peer:,.0f}", f"{median(ratios):.2f} ({spread})"]
 
 
 async def handlers(kind, options):
     app, port = [sys.executable, HERE / "web_app.py"], str(free_port())
     serving = await asyncio.create_subprocess_exec(*app, "serve", port, stdout=subprocess.PIPE)
-    http, cores = [], []
+    http, cores = [], {2: [], 4: []}
     try:
         await serving.stdout.readline()
         async with store(kind) as (server, backend):
@@ -40,15 +42,15 @@ async def handlers(kind, options):
                 bare = await asyncio.to_thread(subprocess.check_output, [*app, "post", port])
                 http.append((await rate((*WORKER, f"--http=http://127.0.0.1:{port}"), 100), float(bare)))
                 isolated = (*WORKER, "--function=handler:spin", "--isolation=process")
-                cores.append(
-                    [await rate(("taskset", "--cpu-list", cpus, *isolated), 2) for cpus in ("0,1", "0")]
-                )
+                pinned = [("taskset", "--cpu-list", cpus, *isolated) for cpus in ("0,1", "0")]
+                for concurrency, pairs in cores.items():
+                    pairs.append([await rate(command, concurrency) for command in pinned])
     finally:
         serving.kill()
         await serving.wait()
     rows = [
         compared("HTTP handler, to a bare aiohttp client", http),
-        compared("CPU-bound in processes, two cores to one", cores),
+        *(compared(f"CPU-bound in {n} processes, two cores to one", pairs) for n, pairs in cores.items()),
     ]
     show(f"{kind}: handlers, jobs a second", ["", "Oxherd", "Peer", "Ratio"], rows)
 

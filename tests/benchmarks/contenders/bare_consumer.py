@@ -1,4 +1,4 @@
-"""`bare_consumer.py BACKEND URL QUEUE PREFETCH`: a plain consume-and-ack loop on the driver's own client."""
+"""`bare_consumer.py LOOP URL QUEUE PREFETCH`: a plain consume-and-ack loop on the driver's own client."""
 
 import asyncio
 import sys
@@ -30,17 +30,23 @@ async def nats(url, queue, prefetch):
             await message.ack()
 
 
-async def kafka(url, queue, prefetch):
+async def kafka(url, queue, prefetch, on_a_timer=False):
     from aiokafka import AIOKafkaConsumer
 
-    options = {"group_id": "bare", "enable_auto_commit": False, "auto_offset_reset": "earliest"}
+    options = {"group_id": queue, "enable_auto_commit": on_a_timer, "auto_commit_interval_ms": 250}
+    options |= {"auto_offset_reset": "earliest"}
     async with AIOKafkaConsumer(queue, bootstrap_servers=url.removeprefix("kafka://"), **options) as consumer:
         while True:
             for records in (await consumer.getmany(timeout_ms=1000, max_records=prefetch)).values():
                 for _ in records:
                     await count(None)
-            await consumer.commit()
+            if not on_a_timer:
+                await consumer.commit()
 
 
-backend, url, queue, prefetch = sys.argv[1:]
-uvloop.run(globals()[backend](url, queue, int(prefetch)))
+async def kafka_on_a_timer(url, queue, prefetch):
+    await kafka(url, queue, prefetch, on_a_timer=True)
+
+
+loop, url, queue, prefetch = sys.argv[1:]
+uvloop.run(globals()[loop](url, queue, int(prefetch)))
