@@ -236,7 +236,7 @@ spec:
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
                   exchange: {default: oxherd, description: The topic exchange to which each queue is bound under
-                      its own name., pattern: '^[-\w.]{1,200}$', type: string}
+                      its own name., pattern: '^[-A-Za-z0-9_.]{1,200}$', type: string}
                   managementUrl: {description: 'The management API, which alone counts messages in flight. Default:
                       port 15672 of the host, or with TLS 15671.', maxLength: 2048, pattern: '^https?://[^@]+$',
                     type: string}
@@ -254,10 +254,10 @@ spec:
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
                   stream: {default: '{queue}', description: 'The name of a queue''s stream. `{queue}` stands for
-                      the queue''s name, with `_` for its dots.', pattern: '^[-\w{}]{1,100}$', type: string}
+                      the queue''s name, with `_` for its dots.', pattern: '^[-A-Za-z0-9_{}]{1,100}$', type: string}
                   consumer: {default: '{queue}', description: 'The name of its durable pull consumer, likewise.',
-                    pattern: '^[-\w{}]{1,100}$', type: string}
-                  subject: {default: '{queue}', description: The subject to which its jobs are published., pattern: '^[-\w{}.]{1,100}$',
+                    pattern: '^[-A-Za-z0-9_{}]{1,100}$', type: string}
+                  subject: {default: '{queue}', description: The subject to which its jobs are published., pattern: '^[-A-Za-z0-9_{}.]{1,100}$',
                     type: string}
                   replicas: {default: 1, description: How many servers hold each stream that Oxherd creates., maximum: 5,
                     minimum: 1, type: integer}
@@ -294,7 +294,7 @@ spec:
                   replicationFactor: {description: 'Of each topic that Oxherd creates. Default: 3, or the number
                       of brokers if that is less.', maximum: 9, minimum: 1, type: integer}
                   group: {default: '{queue}', description: 'The consumer group of a queue''s workers. `{queue}`
-                      stands for the queue''s name.', pattern: '^[-\w{}.]{1,200}$', type: string}
+                      stands for the queue''s name.', pattern: '^[-A-Za-z0-9_{}.]{1,200}$', type: string}
                   ordered: {default: true, description: Run one job of a partition at a time. False runs them side
                       by side., type: boolean}
                   saslMechanism:
@@ -316,7 +316,7 @@ spec:
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
                   emulatorHost: {description: 'HOST:PORT of an emulator, which is dialled without TLS or credentials.',
-                    maxLength: 300, pattern: '^[-\w.]+:[0-9]{1,5}$', type: string}
+                    maxLength: 300, pattern: '^[-A-Za-z0-9_.]+:[0-9]{1,5}$', type: string}
                   monitoringUrl: {description: 'The Cloud Monitoring API, which alone counts messages. Default:
                       Google''s, or with an emulator none.', maxLength: 2048, pattern: '^https?://[^@]+$', type: string}
               servicebus:
@@ -349,7 +349,7 @@ spec:
                     type: string}
                   provision: {description: 'False leaves the queue, its retries and its dead letters to whoever
                       owns it. Default: true.', type: boolean}
-                  prefix: {default: imq, description: 'What imqueue''s keys begin with: its `prefix` option.', pattern: '^[-\w.]{1,100}$',
+                  prefix: {default: imq, description: 'What imqueue''s keys begin with: its `prefix` option.', pattern: '^[-A-Za-z0-9_.]{1,100}$',
                     type: string}
                   safeDelivery: {default: true, description: 'Whether the message of a killed worker comes back.
                       False is imqueue''s quick mode, which loses it.', type: boolean}

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -29,3 +30,11 @@ def test_every_field_outside_kubernetes_own_types_has_a_description(resource):
 @pytest.mark.parametrize("resource", RESOURCES)
 def test_a_crd_fits_the_annotation_of_a_plain_kubectl_apply(resource):
     assert len(json.dumps(definition(resource))) < 256 * 1024
+
+
+@pytest.mark.parametrize("resource", RESOURCES)
+def test_patterns_spell_out_their_character_classes(resource):
+    """The API server reads \\w as ASCII and pydantic as Unicode, at tens of megabytes for \\w{1,200}."""
+    patterns = re.findall(r'"pattern": ("(?:[^"\\]|\\.)*")', json.dumps(resource_schema(resource)))
+    assert patterns
+    assert [each for each in map(json.loads, patterns) if re.search(r"\\[wdsWDS]", each)] == []

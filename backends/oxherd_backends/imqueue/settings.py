@@ -24,7 +24,7 @@ CAPABILITIES = Capabilities(
 class ImqueueSettings(BrokerSettings):
     """Settings of the `imqueue` backend. Its delivery rules are the defaults of all queues."""
 
-    prefix: Annotated[str, Field(pattern=r"^[-\w.]{1,100}$")] = "imq"
+    prefix: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.]{1,100}$")] = "imq"
     """What imqueue's keys begin with: its `prefix` option."""
     safe_delivery: bool = True
     """Whether the message of a killed worker comes back. False is imqueue's quick mode, which loses it."""

@@ -24,7 +24,7 @@ class KafkaSettings(BrokerSettings):
     """Of each topic that Oxherd creates. No more workers than that can take its jobs."""
     replication_factor: Annotated[int, Field(ge=1, le=9)] | None = None
     """Of each topic that Oxherd creates. Default: 3, or the number of brokers if that is less."""
-    group: Annotated[str, Field(pattern=r"^[-\w{}.]{1,200}$")] = "{queue}"
+    group: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_{}.]{1,200}$")] = "{queue}"
     """The consumer group of a queue's workers. `{queue}` stands for the queue's name."""
     ordered: bool = True
     """Run one job of a partition at a time. False runs them side by side."""

@@ -20,11 +20,11 @@ CAPABILITIES = Capabilities(
 class NatsSettings(BrokerSettings):
     """Settings of the `nats` backend. Its delivery rules are the defaults of all queues."""
 
-    stream: Annotated[str, Field(pattern=r"^[-\w{}]{1,100}$")] = "{queue}"
+    stream: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_{}]{1,100}$")] = "{queue}"
     """The name of a queue's stream. `{queue}` stands for the queue's name, with `_` for its dots."""
-    consumer: Annotated[str, Field(pattern=r"^[-\w{}]{1,100}$")] = "{queue}"
+    consumer: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_{}]{1,100}$")] = "{queue}"
     """The name of its durable pull consumer, likewise."""
-    subject: Annotated[str, Field(pattern=r"^[-\w{}.]{1,100}$")] = "{queue}"
+    subject: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_{}.]{1,100}$")] = "{queue}"
     """The subject to which its jobs are published."""
     replicas: Annotated[int, Field(ge=1, le=5)] = 1
     """How many servers hold each stream that Oxherd creates."""

@@ -22,7 +22,9 @@ CAPABILITIES = Capabilities(
 class PubSubSettings(BrokerSettings):
     """Settings of the `pubsub` backend. Its delivery rules are the defaults of all queues."""
 
-    emulator_host: Annotated[str, Field(max_length=300, pattern=r"^[-\w.]+:[0-9]{1,5}$")] | None = None
+    emulator_host: Annotated[str, Field(max_length=300, pattern=r"^[-A-Za-z0-9_.]+:[0-9]{1,5}$")] | None = (
+        None
+    )
     """HOST:PORT of an emulator, which is dialled without TLS or credentials."""
     monitoring_url: Annotated[str, Field(max_length=2048, pattern=r"^https?://[^@]+$")] | None = None
     """The Cloud Monitoring API, which alone counts messages. Default: Google's, or with an emulator none."""

@@ -23,7 +23,7 @@ CAPABILITIES = Capabilities(
 class RabbitMqSettings(BrokerSettings):
     """Settings of the `rabbitmq` backend. Its delivery rules are the defaults of all queues."""
 
-    exchange: Annotated[str, Field(pattern=r"^[-\w.]{1,200}$")] = "oxherd"
+    exchange: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.]{1,200}$")] = "oxherd"
     """The topic exchange to which each queue is bound under its own name."""
     management_url: Annotated[str, Field(max_length=2048, pattern=r"^https?://[^@]+$")] | None = None
     """The management API, which alone counts messages in flight. Default: port 15672 of the host, or with
