@@ -43,6 +43,7 @@ class Watches:
         settings.watching.server_timeout = api.WATCH_TIMEOUT
         settings.watching.client_timeout = api.WATCH_TIMEOUT + 5
         settings.watching.chunk_size = api.PAGE_SIZE
+        settings.persistence.diffbase_storage = _NoDiffs()
         settings.queueing.idle_timeout = 0.5  # an idle task of kopf's holds on to its object's last body
         kopf.on.login(registry=registry)(_login)
         stopping = asyncio.Event()
@@ -92,6 +93,13 @@ class Watches:
         while True:
             await asyncio.sleep(_SWEEP_PERIOD)
             await self.sweep()
+
+
+class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """kopf deep-copies each event's object for a diff that `on.event` never sees: a fifth of our CPU."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
 
 
 async def _login(**_: Any) -> kopf.ConnectionInfo:
