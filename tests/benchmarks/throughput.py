@@ -24,7 +24,7 @@ from tests.support.waiting import eventually
 
 WARM_UP_SECONDS, SECONDS = 1.5, 2
 MOST_STOLEN, TRIES = 0.1, 3
-BACKLOG = {"redis": 100_000, "postgres": 30_000}
+BACKLOG = {"redis": 200_000, "postgres": 50_000}
 
 
 @dataclass
@@ -63,7 +63,8 @@ async def sample(name, server, backend, queue, concurrency, backlog):
         await eventually(started, interval=0.2)
         await asyncio.sleep(WARM_UP_SECONDS)
         first = await reading()
-        await asyncio.sleep(SECONDS)
+        lasts = WARM_UP_SECONDS * first[1] / (backlog - first[1])  # a fast machine empties it sooner
+        await asyncio.sleep(min(SECONDS, 0.7 * lasts))
         last = await reading()
         memory = megabytes(worker.pid)
     assert last[1] > 0, "the queue ran dry: raise BACKLOG"
