@@ -7,6 +7,7 @@ import nats
 import pytest
 
 from oxherd import NewJob, RetryLater
+from oxherd_backends.consuming import Completed
 from oxherd_backends.errors import AuthenticationFailed, InvalidJob, QueueConflict, Unreachable
 from oxherd_backends.settings import SecretFile
 from tests.support.queues import opened, recorder
@@ -71,6 +72,26 @@ async def test_rabbitmq_itself_dead_letters_what_dying_workers_were_given(server
             channel = await connection.channel()
             await eventually(lambda channel=channel: takes_one(channel, line.queue))
     assert (await line.dead_letters(1))[0].data == "fatal"
+
+
+@pytest.mark.on("rabbitmq")
+async def test_acks_that_go_in_one_frame_never_cover_a_running_job(server, set_up):
+    line = await set_up()
+    await line.add(*range(8))
+    consumer = line.backend.consumer(line.queue, "worker", prefetch=8)
+    receiving = asyncio.create_task(consumer.maintain())
+    jobs = [await eventually(consumer.poll) for _ in range(8)]
+    for job in reversed(jobs):
+        if job.data() not in (3, 6):
+            await consumer.settle(job, Completed(b"null"), take_next=False)
+    consumer.stop()
+    await consumer.close()
+    receiving.cancel()
+    async with aiormq.Connection(server.url) as connection:
+        channel = await connection.channel()
+        left = {await eventually(lambda: takes_one(channel, line.queue)) for _ in range(2)}
+        assert left == {b"3", b"6"}
+        assert not await takes_one(channel, line.queue)
 
 
 async def takes_one(channel, queue):

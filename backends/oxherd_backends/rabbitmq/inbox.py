@@ -1,7 +1,9 @@
 """Consuming one queue. A message is ours until its channel closes, so nothing needs extending."""
 
 import asyncio
+import contextlib
 import hashlib
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +31,9 @@ class RabbitInbox(Inbox):
         self._prefetch = prefetch
         self._channel: AbstractChannel | None = None
         self._buffer = Buffer()
-        self._unsettled = 0
+        self._unsettled: set[int] = set()  # the channel's delivery tags
+        self._to_ack: set[int] = set()
+        self._acking: asyncio.Task[None] | None = None
         self._cancelling = asyncio.Lock()
         self._stopped = False
 
@@ -45,7 +49,7 @@ class RabbitInbox(Inbox):
     async def _subscribe(self) -> None:
         await self.close()
         self._buffer.take_all()  # they came back when their channel closed
-        self._unsettled = 0
+        self._unsettled, self._to_ack = set(), set()
         async with self._link.asking(self._queue.name):
             self._channel = await (await self._link.connection()).channel(publisher_confirms=False)
             await self._channel.basic_qos(prefetch_count=self._prefetch)
@@ -67,29 +71,39 @@ class RabbitInbox(Inbox):
         message_id = properties.message_id or hashlib.sha256(delivery.body).hexdigest()[:32]
         sent_at = int(properties.timestamp.timestamp() * 1000) if properties.timestamp else None
         deliveries = 1 + (earlier if isinstance(earlier, int) else 0)
-        self._unsettled += 1
+        self._unsettled.add(cast(int, delivery.delivery_tag))
         self._buffer.put(Received(Message(delivery.body, headers, message_id), deliveries, sent_at, delivery))
 
     async def ack(self, received: Received) -> None:
-        delivery: DeliveredMessage = received.receipt
-        if self._cancelling.locked():
-            await self._until_cancelled()
-        self._unsettled -= delivery.channel is self._channel
-        try:
-            await delivery.channel.basic_ack(received.receipt.delivery_tag, wait=False)
-        except CLIENT_ERRORS:
-            raise JobLost(_LOST) from None
+        channel = received.receipt.channel
+        if channel.is_closed:
+            raise JobLost(_LOST)
+        self._to_ack.add(received.receipt.delivery_tag)
+        if self._acking is None or self._acking.done():
+            self._acking = asyncio.create_task(self._send_acks(channel))
+
+    async def _send_acks(self, channel: AbstractChannel) -> None:
+        """One frame acks all that came before the oldest job that is still running."""
+        with contextlib.suppress(*CLIENT_ERRORS):  # the next receive notices
+            while self._to_ack:
+                await self._until_cancelled()
+                tags, self._to_ack = self._to_ack, set()
+                self._unsettled -= tags
+                oldest = min(self._unsettled, default=math.inf)
+                if earlier := {tag for tag in tags if tag < oldest}:
+                    await channel.basic_ack(max(earlier), multiple=True, wait=False)
+                for tag in tags - earlier:
+                    await channel.basic_ack(tag, wait=False)
 
     async def _reject(self, received: Received, requeue: bool) -> None:
         await self._until_cancelled()
-        self._unsettled -= received.receipt.channel is self._channel
+        tag, unsettled = received.receipt.delivery_tag, self._unsettled
         # Not a nack, which from RabbitMQ 4.3 does not count as a delivery.
         try:
-            await received.receipt.channel.basic_reject(
-                received.receipt.delivery_tag, requeue=requeue, wait=False
-            )
+            await received.receipt.channel.basic_reject(tag, requeue=requeue, wait=False)
         except CLIENT_ERRORS:
             raise JobLost(_LOST) from None
+        unsettled.discard(tag)  # only now may an ack of a later tag pass it
 
     async def release(self, received: Received, delay_ms: int = 0) -> None:
         await asyncio.sleep(min(delay_ms / 1000, 60))  # on someone else's queue, only holding it can delay it
@@ -125,7 +139,7 @@ class RabbitInbox(Inbox):
     async def _until_nothing_is_on_its_way(self, channel: AbstractChannel) -> None:
         """A quorum queue counts a delivery that a cancel overtakes, although it never arrives."""
         give_up_at = time.monotonic() + FILL_SECONDS
-        while self._unsettled < self._prefetch and time.monotonic() < give_up_at:
+        while len(self._unsettled) < self._prefetch and time.monotonic() < give_up_at:
             if not (await channel.queue_declare(self._queue.name, passive=True)).message_count:
                 return
             await asyncio.sleep(0.005)
@@ -141,4 +155,9 @@ class RabbitInbox(Inbox):
     async def close(self) -> None:
         if self._channel and not self._channel.is_closed:
             async with self._link.asking():
+                if self._acking:
+                    await asyncio.wait([self._acking])
                 await self._channel.close()
+        if self._acking:
+            self._acking.cancel()
+            self._acking = None
