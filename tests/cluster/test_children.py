@@ -49,6 +49,10 @@ def test_edited_and_deleted_children_are_repaired_and_the_jobs_stay(namespace):
     assert secret_values(namespace, "jobs-redis") == credentials
     settles(namespace, "queueserver/jobs", "Connected")
 
+    generation = namespace.get("deployment", "jobs-scheduler")["metadata"]["generation"]
+    namespace.delete("serviceaccount", "jobs-scheduler")  # which voids the running pod's token
+    wait_until(lambda: namespace.get("deployment", "jobs-scheduler")["metadata"]["generation"] > generation)
+
     namespace.delete("secret", "jobs-redis")
     wait_until(lambda: namespace.get("secret", "jobs-redis"))
     assert secret_values(namespace, "jobs-redis")["password"] != credentials["password"]

@@ -20,7 +20,7 @@ from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
 from oxherd_operator.errors import NotReady, PassingError
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.kube.events import Event, post
-from oxherd_operator.kube.kinds import DEPLOYMENT, STATEFUL_SET, Key, Kind
+from oxherd_operator.kube.kinds import DEPLOYMENT, SERVICE_ACCOUNT, STATEFUL_SET, Key, Kind
 from oxherd_operator.kube.work_queue import Retry
 from oxherd_operator.manifests import managed_redis, scheduler_pod, worker_pods
 from oxherd_operator.manifests.pods import Images
@@ -98,10 +98,14 @@ class Reconciler:
         secret = None if server.spec.connection else await self._secrets.ensure(server, now)
         if secret and secret.is_new:
             events.append(Event("Created", f"Created Secret {managed_redis.secret_name(server)}"))
+        account = self._caches.stores[SERVICE_ACCOUNT].get(
+            Key(server.key.namespace, scheduler_pod.name(server))
+        )
         facts = ServerFacts(
             scheduler=self._caches.workload(server, DEPLOYMENT, scheduler_pod.name(server)),
             redis=self._caches.workload(server, STATEFUL_SET, managed_redis.name(server)),
             secret_uid=secret.uid if secret else None,
+            account_uid=account["metadata"]["uid"] if account else None,
         )
         return replace(
             plan_server(server, facts, self._images), recheck_at=secret.recheck_at if secret else None

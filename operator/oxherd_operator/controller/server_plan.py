@@ -27,6 +27,8 @@ class ServerFacts:
     redis: Workload = field(default_factory=Workload)
     secret_uid: str | None = None
     """Of the managed Redis's Secret. None for a server with a `connection`."""
+    account_uid: str | None = None
+    """Of the scheduler pod's ServiceAccount, with which the pod's token dies. None until it exists."""
 
 
 def plan_server(server: QueueServer, facts: ServerFacts, images: Images) -> Plan:
@@ -35,8 +37,11 @@ def plan_server(server: QueueServer, facts: ServerFacts, images: Images) -> Plan
         redis = managed_redis.stateful_set(server, images, facts.secret_uid)
         children += [managed_redis.service(server), redis]
         trouble = rollout_trouble(redis, facts.redis)
-    scheduler = scheduler_pod.deployment(server, images, facts.secret_uid)
-    children += [*scheduler_pod.access(server), scheduler]
+    scheduler = scheduler_pod.deployment(server, images, f"{facts.secret_uid} {facts.account_uid}")
+    children += scheduler_pod.access(server)
+    if facts.account_uid is None:
+        return Plan(trouble or progressing("Waiting for the scheduler pod's ServiceAccount"), children)
+    children.append(scheduler)
     return Plan(trouble or rollout_trouble(scheduler, facts.scheduler) or _backend_verdict(server), children)
 
 

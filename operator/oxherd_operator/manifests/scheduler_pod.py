@@ -45,7 +45,7 @@ def access(server: QueueServer) -> list[Json]:
     ]
 
 
-def deployment(server: QueueServer, images: Images, secret_uid: str | None) -> Json:
+def deployment(server: QueueServer, images: Images, rolls_with: str) -> Json:
     def process(container_name: str, module: str, probe_port: int) -> Json:
         return container(
             container_name,
@@ -77,7 +77,7 @@ def deployment(server: QueueServer, images: Images, secret_uid: str | None) -> J
         pod,
         override=server.spec.scheduler_template,
         field="spec.schedulerTemplate",
-        rolls_with=secret_uid,
+        rolls_with=rolls_with,
     )
     spec = {
         "replicas": 1,
