@@ -92,6 +92,8 @@ def test_a_burst_goes_from_zero_to_several_pods_and_back_and_each_job_completes_
 
         namespace.patch("worker", "mailer", {"spec": {"suspend": True}})
         settles(namespace, "worker/mailer", "Suspended")
+        # A pod takes jobs until the kubelet has signalled it.
+        wait_until(lambda: namespace.get("pods", selector="oxherd.dev/worker=mailer") == [])
         node.add("emails")
         wait_until(lambda: status(namespace, "worker/mailer")["queue"]["waiting"] == 1)
         assert replicas(namespace) == 0

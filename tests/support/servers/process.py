@@ -69,6 +69,8 @@ class ServerProcess:
 
     def freeze(self):
         self.send_signal(signal.SIGSTOP)
+        # Until the last of its threads has stopped, it may still answer.
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self):
         self.send_signal(signal.SIGCONT)
