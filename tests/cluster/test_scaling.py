@@ -48,8 +48,9 @@ def busy_pods(namespace, name="mailer"):
     return {pod["name"] for pod in status(namespace, f"worker/{name}").get("busyPods", [])}
 
 
-def falls_asleep(namespace, name="mailer"):
-    settles(namespace, f"worker/{name}", "ScaledToZero")
+def falls_asleep(namespace, name="mailer", reason="ScaledToZero"):
+    settles(namespace, f"worker/{name}", reason)
+    # A pod takes jobs until the kubelet has signalled it.
     wait_until(lambda: namespace.get("pods", selector=f"oxherd.dev/worker={name}") == [])
 
 
@@ -91,9 +92,7 @@ def test_a_burst_goes_from_zero_to_several_pods_and_back_and_each_job_completes_
         wait_until(lambda: node.counts("emails")["completed"] == 5001)
 
         namespace.patch("worker", "mailer", {"spec": {"suspend": True}})
-        settles(namespace, "worker/mailer", "Suspended")
-        # A pod takes jobs until the kubelet has signalled it.
-        wait_until(lambda: namespace.get("pods", selector="oxherd.dev/worker=mailer") == [])
+        falls_asleep(namespace, reason="Suspended")
         node.add("emails")
         wait_until(lambda: status(namespace, "worker/mailer")["queue"]["waiting"] == 1)
         assert replicas(namespace) == 0
