@@ -2505,8 +2505,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2523,8 +2524,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2548,8 +2550,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2573,8 +2576,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2619,8 +2623,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2641,8 +2646,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2658,8 +2664,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2677,8 +2684,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2901,8 +2909,9 @@ spec:
                   properties:
                     retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                         queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                    retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                      maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                    retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                        doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                      type: string}
                     visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again.
                         Running jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                       type: string}

@@ -62,7 +62,7 @@ async def test_only_the_job_that_kills_workers_fails(server, backend, node, queu
     assert (await job_in(node, queue, ids[25], "failed"))["failedReason"] == STALLED_TOO_OFTEN
 
 
-@pytest.mark.parametrize(("flags", "deaths"), [((), 2), (("--max-stalls=0",), 1), (("--max-stalls=2",), 3)])
+@pytest.mark.parametrize(("flags", "deaths"), [((), 4), (("--max-stalls=0",), 1), (("--max-stalls=2",), 5)])
 async def test_max_stalls_binds_a_scheduled_job(server, backend, queue, tmp_path, flags, deaths):
     (tmp_path / "calm").touch()
     schedule = Schedule("s", NewJob(data="poison"), every_ms=3_600_000)

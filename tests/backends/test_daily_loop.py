@@ -102,7 +102,7 @@ async def test_the_mark_for_the_whole_job_wins_over_that_for_its_attempt(backend
     job = await backend.consumers.consumer(queue, "test").poll()  # a worker could act between two marks
     for retry in (True, False, True):
         assert await backend.job_admin.cancel(JobRef(queue, job_id), retry=retry)
-    assert await backend.consumers.hold(queue, [job]) == [Hold.CANCELLED]
+    assert await backend.handover.hold(queue, [job]) == [Hold.CANCELLED]
 
 
 @on_redis

@@ -110,7 +110,7 @@ async def test_a_cancel_waits_for_the_next_renewal(backend, queue, take_over):
     ticket = await claim_next(backend, queue)
     assert await backend.job_admin.cancel(JobRef(queue, "1"))
     job, _ = await take_over(ticket)
-    assert await backend.consumers.hold(queue, [job]) == [Hold.CANCELLED]
+    assert await backend.handover.hold(queue, [job]) == [Hold.CANCELLED]
 
 
 async def test_attempts_stack_traces_and_retention_apply(backend, queue, take_over):
@@ -157,10 +157,11 @@ async def test_taking_over_its_own_job_does_not_hide_a_stalled_one(backend, queu
     """A consumer looks for stalled jobs only when more are active than it holds."""
     await backend.publish(queue, [NewJob(), NewJob()])
     await claim_next(backend, queue)
+    monkeypatch.setattr("oxherd_backends.bullmq.engine.recovery.GRACE_SECONDS", 0)
     consumer, looked = backend.consumers.consumer(queue, "video"), asyncio.Event()
     await backend.handover.take_over(consumer, backend.handover.ticket(await consumer.poll()), RUN)
 
-    async def recover_stalled():
+    async def recover_stalled(checked_at):
         looked.set()
         return []
 

@@ -16,6 +16,7 @@ from oxherd.handlers import application as application_module
 from oxherd.handlers import breaker
 from oxherd.handlers.batching import Batching
 from oxherd.handlers.http import HttpHandler
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from tests.support.queues import counts_are
 from tests.support.web import Proxy, application
 
@@ -24,8 +25,7 @@ on_redis = pytest.mark.on("redis")
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(breaker, "FIRST_PAUSE", 0.01)
-    monkeypatch.setattr(breaker, "LONGEST_PAUSE", 0.03)
+    monkeypatch.setattr(breaker, "PAUSES", ExponentialBackoff(0.01, 0.03, 1.5))
     monkeypatch.setattr(application_module, "LONGEST_POSTPONEMENT", 0.1)
 
 

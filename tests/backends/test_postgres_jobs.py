@@ -16,6 +16,7 @@ from oxherd_backends.contract.consuming import Completed, Failed, HandedBack
 from oxherd_backends.contract.errors import InvalidJob, JobLost, Unavailable
 from oxherd_backends.contract.jobs import Schedule, ScheduleState
 from oxherd_backends.contract.policies import QueuePolicy
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import counts_are, job_in, opened, recorder
 
@@ -176,7 +177,9 @@ async def test_log_lines_that_are_written_at_the_same_moment_are_all_kept(node, 
 async def test_a_waiting_worker_takes_the_place_that_another_gives_up(
     backend, consumer, queue, work, outcome, monkeypatch
 ):
-    monkeypatch.setattr("oxherd_backends.bullmq.postgres.worker_store.FIRST_LOOK_AGAIN", 3600)
+    monkeypatch.setattr(
+        "oxherd_backends.bullmq.postgres.worker_store.LOOK_AGAIN", ExponentialBackoff(3600, 3600)
+    )
     await backend.provision(queue, QueuePolicy(concurrency=1))
     [job] = await taken(backend, consumer, queue, [NewJob()])
     await backend.publish(queue, [NewJob()])

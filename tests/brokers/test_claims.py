@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -138,15 +139,16 @@ async def test_a_worker_that_can_open_nothing_more_keeps_retries_and_finishes_it
 @pytest.mark.on("imqueue", "rqueue")
 @pytest.mark.parametrize("limit", ["maxmemory", "maxclients"])
 async def test_a_full_or_crowded_redis_is_worked_off(server, set_up, monkeypatch, limit):
-    monkeypatch.setattr("oxherd_backends.brokers.engine.claims.LONGEST_TICK_SECONDS", 0.05)
+    monkeypatch.setattr("oxherd_backends.brokers.engine.held_messages.LONGEST_TICK_SECONDS", 0.05)
     line, done = await set_up(visibilityTimeout="60s", retryLimit=1, retryDelay="10ms"), []
     begun = asyncio.Event()
 
     async def handle(job):
         await begun.wait()
         if job.data == "long":
-            job._delivery.extended_at = aged = time.monotonic() - 20  # so that an extension is due
-            await eventually(lambda: job._delivery.extended_at > aged)
+            keeper, now = job._services.calls._consumers[job.queue]._intake._held.keeper, time.monotonic()
+            keeper._lease = replace(keeper._lease, renew_after=0)  # so that an extension is due
+            await eventually(lambda: keeper.renewed_at > now)
         elif job.data == "bad" or (job.data == 7 and job.attempt == 1):
             raise ValueError("no")
         done.append(job.data)

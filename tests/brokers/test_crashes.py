@@ -10,7 +10,8 @@ from hack.waiting import eventually
 from oxherd import NewJob, RetryLater
 from oxherd_backends.brokers.engine.history import History
 from oxherd_backends.brokers.kafka.checkpoint import Checkpoint
-from oxherd_backends.contract.consuming import SHARED_DEATHS, Failed, Postponed
+from oxherd_backends.contract.consuming import Failed, Postponed
+from oxherd_backends.reliability.blame import SHARED_CRASHES
 from tests.support.servers.catalog import BROKERS
 from tests.support.workers import WorkerProcess
 
@@ -69,7 +70,7 @@ async def test_of_fifty_jobs_only_the_one_that_kills_its_workers_is_dead_lettere
         return deaths > 5 or (has_failed and len(names(tmp_path, "done-*")) >= 49)
 
     await eventually(is_over, timeout=240, interval=0.1)
-    assert deaths == SHARED_DEATHS + 2
+    assert deaths == SHARED_CRASHES + 2
     (letter,) = await line.dead_letters(1)
     assert letter.data == "poison"
     assert "2 times while this job ran alone (maxStalls is 1)" in letter.failed_reason
@@ -94,7 +95,7 @@ async def test_the_jobs_of_one_killed_worker_run_side_by_side_again_and_spend_no
 
 
 def suspect(data, stalls=0):
-    return NewJob(data=data, headers=History(shared_deaths=SHARED_DEATHS, stalls=stalls).written_over({}))
+    return NewJob(data=data, headers=History(shared_deaths=SHARED_CRASHES, stalls=stalls).written_over({}))
 
 
 @pytest.mark.on(*BUT_KAFKA)

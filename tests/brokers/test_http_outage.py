@@ -7,13 +7,14 @@ from hack.waiting import eventually
 from oxherd.handlers import application as application_module
 from oxherd.handlers import breaker
 from oxherd.handlers.http import HttpHandler
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from tests.support.web import Proxy, application
 
 
 @pytest.mark.on("sqs", "nats", "rabbitmq")
 async def test_a_job_outlasts_more_probes_than_it_has_retries(set_up, queue, server_kind, monkeypatch):
     name = f"{queue}.fifo" if server_kind == "sqs" else queue  # it takes no copies, so every delivery counts
-    monkeypatch.setattr(breaker, "LONGEST_PAUSE", 0.1)
+    monkeypatch.setattr(breaker, "PAUSES", ExponentialBackoff(0.1, 0.1))
     monkeypatch.setattr(application_module, "LONGEST_POSTPONEMENT", 0.1)
     line, seen = await set_up(name, retryLimit=1), []
 

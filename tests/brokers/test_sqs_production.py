@@ -8,7 +8,6 @@ import pytest
 from hack.waiting import eventually
 from oxherd import NewJob, RetryLater, Unrecoverable
 from oxherd_backends.brokers.sqs.dead_letters import MARK_HEADER, MARK_LASTS_MS
-from oxherd_backends.brokers.sqs.receiver import SqsReceiver
 from oxherd_backends.contract.errors import (
     AuthenticationFailed,
     BackendError,
@@ -264,18 +263,18 @@ async def test_typed_attributes_outlive_a_retry_the_dead_letters_and_a_replay(
 
 
 async def test_a_delay_beyond_a_copys_limit_is_kept_and_spends_no_receive(set_up, monkeypatch):
-    monkeypatch.setattr(SqsReceiver, "longest_copy_delay_ms", 1000)
+    monkeypatch.setattr("oxherd_backends.brokers.sqs.receiver.LONGEST_DELAY_MS", 1000)
     line, runs = await set_up(retryLimit=0), []
 
     async def handle(job):
-        runs.append(job)
+        runs.append(now_ms())
         if len(runs) == 1:
-            raise RetryLater("2s")
+            raise RetryLater("3s")
 
     await line.add({})
     await line.work(handle)
     await eventually(lambda: len(runs) == 2)
-    assert int(runs[1].headers["oxherd-due-at"]) <= now_ms()
+    assert runs[1] - runs[0] >= 3000
 
 
 async def test_a_delay_that_sqs_cuts_short_is_logged(set_up, queue, caplog):

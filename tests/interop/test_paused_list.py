@@ -13,6 +13,7 @@ from oxherd_backends.contract.consuming import Completed, Failed
 from oxherd_backends.contract.jobs import JobRef, Schedule, ScheduleState
 from oxherd_backends.contract.policies import GroupPolicy, QueuePolicy
 from tests.support.queues import counts_are, listed_jobs, recorder
+from tests.support.stalls import check_for_stalls
 
 pytestmark = pytest.mark.on("redis")
 EVERYONE = ["v5", "v6", "oxherd", "manifest"]
@@ -156,7 +157,7 @@ class Paths:
         self.pause()
         for _ in range(2):  # the first check marks it
             self.server.call("DEL", f"{base}{taken.id}:lock", f"{base}stalled-check")
-            await self.backend.driver._queue(self.queue).recover_stalled()
+            await check_for_stalls(self.backend, self.queue)
         return taken.id
 
     async def _end_child(self, outcome, **options):

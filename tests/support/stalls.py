@@ -3,6 +3,11 @@
 from tests.support.servers.postgres import PostgresServer
 
 
+async def check_for_stalls(backend, queue):
+    store = backend.driver._queue(queue)
+    return await store.recover_stalled(await store.check_writes())
+
+
 async def recover_now(server, backend, queue):
     """Let every lock expire, and run BullMQ's two passes over the stalled jobs. Returns those recovered."""
     is_postgres = isinstance(server, PostgresServer)
@@ -13,5 +18,5 @@ async def recover_now(server, backend, queue):
             server.call("DELETE FROM meta WHERE queue = $1 AND field = 'stalled-check'", queue)
         else:
             server.call("DEL", f"bull:{queue}:stalled-check", *server.call("KEYS", f"bull:{queue}:*:lock"))
-        recovered += await backend.driver._queue(queue).recover_stalled()
+        recovered += await check_for_stalls(backend, queue)
     return recovered

@@ -65,8 +65,10 @@ async def test_every_guilty_job_fails_and_every_other_is_answered(seed, monkeypa
                 waiting.append(next_job := next_job + 1)
             if not breaker.available and chance.random() < 0.2:
                 breaker.allow_probe()
-            limit = breaker.available and (1 if breaker.is_probing or app.is_testing_alone else concurrency)
-            while waiting and len(running) < limit:
+            limit = breaker.available and (1 if breaker.is_probing else concurrency)
+            # As in the worker, a job that must run alone waits for the others, and none starts beside it.
+            lone = {int(job) for _, job in app.suspects.lone_jobs}
+            while waiting and len(running) < limit and not (running and lone & {waiting[0], *running}):
                 running.add(job := waiting.popleft())
                 tasks.create_task(run(job))
             await asyncio.sleep(0)

@@ -1,6 +1,7 @@
 """The job that a handler receives."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -12,9 +13,11 @@ from oxherd.bridge import Bridge
 from oxherd.producer import Producer
 from oxherd.stopping import Stopping
 from oxherd_backends.contract import payloads
-from oxherd_backends.contract.consuming import Children, Consumer, Delivery
+from oxherd_backends.contract.consuming import Children, Delivery, JobCalls
+from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.helpers.durations import parse_duration
 
+log = logging.getLogger(__name__)
 Data = TypeVar("Data", default=Any)
 
 
@@ -42,7 +45,7 @@ class WaitForChildren(Exception):
 class Services:
     """What a worker's jobs from one queue share."""
 
-    consumer: Consumer
+    calls: JobCalls
     producer: Producer
     bridge: Bridge
     stopping: Stopping
@@ -105,19 +108,23 @@ class Job(Generic[Data]):
         return self._services.stopping
 
     def progress(self, value: Any) -> asyncio.Future[None]:
-        """Publish a number, or any JSON value. It is dropped while the server is unreachable."""
-        progress = payloads.encode(value, "progress")
-        return self._services.bridge.call(self._services.consumer.report_progress(self._delivery, progress))
+        """Publish a number, or any JSON value. During an outage it is stored later."""
+        try:
+            progress = payloads.encode(value, "progress")
+        except InvalidJob as error:
+            log.warning("%s", error)
+            return self._services.bridge.call(asyncio.sleep(0))
+        return self._services.bridge.call(self._services.calls.report_progress(self._delivery, progress))
 
     def log(self, line: str) -> asyncio.Future[None]:
-        """Add a line to the job's stored log. The line is dropped while the server is unreachable."""
-        return self._services.bridge.call(self._services.consumer.append_log(self._delivery, str(line)))
+        """Add a line to the job's stored log. During an outage it is stored later."""
+        return self._services.bridge.call(self._services.calls.append_log(self._delivery, str(line)))
 
     def update_data(self, data: Data) -> asyncio.Future[None]:
-        """Replace the stored data, so that a later attempt can go on from here."""
+        """Replace the stored data, so that a later attempt can go on from here. It waits out an outage."""
         encoded = payloads.encode(data, "data")
         self.data = data
-        return self._services.bridge.call(self._services.consumer.replace_data(self._delivery, encoded))
+        return self._services.bridge.call(self._services.calls.replace_data(self._delivery, encoded))
 
     def children(self) -> asyncio.Future[Children]:
-        return self._services.bridge.call(self._services.consumer.children(self._delivery))
+        return self._services.bridge.call(self._services.calls.children(self._delivery))

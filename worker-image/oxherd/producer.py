@@ -38,7 +38,7 @@ def _traced_flow(flow: Flow) -> Flow:
 
 
 class Producer:
-    """Calls fail fast when the server is unreachable. If the handler lets the error out, the attempt fails.
+    """Calls wait out an outage. If the handler lets an outage's error out, no attempt is spent.
 
     After `Unreachable` it is unknown whether the jobs were added. If each has a `job_id`, a retry is safe.
     """

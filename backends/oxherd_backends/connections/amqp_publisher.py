@@ -23,6 +23,7 @@ class Outgoing:
     route: str
     body: bytes
     properties: spec.Basic.Properties
+    exchange: str = ""
 
 
 class _Sender:
@@ -97,7 +98,13 @@ class Publisher:
             returns, publish = sender.returns, sender.channel.basic_publish
             sent = await asyncio.gather(
                 *(
-                    publish(each.body, routing_key=each.route, properties=each.properties, mandatory=True)
+                    publish(
+                        each.body,
+                        exchange=each.exchange,
+                        routing_key=each.route,
+                        properties=each.properties,
+                        mandatory=True,
+                    )
                     for each in messages
                 ),
                 return_exceptions=True,

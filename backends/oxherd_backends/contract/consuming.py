@@ -4,12 +4,13 @@ import enum
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Protocol
+
+from oxherd_backends.contract.crashes import ReadCrashes
 
 JSON = "application/json"
 DEFAULT_MAX_STALLS = 1
-SHARED_DEATHS = 2
-"""A job runs alone once this many workers have died while running it beside other jobs."""
 _decode = json.JSONDecoder().decode
 
 
@@ -58,6 +59,11 @@ class Delivery:
         """
         return False
 
+    @property
+    def times_passed_on(self) -> int:
+        """How often a worker has postponed it for lack of code that could run it."""
+        return 0
+
     def note_worker_stopping(self) -> None:
         """Do not count this worker's death against the job. The next `hold` stores that, if it can."""
 
@@ -90,6 +96,8 @@ class Failed:
     reason: str
     trace: str | None = None
     retry: bool = True
+    may_discard: bool = False
+    """Whether the handler itself gave the job up. No other job is dropped for lack of a dead-letter queue."""
 
 
 @dataclass(slots=True)
@@ -109,9 +117,20 @@ class Postponed:
     delay_ms: int
     is_optional: bool = False
     """True if the delay only lets other jobs go first. It is skipped if it would use the last delivery."""
+    passes_on: bool = False
+    """True if it counts towards the job's `times_passed_on`."""
+    reason: str | None = None
+    """For the log, if the handler did not ask for it."""
 
 
-Outcome = Completed | Failed | HandedBack | WaitsForChildren | Postponed
+@dataclass(slots=True)
+class Unhandled:
+    """This worker has no code for the job. The worker turns it into one of the other outcomes."""
+
+    reason: str
+
+
+Outcome = Completed | Failed | HandedBack | WaitsForChildren | Postponed | Unhandled
 CANCELLED = Failed("cancelled", retry=False)
 ATTEMPT_CANCELLED = Failed("the attempt was cancelled")
 
@@ -149,7 +168,27 @@ class Children:
     pending: int
 
 
-class Consumer(Protocol):
+@dataclass(frozen=True)
+class Surroundings:
+    """What a consumer knows of the pod that it runs in."""
+
+    drain_timeout: timedelta = timedelta(minutes=5)
+    read_crashes: ReadCrashes = lambda: None
+
+
+class JobCalls(Protocol):
+    """What a running job can ask of its backend."""
+
+    async def report_progress(self, delivery: Delivery, progress: bytes) -> None: ...
+
+    async def append_log(self, delivery: Delivery, line: str) -> None: ...
+
+    async def replace_data(self, delivery: Delivery, data: bytes) -> None: ...
+
+    async def children(self, delivery: Delivery) -> Children: ...
+
+
+class Consumer(JobCalls, Protocol):
     """One worker's view of one queue. `wait` and `settle` keep retrying during an outage."""
 
     on_lost: Callable[[Delivery, str], None]
@@ -157,10 +196,15 @@ class Consumer(Protocol):
 
     The worker still settles that job, which may then raise `JobLost`.
     """
+    on_cancelled: Callable[[Delivery, Failed], None]
+    """The worker's callback for a job that must end now, with the outcome to record."""
 
     @property
     def connected(self) -> bool:
-        """Whether the server answered when it was last asked."""
+        """Whether the server has answered, and no call to it is failing."""
+
+    def note_renewal(self) -> None:
+        """Locks have just been renewed over another connection. Any thread may call this."""
 
     async def wait(self) -> None:
         """Return when `poll` may find a job, or after `stop`. One task alternates `wait` and `poll`."""
@@ -191,11 +235,3 @@ class Consumer(Protocol):
         """Make `wait` return."""
 
     async def close(self) -> None: ...
-
-    async def report_progress(self, delivery: Delivery, progress: bytes) -> None: ...
-
-    async def append_log(self, delivery: Delivery, line: str) -> None: ...
-
-    async def replace_data(self, delivery: Delivery, data: bytes) -> None: ...
-
-    async def children(self, delivery: Delivery) -> Children: ...

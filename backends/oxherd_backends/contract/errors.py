@@ -29,6 +29,14 @@ class NotConnected(Unreachable):
     """No connection could be opened, so the command that needed it was not sent."""
 
 
+class HeldUp(Unavailable):
+    """Another session has a lock that this call needs. Nothing was changed, and other calls may succeed."""
+
+
+class OutOfMemory(Unavailable):
+    reason = "OutOfMemory"
+
+
 class AuthenticationFailed(Unavailable):
     reason = "AuthenticationFailed"
 

@@ -14,7 +14,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, S
 from typing import ClassVar
 
 from oxherd_backends.contract.backups import BackupReport, RestoreReport
-from oxherd_backends.contract.consuming import Consumer, Delivery, Hold
+from oxherd_backends.contract.consuming import Consumer, Delivery, Hold, Surroundings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.failures import Tally
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, Schedule, ScheduleState, Statement
@@ -108,12 +108,25 @@ class ConsumerFactory(Part, ABC):
 
     @abstractmethod
     def consumer(
-        self, queue: str, worker_name: str, prefetch: int = 1, max_stalls: int | None = None
+        self,
+        queue: str,
+        worker_name: str,
+        prefetch: int = 1,
+        max_stalls: int | None = None,
+        surroundings: Surroundings | None = None,
     ) -> Consumer:
         """`prefetch` is how many jobs the worker can run at once.
 
         `max_stalls` is how many crashes of its own a job survives. None is the backend's default.
+
+        Without `Handover`, the consumer keeps its own claims, also while the caller's loop is blocked.
         """
+
+
+class Handover(Part, ABC):
+    """One process takes a job, and another runs it. Both can hold it, and either can settle it."""
+
+    action = "hand a job to a pod that is made for it"
 
     @abstractmethod
     async def hold(self, queue: str, deliveries: Sequence[Delivery]) -> list[Hold]:
@@ -122,12 +135,6 @@ class ConsumerFactory(Part, ABC):
         With no jobs, it opens and checks the connection that it would need.
         The deliveries may come from another instance of the driver, in another thread.
         """
-
-
-class Handover(Part, ABC):
-    """One process takes a job, and another runs it. Both can hold it, and either can settle it."""
-
-    action = "hand a job to a pod that is made for it"
 
     @abstractmethod
     def ticket(self, delivery: Delivery) -> str:

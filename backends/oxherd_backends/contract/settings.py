@@ -45,7 +45,7 @@ class DeliveryRules(Model):
     retry_limit: Annotated[int, Field(ge=0, le=99)] | None = None
     """A message that has failed this many retries goes to the dead-letter queue. Default: 4."""
     retry_delay: Duration | None = None
-    """The wait before a retry by one of Oxherd's handlers. Default: none."""
+    """The wait before a retry by one of Oxherd's handlers. Default: 1s, doubled at each retry up to 3m."""
     visibility_timeout: Duration | None = None
     """How soon the message of a dead worker is delivered again. Running jobs extend it. Default: 30s."""
     provision: bool | None = None

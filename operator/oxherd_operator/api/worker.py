@@ -162,7 +162,7 @@ class WorkerSpec(Model):
     except with `scaleTargetRef`."""
     max_stalls: Annotated[int, Field(ge=0, le=100)] | None = None
     """How many times a job may crash its pod and still be run again. A crash counts only if the job was
-    running alone. Default: 1."""
+    running alone, which it does after two. Default: 1."""
     on_failure: OnFailure | None = None
     """Add a job to another queue for each job that fails for good, with its id, name, data and reason."""
     replicas: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
@@ -223,6 +223,15 @@ class Revision(Reported):
     """Why it failed."""
 
 
+class Crash(Reported):
+    at: datetime
+    """When the container ended."""
+    pod: str
+    """The pod's name."""
+    lone_job: str | None = None
+    """A digest of the job that the pod was running alone, if any."""
+
+
 class WorkerStatus(Status):
     """What Oxherd observed."""
 
@@ -252,6 +261,8 @@ class WorkerStatus(Status):
     """Whether the present pod template and code are known to start."""
     no_ready_pods_since: datetime | None = None
     """Since when pods have been wanted and none has been ready."""
+    recent_crashes: list[Crash] | None = None
+    """The last 20 crashes of a handler's pods, within a day. Evictions and lost nodes are not among them."""
 
 
 class Worker(Resource[WorkerSpec, WorkerStatus]):

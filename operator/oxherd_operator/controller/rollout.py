@@ -13,6 +13,8 @@ from oxherd_operator.manifests import worker_pods
 from oxherd_operator.manifests.metadata import revision
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+UNKNOWN_ENDINGS = ("Unknown", "ContainerStatusUnknown")
+"""The reasons of a container that ended with its node, as in a reboot."""
 _IMAGE_ERRORS = {
     "ErrImagePull": TransientError,
     "ImagePullBackOff": TransientError,
@@ -60,6 +62,13 @@ def is_alive(pod: Json) -> bool:
         "Failed",
         "Succeeded",
     )
+
+
+def disruption_of(pod: Json) -> str | None:
+    """Why Kubernetes is ending the pod, if that is not the pod's own doing."""
+    if (target := pod_condition(pod, "DisruptionTarget")).get("status") == "True":
+        return str(target.get("message") or target.get("reason"))
+    return "The pod was deleted" if "deletionTimestamp" in pod["metadata"] else None
 
 
 def is_asleep(live: Json) -> bool:

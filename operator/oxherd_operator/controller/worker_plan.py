@@ -58,12 +58,14 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
     if target != worker.status.scale_target:  # the last decision was about other pods
         worker = _with_scaling(worker, None)
     kept = worker.status.scaling
+    crashes, crash_marks = facts.workload.crashes(worker, now)
     status = asdict(pods) | {
         "consumes": ",".join(queue_names(worker.raw_spec)),
         # With no claim, other Workers do not wait for this one to give up pods.
         "scaling": kept and kept.model_copy(update={"claim": None}),
         "scale_target": target,
         "revision": worker.status.revision,
+        "recent_crashes": crashes or None,
     }
     caveats = stale_counts(facts.server, facts.sidecar_is_silent)
     # `suspend` is the emergency brake, so it works whatever else is wrong.
@@ -82,7 +84,7 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
         if suspended:
             status["scaling"] = SUSPENDED
         scaled = _scaling_event(worker.status.scaling, SUSPENDED) if suspended else None
-        return Plan(error, status=status, patches=stop, caveats=caveats, scaled=scaled)
+        return Plan(error, status=status, patches=crash_marks + stop, caveats=caveats, scaled=scaled)
     scaling, policy = decision.scaling, worker.spec.autoscaling
     verifies = bool(
         policy
@@ -105,7 +107,7 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
         or _ready(worker, scaling.replicas, pods.ready_replicas, revision),
         children=workload.children,
         unwanted=workload.unwanted,
-        patches=workload.patches + stop,
+        patches=workload.patches + crash_marks + stop,
         caveats=caveats,
         status=status | {"scaling": scaling, "revision": revision, "no_ready_pods_since": since},
         recheck_at=earliest(

@@ -10,12 +10,12 @@ from collections.abc import Awaitable, Callable, Hashable
 from http import HTTPStatus
 from typing import Generic, TypeVar
 
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_operator.kube.client import ApiError
 
 log = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)
-_FIRST_RETRY = 0.05
-_LONGEST_RETRY = 30
+_RETRY = ExponentialBackoff(0.1, 30)
 _DEEP = 20
 
 
@@ -29,7 +29,7 @@ class WorkQueue(Generic[K]):
         self._dirty: set[K] = set()
         self._running: set[K] = set()
         self._timers: dict[K, asyncio.TimerHandle] = {}
-        self._backoffs: dict[K, float] = {}
+        self._failures: dict[K, int] = {}
 
     def add(self, *keys: K) -> None:
         for key in keys:
@@ -76,7 +76,7 @@ class WorkQueue(Generic[K]):
         except Exception:
             log.exception("Will retry %s", key)
         else:
-            self._backoffs.pop(key, None)
+            self._failures.pop(key, None)
             return delay
-        self._backoffs[key] = min(_LONGEST_RETRY, 2 * self._backoffs.get(key, _FIRST_RETRY))
-        return self._backoffs[key]
+        self._failures[key] = self._failures.get(key, 0) + 1
+        return _RETRY.after(self._failures[key])

@@ -49,6 +49,18 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
+def annotation_file(container_name: str, volume: str, annotation: str, variable: str) -> Json:
+    """A part of a pod. The kubelet copies an annotation into a file, so the pod needs no API token."""
+    folder, file = f"/var/run/oxherd/{volume}", annotation.rpartition("/")[2]
+    item = {"path": file, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
+    own = {
+        "name": container_name,
+        "env": [{"name": variable, "value": f"{folder}/{file}"}],
+        "volumeMounts": [{"name": f"oxherd-{volume}", "mountPath": folder, "readOnly": True}],
+    }
+    return {"containers": [own], "volumes": [{"name": f"oxherd-{volume}", "downwardAPI": {"items": [item]}}]}
+
+
 def from_field(name: str, path: str) -> Json:
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
 

@@ -4,12 +4,12 @@ from oxherd_operator.api.resource import GROUP
 from oxherd_operator.api.worker import Worker
 from oxherd_operator.kube.kinds import DISRUPTION_BUDGET, Json
 from oxherd_operator.manifests.metadata import child, child_name, selector
+from oxherd_operator.manifests.pods import annotation_file
 
 BUSY = f"{GROUP}/busy"
 CORDONED = f"{GROUP}/cordoned"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-_FOLDER = "/var/run/oxherd/pause"
 _MORE_THAN_THERE_ARE = 2**31 - 1
 
 
@@ -35,11 +35,4 @@ def disruption_budget(worker: Worker, component: str) -> Json:
 
 
 def pause_file(container: str) -> Json:
-    """A part of a pod. The kubelet copies the annotation into the file, so the pod needs no API token."""
-    item = {"path": "cordoned", "fieldRef": {"fieldPath": f"metadata.annotations['{CORDONED}']"}}
-    own = {
-        "name": container,
-        "env": [{"name": "OXHERD_PAUSE_FILE", "value": f"{_FOLDER}/cordoned"}],
-        "volumeMounts": [{"name": "oxherd-pause", "mountPath": _FOLDER, "readOnly": True}],
-    }
-    return {"containers": [own], "volumes": [{"name": "oxherd-pause", "downwardAPI": {"items": [item]}}]}
+    return annotation_file(container, "pause", CORDONED, "OXHERD_PAUSE_FILE")

@@ -5,9 +5,11 @@ import math
 import shlex
 from collections.abc import Mapping
 
+from oxherd_backends.contract.crashes import CRASHES_FILE_VARIABLE
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.api.handler import Handler
 from oxherd_operator.api.queue_server import QueueServer
+from oxherd_operator.api.resource import GROUP
 from oxherd_operator.api.worker import (
     Strategy,
     Worker,
@@ -22,6 +24,7 @@ from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_
 from oxherd_operator.manifests.metadata import child, child_name, selector
 from oxherd_operator.manifests.pods import (
     Images,
+    annotation_file,
     container,
     declared_ports,
     from_field,
@@ -35,6 +38,7 @@ from oxherd_operator.manifests.pods import (
 
 COMPONENT = "worker"
 CONTAINER = "worker"
+CRASHES = f"{GROUP}/crashes"
 _BULLMQ_BACKENDS = ("redis", "postgres")
 _FIRST_PROBE_PORT = 9750
 _CODE_DIRECTORY = "/var/run/oxherd/handler"
@@ -58,6 +62,8 @@ def deployment(
 ) -> Json:
     handler = worker.spec.handler
     pod = runtime_pod(worker, server, images) if handler else _own_image_pod(worker, server)
+    if handler:
+        pod = merge(pod, annotation_file(CONTAINER, "crashes", CRASHES, CRASHES_FILE_VARIABLE))
     if worker.spec.protect_busy_pods:
         pod = merge(pod, protection.pause_file(CONTAINER))
     theirs = with_sidecars(worker.spec.template) if handler and handler.http else worker.spec.template

@@ -19,7 +19,11 @@ from tests.support.servers.process import ServerProcess, free_port
 USER = "oxherd"
 # The table in docs/rabbitmq.md.
 RIGHTS = {
-    "consuming": {"configure": ["{q}.delay.*"], "write": ["amq.default"], "read": ["{q}", "{q}.delay.*"]},
+    "consuming": {
+        "configure": ["{q}.delay.*"],
+        "write": ["amq.default", "{q}.delay.*"],
+        "read": ["{q}", "{q}.delay.*"],
+    },
     "counting": {"read": ["{q}", "{q}.dlq", "{q}.delay.*"]},
     "provisioning": {
         "configure": ["oxherd", "{q}", "{q}.dlq", "{q}.delay.*"],

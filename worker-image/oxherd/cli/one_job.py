@@ -1,7 +1,6 @@
 """The options with which `oxherd worker` runs one job and exits."""
 
 import functools
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oxherd.cli.common import Refusal, fail
+from oxherd.runtime.termination_log import write_termination_log
 
 if TYPE_CHECKING:
     from oxherd.runtime.process import WorkerFactory
@@ -95,11 +95,6 @@ def _address(text: str) -> tuple[str, int]:
     if not is_valid:
         fail(f"--witness: {text[:100]!r} is not HOST:PORT")
     return host, int(port)
-
-
-def write_termination_log(message: str) -> None:
-    if path := os.environ.get("OXHERD_TERMINATION_LOG"):
-        Path(path).write_text(message, encoding="utf-8", errors="replace")
 
 
 def sparing_the_job(command: Callable[..., None]) -> Callable[..., None]:

@@ -109,6 +109,7 @@ def worker(
     from oxherd.handlers.resending import Resending
     from oxherd.runtime.claim import CANNOT_START_CODE, CLAIM_LOST_CODE
     from oxherd.runtime.process import run_until_interrupted, work
+    from oxherd.runtime.termination_log import read_crashes, write_termination_log
     from oxherd.runtime.worker import Worker, WorkerOptions
     from oxherd_backends.contract.errors import BackendError, JobLost
     from oxherd_backends.helpers.logs import configure_logging
@@ -147,7 +148,9 @@ def worker(
     name = os.environ.get("OXHERD_POD_NAME") or socket.gethostname()
     timeout = timeout or (MANUAL_ACK_TIMEOUT if ack is Ack.MANUAL and not deadline else None)
     weights = dict(map(_weighted, queues))
-    options = WorkerOptions(weights, name, concurrency, timeout, drain_timeout, max_stalls)
+    options = WorkerOptions(
+        weights, name, concurrency, timeout, drain_timeout, max_stalls, read_crashes, write_termination_log
+    )
     if reload:
         from oxherd.cli import reloading
 
@@ -175,7 +178,7 @@ def worker(
         if is_for_one_job:
             status = CLAIM_LOST_CODE if isinstance(error, JobLost) else CANNOT_START_CODE
         logging.getLogger("oxherd").error("%s", error, exc_info=error.__cause__)
-        one_job.write_termination_log(str(error))
+        write_termination_log(str(error))
     _exit(status)
 
 

@@ -1,4 +1,4 @@
-"""An event loop in a thread of its own, on which code with no loop runs coroutines."""
+"""The one event loop of a process on which code with no loop runs coroutines."""
 
 import asyncio
 import atexit
@@ -7,34 +7,19 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from oxherd_backends.helpers.loop_thread import LoopThread
+
 T = TypeVar("T")
 _STOP_SECONDS = 2
 # A child must never close its parent's loop, even by collecting it: they share one epoll and its sockets.
 _INHERITED: list[object] = []
 
 
-class _Running:
-    def __init__(self) -> None:
-        # Not uvloop, which neither survives a fork nor yields to gevent.
-        self.loop = asyncio.SelectorEventLoop()
-        self._stopped = asyncio.Event()
-        self._thread = threading.Thread(target=self._run, name="oxherd client", daemon=True)
-        self._thread.start()
-
-    def _run(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
-            runner.run(self._stopped.wait())
-
-    def stop(self) -> None:
-        self.loop.call_soon_threadsafe(self._stopped.set)
-        self._thread.join(_STOP_SECONDS)
-
-
-class LoopThread:
+class SharedLoop:
     """It starts at the first call in each process."""
 
     def __init__(self) -> None:
-        self._running: _Running | None = None
+        self._running: LoopThread | None = None
         self._starting = threading.Lock()
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self._stop)
@@ -46,7 +31,9 @@ class LoopThread:
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         if (running := self._running) is None:
             with self._starting:
-                running = self._running = self._running or _Running()
+                # Not uvloop, which neither survives a fork nor yields to gevent.
+                running = self._running or LoopThread("oxherd client", asyncio.SelectorEventLoop())
+                self._running = running
         answer = asyncio.run_coroutine_threadsafe(work, running.loop)
         try:
             return answer.result()
@@ -61,7 +48,7 @@ class LoopThread:
     def _stop(self) -> None:
         running, self._running = self._running, None
         if running:
-            running.stop()
+            running.stop(_STOP_SECONDS)
 
 
-LOOP_THREAD = LoopThread()
+LOOP_THREAD = SharedLoop()

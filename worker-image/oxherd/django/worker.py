@@ -15,7 +15,8 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from oxherd.django import jobs
-from oxherd.job import HandBack, Job, RetryLater, Unrecoverable
+from oxherd.handlers.attempt import UnknownJob
+from oxherd.job import HandBack, Job, RetryLater
 
 django.setup()
 _WORKER = os.environ.get("OXHERD_POD_NAME") or socket.gethostname()
@@ -24,8 +25,8 @@ _WORKER = os.environ.get("OXHERD_POD_NAME") or socket.gethostname()
 def run(job: Job[jobs.Call]) -> Any:
     try:
         task = jobs.find_task(job.name, job.queue, job.data)
-    except (ImportError, InvalidTask) as error:
-        raise Unrecoverable(f"cannot run the task {job.name}: {error}") from error
+    except (ImportError, InvalidTask) as error:  # a new task, or one on a queue that is new to the settings
+        raise UnknownJob(f"cannot run the task {job.name}: {error}") from error
     # As around a request.
     reset_queries()
     close_old_connections()

@@ -53,16 +53,15 @@ class Acks:
                     retry = request.query.get("retry", "true").lower()
                     if retry not in ("true", "false"):
                         raise ValueError("retry must be true or false")
-                    outcome.set_result(
-                        Failed(body.decode(errors="replace").strip() or "failed", retry=retry == "true")
-                    )
+                    reason = body.decode(errors="replace").strip() or "failed"
+                    outcome.set_result(Failed(reason, retry=retry == "true", may_discard=retry == "false"))
                 case "delay":
                     outcome.set_result(Postponed(millis(parse_duration(request.query.get("for", "")))))
                 case "hand-back":
                     outcome.set_result(HandedBack())
                 case _:
                     progress = payloads.encode(json.loads(body), "progress")
-                    await attempt.services.consumer.report_progress(attempt.delivery, progress)
+                    await attempt.services.calls.report_progress(attempt.delivery, progress)
         except (ValueError, RecursionError, BackendError) as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
         return web.Response(status=204)

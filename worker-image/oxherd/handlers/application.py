@@ -99,15 +99,13 @@ def open_session(url: URL) -> aiohttp.ClientSession:
 
 class Application:
     def __init__(self, url: URL, session: aiohttp.ClientSession, breaker: Breaker) -> None:
-        self.is_testing_alone = False
+        self.suspects = SuspectTracker()
         self._url = url
         self._place = f"{url.host}:{url.port}"
         self._session = session
         self._breaker = breaker
-        self._suspects = SuspectTracker()
         self._faults_in_a_row = 0
         self._requests = 0
-        self._idle = asyncio.Event()
         self._has_logged_wait = False
 
     async def accepts_connections(self) -> bool:
@@ -126,70 +124,54 @@ class Application:
         self, attempts: Sequence[Attempt], body: bytes, headers: Mapping[str, str]
     ) -> Answer | Outcome:
         """The application's answer or, if it gave none, the outcome of every job in the request."""
-        if self.is_testing_alone or not self._breaker.available:
+        if not self._breaker.available:
             return HandedBack()
         job = key_of(attempts[0].delivery) if len(attempts) == 1 else None
-        suspect = self._suspects.get(job)
-        must_run_alone = suspect is not None and suspect.must_run_alone
-        must_wait = must_run_alone and self._requests > 0
-        self.is_testing_alone = must_run_alone
         try:
-            while must_wait and self._requests:
-                await self._idle.wait()
             return await self._post(job, body, headers)
-        except asyncio.CancelledError as error:
-            if must_wait and timed_out(attempts[0]):
-                # It timed out while waiting to run alone, so its next run is an ordinary one.
-                self._suspects.forget(job)
-            elif isinstance(error, _CancelledBeforeSending) and timed_out(attempts[0]):
-                self._suspects.unreachable()
-                self._breaker.trip(f"{self._place} took no request within the job's timeout")
-            else:
+        except _CancelledBeforeSending:
+            if not timed_out(attempts[0]):
                 raise
+            self.suspects.unreachable()
+            self._breaker.trip(f"{self._place} took no request within the job's timeout")
             return HandedBack()
-        finally:
-            if must_run_alone:
-                self.is_testing_alone = False
 
     async def _post(self, job: JobKey | None, body: bytes, headers: Mapping[str, str]) -> Answer | Outcome:
         self._requests += 1
-        self._idle.clear()
         try:
-            suspect = self._suspects.get(job)
-            is_due = suspect is not None and self._suspects.is_due_for_test(suspect)
-            is_test = is_due and (self._suspects.is_healthy or await self._answers_without_a_job())
-            request = self._suspects.begin(job, is_test)
+            suspect = self.suspects.get(job)
+            is_due = suspect is not None and self.suspects.is_due_for_test(suspect)
+            is_test = is_due and (self.suspects.is_healthy or await self._answers_without_a_job())
+            request = self.suspects.begin(job, is_test)
             try:
                 answer = await self._send("POST", body, headers)
             except _Unreachable as error:
-                self._suspects.unreachable()
+                self.suspects.unreachable()
                 self._breaker.trip(str(error))
                 return HandedBack()
             except _Fault as fault:
                 return await self._after_fault(request, str(fault))
-            self._suspects.answered(request)
+            self.suspects.answered(request)
             self._note_that_it_works()
             return answer
         finally:
             self._requests -= 1
-            if not self._requests:
-                self._idle.set()
 
     def _note_that_it_works(self) -> None:
         self._faults_in_a_row = 0
         self._breaker.reset()
 
     async def _after_fault(self, request: Request, cause: str) -> Outcome:
-        self._suspects.faulted(request)
+        self.suspects.faulted(request)
         if request.is_test and self._requests > 1:
             await asyncio.sleep(CRASH_SECONDS)
-        if self._suspects.is_guilty(request):
+        if self.suspects.is_guilty(request):
             self._note_that_it_works()
             return Failed(cause)
         self._faults_in_a_row += 1
         if self._faults_in_a_row >= FAULTS_OF_AN_OUTAGE:
             self._breaker.trip(cause)
-        if (suspect := self._suspects.get(request.job)) is None:
+        if (suspect := self.suspects.get(request.job)) is None:
             return BatchBroken()
         if suspect.faults_in_a_row == 1 and not request.is_test:
             return HandedBack()  # it keeps its place in the queue

@@ -16,10 +16,14 @@ from oxherd_backends.contract.consuming import (
     HandedBack,
     Outcome,
     Postponed,
+    Unhandled,
     WaitsForChildren,
 )
+from oxherd_backends.contract.errors import PublishingBlocked, Unavailable
 from oxherd_backends.helpers.durations import millis
 
+AFTER_AN_OUTAGE_MS = 5000
+_OUTAGES = (Unavailable, PublishingBlocked)
 current_delivery: contextvars.ContextVar[Delivery] = contextvars.ContextVar("current_delivery")
 
 
@@ -30,6 +34,14 @@ def add_job_fields(record: logging.LogRecord) -> bool:
     if delivery := current_delivery.get(None):
         vars(record).update(queue=delivery.queue, job_id=delivery.id, attempt=delivery.attempt)
     return True
+
+
+class UnknownJob(Exception):
+    """This worker has no code for the job. During a rollout, a newer pod may."""
+
+
+class InvalidData(Unrecoverable):
+    """The job's data cannot be given to the handler. This is Oxherd's verdict, and not the handler's."""
 
 
 class Attempt:
@@ -45,6 +57,7 @@ class Attempt:
         "started",
         "task",
         "thread",
+        "timer",
     )
 
     def __init__(self, delivery: Delivery, services: Services) -> None:
@@ -54,6 +67,7 @@ class Attempt:
         self.task: asyncio.Task[Any]
         self.job: Job | None = None
         self.thread: concurrent.futures.Future[Any] | None = None
+        self.timer: asyncio.TimerHandle | None = None
         self.in_handler = False
         self.settling = self.settled = self.lost = False
         self.interruption: Outcome | None = None
@@ -92,6 +106,19 @@ def outcome_of(error: BaseException) -> Outcome:
         return HandedBack()
     if isinstance(error, RetryLater):
         return Postponed(millis(error.delay))
-    trace = "".join(traceback.format_exception(error))
+    if isinstance(error, UnknownJob):
+        return Unhandled(str(error))
+    if outage := _outage_in(error):
+        return Postponed(AFTER_AN_OUTAGE_MS, reason=str(outage))
+    trace, is_final = "".join(traceback.format_exception(error)), isinstance(error, Unrecoverable)
     # The reason is the bare message, as Node's is. The trace has the type.
-    return Failed(str(error) or type(error).__name__, trace, retry=not isinstance(error, Unrecoverable))
+    reason = str(error) or type(error).__name__
+    return Failed(reason, trace, retry=not is_final, may_discard=is_final and type(error) is not InvalidData)
+
+
+def _outage_in(error: BaseException) -> BaseException | None:
+    """The error, if it is a backend's outage. A task group may have raised several, and nothing else."""
+    if isinstance(error, BaseExceptionGroup):
+        outages = list(map(_outage_in, error.exceptions))
+        return outages[0] if all(outages) else None
+    return error if isinstance(error, _OUTAGES) else None

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from oxherd.handlers.attempt import Attempt
 from oxherd_backends.contract import payloads
@@ -28,6 +28,8 @@ class Handler(ABC):
     """While it is false, no job is taken."""
     is_probing = False
     """While it is true, a job is taken only when no other is running. The worker is not ready."""
+    lone_jobs: Collection[JobKey] = ()
+    """The jobs that it wants to run alone. The worker reads this attribute once, after `open`."""
 
     async def open(self) -> None:  # noqa: B027
         """Raises `BadHandler`."""
@@ -65,6 +67,7 @@ class Wrapper(Handler):
 
     async def open(self) -> None:
         await self._inner.open()
+        self.lone_jobs = self._inner.lone_jobs
 
     async def recover(self) -> None:
         await self._inner.recover()

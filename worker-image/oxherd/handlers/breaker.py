@@ -5,10 +5,11 @@ import logging
 import time
 
 from oxherd.handlers.base import Handler
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE, PAUSE_GROWTH, LONGEST_PAUSE = 0.1, 1.5, 2.0
+PAUSES = ExponentialBackoff(0.1, 2, factor=1.5)
 # Probing ends after this long, so that an empty queue or a very long job does not keep the worker unready.
 PROBING_SECONDS = 40
 REMINDER_SECONDS = 60
@@ -19,24 +20,26 @@ class Breaker:
 
     def __init__(self) -> None:
         self.available = True
-        self.pause = FIRST_PAUSE
-        self._is_tripped = False
+        self._trips = 0  # since the last success
         self._probing_ends = 0.0
         self._reported_at = 0.0
 
     @property
+    def pause(self) -> float:
+        return PAUSES.after(self._trips)
+
+    @property
     def is_probing(self) -> bool:
-        return self._is_tripped and self.available and time.monotonic() < self._probing_ends
+        return self._trips > 0 and self.available and time.monotonic() < self._probing_ends
 
     def trip(self, cause: str) -> None:
         if not self.available:
             return  # jobs that were already running add nothing to the pause
         now = time.monotonic()
-        if not self._is_tripped or now > self._reported_at + REMINDER_SECONDS:
+        if not self._trips or now > self._reported_at + REMINDER_SECONDS:
             log.warning("the handler cannot take jobs, so they wait with no attempt spent: %s", cause)
             self._reported_at = now
-        self.pause = min(LONGEST_PAUSE, self.pause * PAUSE_GROWTH) if self._is_tripped else FIRST_PAUSE
-        self.available, self._is_tripped = False, True
+        self.available, self._trips = False, self._trips + 1
 
     def allow_probe(self) -> None:
         self.available, self._probing_ends = True, time.monotonic() + PROBING_SECONDS
@@ -46,9 +49,9 @@ class Breaker:
 
         It is ignored during a pause, as that job started before the failure.
         """
-        if self._is_tripped and self.available:
+        if self._trips and self.available:
             log.info("the handler takes jobs again")
-            self._is_tripped, self.pause = False, FIRST_PAUSE
+            self._trips = 0
 
 
 class GuardedHandler(Handler):

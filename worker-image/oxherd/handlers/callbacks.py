@@ -76,7 +76,7 @@ class Callbacks:
         if (attempt := attempts[int(index[:9])]).settling or attempt.lost:
             raise web.HTTPNotFound(text=GONE)
         try:
-            await attempt.services.consumer.replace_data(attempt.delivery, checked_data(body))
+            await attempt.services.calls.replace_data(attempt.delivery, checked_data(body))
         except (ValueError, InvalidJob) as error:
             raise web.HTTPBadRequest(text=f"cannot store the body as the job's data: {error}\n") from None
         except Unsupported as error:

@@ -33,7 +33,7 @@ class CheckpointFile:
                 return
             with self.path.open("rb") as file:
                 data = checked_data(file.read(payloads.MAX_PAYLOAD_BYTES + 1))
-            await self._attempt.services.consumer.replace_data(self._attempt.delivery, data)
+            await self._attempt.services.calls.replace_data(self._attempt.delivery, data)
         except FileNotFoundError:
             return
         except (OSError, Unavailable) as error:

@@ -190,4 +190,4 @@ class CommandHandler(GuardedHandler):
             return HandedBack()
         said = run.error_tail.decode(errors="replace").strip()
         reason = f"the command {describe_exit(code)}{f': {said}' if said else ''}"
-        return Failed(reason, retry=code != UNRECOVERABLE_CODE)
+        return Failed(reason, retry=code != UNRECOVERABLE_CODE, may_discard=code == UNRECOVERABLE_CODE)

@@ -107,7 +107,7 @@ class HttpHandler(GuardedHandler):
 
     @property
     def is_probing(self) -> bool:  # type: ignore[override]
-        return self._has_connected and (self._application.is_testing_alone or self._breaker.is_probing)
+        return self._has_connected and self._breaker.is_probing
 
     async def open(self) -> None:
         try:
@@ -118,6 +118,7 @@ class HttpHandler(GuardedHandler):
             raise BadHandler("the handler's URL must be like http://localhost:8080/jobs") from None
         self._session = open_session(url)
         self._application = Application(url, self._session, self._breaker)
+        self.lone_jobs = self._application.suspects.lone_jobs
         await self._callbacks.open()
 
     async def close(self) -> None:

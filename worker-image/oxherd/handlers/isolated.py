@@ -103,7 +103,7 @@ class _Child:
         try:
             if isinstance(arguments[0], PortableDelivery):
                 attempt = self._attempts[arguments[0].index]
-                value = await getattr(attempt.services.consumer, method)(attempt.delivery, *arguments[1:])
+                value = await getattr(attempt.services.calls, method)(attempt.delivery, *arguments[1:])
             else:
                 value = await getattr(self._attempts[0].services.producer.publisher, method)(*arguments)
         except Exception as error:

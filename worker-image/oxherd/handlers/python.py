@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oxherd.handlers.attempt import Attempt, outcome_of
+from oxherd.handlers.attempt import Attempt, InvalidData, UnknownJob, outcome_of
 from oxherd.handlers.base import BadHandler, completed
 from oxherd.handlers.breaker import GuardedHandler
 from oxherd.handlers.loading import Function, describe, load
-from oxherd.job import Job, Unrecoverable
+from oxherd.job import Job
 from oxherd_backends.contract.consuming import HandedBack, Outcome
 from oxherd_backends.helpers.model import explain
 
@@ -87,13 +87,13 @@ class PythonHandler(GuardedHandler):
         delivery = attempt.delivery
         if (function := self._by_name.get(delivery.name, self._default)) is None:
             known = ", ".join(sorted(self._by_name))
-            raise Unrecoverable(f"no function takes jobs named {delivery.name!r}: functions has {known}")
+            raise UnknownJob(f"no function takes jobs named {delivery.name!r}: functions has {known}")
         try:
             data = function.data_type.validate_json(delivery.body) if function.data_type else delivery.data()
         except ValidationError as error:
-            raise Unrecoverable(explain(error, "data")) from None
+            raise InvalidData(explain(error, "data")) from None
         except (ValueError, RecursionError) as error:
-            raise Unrecoverable(f"the job's data is not valid JSON: {error}") from None
+            raise InvalidData(f"the job's data is not valid JSON: {error}") from None
         attempt.job = Job(delivery, data, attempt.services, self.state)
         return function
 
@@ -128,7 +128,7 @@ class PythonHandler(GuardedHandler):
         for attempt in attempts:
             try:
                 calls.setdefault(self._prepare(attempt), []).append(attempt)
-            except Unrecoverable as error:
+            except (InvalidData, UnknownJob) as error:
                 outcomes[attempt] = outcome_of(error)
         for function, together in calls.items():
             outcomes.update(zip(together, await self._call_with_many(function, together), strict=True))

@@ -2,15 +2,17 @@
 
 A fault, such as a dropped connection or a 503, looks the same for both. So a fault counts against a job
 only in a fair test: the application has served another job since this one last failed, it was healthy when
-the request began, and no other request failed along with it.
+the request began, and no other request failed along with it. Fair tests are then judged as the
+crashes of a worker are.
 """
 
 from collections import OrderedDict, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oxherd.handlers.base import MOST_REMEMBERED, JobKey
+from oxherd_backends.reliability.blame import SHARED_CRASHES, Suspicion
 
-STRIKES = 2
+FAULTS_FORGIVEN = 1
 # After this many faults the job has been postponed twice, so any other job in the queue has had a turn.
 FAULTS_WITH_NO_OTHER_JOB = 3
 # A job is also tested after this many faults in a row that were all its own. The other failed jobs have
@@ -26,8 +28,7 @@ class Suspect:
     """This job's faults since the application last answered any job."""
     is_singled_out: bool = False
     """Whether it has ever failed while the application was serving other jobs."""
-    strikes: int = 0
-    must_run_alone: bool = False
+    suspicion: Suspicion = field(default_factory=Suspicion)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,7 @@ class SuspectTracker:
     def __init__(self) -> None:
         self.is_healthy = False
         """Whether a request that began after the last fault has been answered."""
+        self.lone_jobs: set[JobKey] = set()
         self._suspects: OrderedDict[JobKey, Suspect] = OrderedDict()
         self._answers = self._faults = 0
         self._new_since_answer: set[JobKey] = set()
@@ -54,6 +56,7 @@ class SuspectTracker:
     def forget(self, job: JobKey | None) -> None:
         if job:
             self._suspects.pop(job, None)
+            self.lone_jobs.discard(job)
 
     def is_due_for_test(self, suspect: Suspect) -> bool:
         if (
@@ -87,7 +90,7 @@ class SuspectTracker:
         if (suspect := self._suspects.get(job)) is None:
             suspect = self._suspects[job] = Suspect(request.answers_before)
             if len(self._suspects) > MOST_REMEMBERED:
-                self._suspects.popitem(last=False)
+                self.forget(next(iter(self._suspects)))
         self._suspects.move_to_end(job)
         self._last_failed.append(suspect)
         if self._answers > suspect.answers_before:
@@ -99,10 +102,11 @@ class SuspectTracker:
 
     def is_guilty(self, request: Request) -> bool:
         """Call it once after `faulted`, when requests that failed at the same moment have been noted too."""
-        if not request.is_test or (suspect := self.get(request.job)) is None:
+        if not (request.is_test and request.job and (suspect := self.get(request.job))):
             return False
-        if self._faults > request.faults_before + 1:
-            suspect.must_run_alone = True
-            return False
-        suspect.strikes += 1
-        return suspect.strikes >= STRIKES
+        is_alone = self._faults == request.faults_before + 1
+        # Only a job that has failed before is tested, so one more fault beside others is enough.
+        suspect.suspicion = suspect.suspicion.after_crashes(1 if is_alone else SHARED_CRASHES, alone=is_alone)
+        if suspect.suspicion.must_run_alone:
+            self.lone_jobs.add(request.job)
+        return is_alone and suspect.suspicion.is_guilty(FAULTS_FORGIVEN)

@@ -1,12 +1,12 @@
 """How many jobs the worker may hold at this moment, which can be fewer than its concurrency.
 
 It is 0 while the worker is paused or the handler is unavailable, and 1 while the handler is being probed. A
-suspect is a job that may have crashed earlier workers. It runs alone, so no other job is taken until it has
-ended.
+suspect is a job that may have crashed earlier workers, or the handler's application. It runs alone, so no
+other job is taken until it has ended.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from oxherd.handlers.attempt import Attempt
 from oxherd.handlers.base import Handler
@@ -48,6 +48,10 @@ class ConcurrencyLimiter:
     def remove_suspect(self, attempt: Attempt) -> None:
         self.suspects.remove(attempt)
         self._update_limit()
+
+    def is_alone(self, suspect: Attempt, attempts: Iterable[Attempt]) -> bool:
+        """Whether it is this suspect's turn, and all of `attempts` that are not suspects have ended."""
+        return self.suspects[0] is suspect and all(each.settled or each in self.suspects for each in attempts)
 
     def _update_limit(self) -> None:
         handler, before = self._handler, self.limit

@@ -10,20 +10,24 @@ import logging
 import signal
 import time
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from oxherd.handlers.base import BadHandler, body_of
 from oxherd.runtime import fencing
 from oxherd.runtime.claim import CLAIM_LOST_CODE, Claim
-from oxherd.runtime.lock_renewal import RENEW_SECONDS
 from oxherd.runtime.probes import serve_probes
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import Delivery, Failed
-from oxherd_backends.contract.errors import BackendError, JobLost
+from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.registry import open_backend
+from oxherd_backends.reliability.claims import ClaimKeeper, Lease, renew_locks
+from oxherd_backends.reliability.outage import Outage
 
 log = logging.getLogger(__name__)
+
+_LOCK = Lease(renew_after=0, check_every=1)
 
 
 class Holder:
@@ -37,7 +41,7 @@ class Holder:
         self._deadline = deadline
         self._witness = witness
         self._has_ended = False
-        self._renewed_at = 0.0
+        self._keeper: ClaimKeeper[Delivery] | None = None
 
     def is_live(self) -> bool:
         """Whether the job may go on. Safe to call from any thread."""
@@ -92,38 +96,38 @@ class Holder:
         await consumer.close()
 
     def _write(self, delivery: Delivery) -> None:
-        partial = self._file.with_name(f".{self._file.name}.partial")
+        unfinished = self._file.with_name(f".{self._file.name}.partial")
         try:
-            partial.write_bytes(body_of(delivery))
-            partial.chmod(0o644)  # the job's container may run as any user
-            partial.replace(self._file)
+            unfinished.write_bytes(body_of(delivery))
+            unfinished.chmod(0o644)  # the job's container may run as any user
+            unfinished.replace(self._file)
         except OSError as error:
             raise BadHandler(f"--job-file: cannot write {self._file}: {error.strerror}") from None
 
     async def _renew_until_cancelled(self, backend: Backend, delivery: Delivery) -> Failed:
         """It goes on after the deadline or a fence, since the container takes a while to be ended."""
-        problem = None
-        while True:
-            await asyncio.sleep(RENEW_SECONDS / 2)
-            began = time.monotonic()
-            try:
-                [hold] = await backend.consumers.hold(delivery.queue, [delivery])
-            except BackendError as error:
-                if problem != str(error):
-                    problem = str(error)
-                    log.warning("waiting for the backend: %s", error, extra={"reason": error.reason})
-                continue
-            if hold.loss:
-                raise JobLost(hold.loss)
-            if hold.cancellation:
-                return hold.cancellation
-            if problem:
-                log.info("the backend answers again")
-            self._renewed_at, problem = began, None
+        ending: asyncio.Queue[str | Failed] = asyncio.Queue()
+
+        def end(_: Delivery, cause: str | Failed) -> None:
+            ending.put_nowait(cause)
+
+        renew = partial(renew_locks, backend.handover)
+        self._keeper = ClaimKeeper(_LOCK, lambda: {delivery: 0.0}, renew, end, end, Outage())
+        keeping = asyncio.create_task(self._keeper.keep())
+        try:
+            cause = await ending.get()
+        finally:
+            keeping.cancel()
+        if isinstance(cause, str):
+            raise JobLost(cause)
+        return cause
+
+    def _renewed_at(self) -> float:
+        return self._keeper.renewed_at if self._keeper else 0.0
 
     def _watch_for_isolation(self) -> None:
         if self._witness:
-            fencing.watch_for_isolation(self._witness, lambda: self._renewed_at, self._fence)
+            fencing.watch_for_isolation(self._witness, self._renewed_at, self._fence)
 
     def _fence(self) -> None:
         if not self._has_ended:

@@ -1,41 +1,40 @@
-"""Keeps the locks of running jobs, from a thread and a connection of its own.
+"""Keeps BullMQ's locks from a thread and a connection of its own. A broker's consumer keeps its own claims.
 
 A handler that blocks the event loop therefore keeps its job. The connection is opened soon after start-up,
 since the server may be at its connection limit later. If it fails, the worker's own connection is used.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import logging
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from oxherd.handlers.attempt import Attempt
 from oxherd.runtime.worker import Worker
 from oxherd_backends.backend import Backend
+from oxherd_backends.contract.consuming import Delivery, Failed
 from oxherd_backends.contract.errors import BackendError
+from oxherd_backends.contract.parts import Handover
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.helpers.loop_thread import LoopThread, post
 from oxherd_backends.registry import open_backend
+from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, Setback, renew_locks
 
 log = logging.getLogger(__name__)
 
-FIRST_SECONDS, RENEW_SECONDS, IDLE_CHECK_SECONDS = 0.25, 2, 20
+FIRST_SECONDS, IDLE_CHECK_SECONDS, STOP_SECONDS = 0.25, 20, 0.3
 
 
 class LockRenewer:
-    def __init__(self, settings: ServerSettings, worker: Worker) -> None:
-        self.loop = asyncio.new_event_loop()
-        self._settings = settings
+    def __init__(self, worker: Worker, backend: Backend, thread: LoopThread) -> None:
+        """`backend` is the thread's own."""
         self._worker = worker
+        self._backend = backend
+        self._thread = thread
         self._worker_loop = asyncio.get_running_loop()
-        self._worker_stopping = asyncio.Event()
-        self._has_noted_stop = False
-        self._check_at = 0.0
-        self._problem: str | None = None
-        self._has_warned = False
-        self._fallback_renewal: concurrent.futures.Future[None] | None = None
+        self._is_stopping = self._has_warned = False
+        self._keeper = ClaimKeeper(LOCK, self._held, self._renew, self._end, self._end)
+        self._fallback = ClaimKeeper(LOCK, self._held_if_failing, self._renew_by_worker, self._end, self._end)
 
     def note_stopping(self) -> None:
         """Record on the running jobs that the worker was told to stop, so that a later kill does not count
@@ -44,62 +43,49 @@ class LockRenewer:
         A signal handler may call this.
         """
         # A worker that fails its liveness probe is stopped because of its jobs, so that stop does count.
-        if self._worker.is_live() and not self.loop.is_closed():
-            self.loop.call_soon_threadsafe(self._worker_stopping.set)
+        if self._worker.is_live():
+            self._is_stopping = True
+            self._thread.post(self._keeper.hurry)
 
     async def run(self) -> None:
-        await asyncio.sleep(FIRST_SECONDS)  # do not slow down the start of the first job
-        backend = open_backend(self._settings)
+        await asyncio.gather(self._thread.run(self._run_in_thread()), self._fallback.keep())
+
+    async def _run_in_thread(self) -> None:
         try:
-            while True:
-                try:
-                    await self._renew_due(backend)
-                except Exception:
-                    log.exception("cannot renew locks")
-                await self._pause()
+            await asyncio.gather(self._keeper.keep(), self._stay_connected())
         finally:
-            await backend.close()
+            await self._backend.close()
 
-    async def _pause(self) -> None:
-        if self._has_noted_stop:
-            await asyncio.sleep(RENEW_SECONDS)
-            return
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._worker_stopping.wait(), RENEW_SECONDS)
+    async def _stay_connected(self) -> None:
+        await asyncio.sleep(FIRST_SECONDS)  # do not slow down the start of the first job
+        while True:
+            pause = LOCK.check_every
+            with contextlib.suppress(BackendError, OSError):  # a renewal reports it
+                if self._worker.is_connected():
+                    await self._backend.handover.hold(next(iter(self._worker.consumers)), [])
+                    pause = IDLE_CHECK_SECONDS
+            await asyncio.sleep(pause)
 
-    def _due(self) -> dict[str, list[Attempt]]:
-        stopping = self._has_noted_stop = self._worker_stopping.is_set()
-        cutoff = time.monotonic() - RENEW_SECONDS / 2
-        by_queue: dict[str, list[Attempt]] = {}
-        for attempt in self._worker.attempts.copy():
-            if (stopping or attempt.started < cutoff) and not (attempt.settled or attempt.lost):
-                by_queue.setdefault(attempt.delivery.queue, []).append(attempt)
-                if stopping:
-                    attempt.delivery.note_worker_stopping()
-        return by_queue
+    def _held(self) -> Mapping[Delivery, float]:
+        attempts = [each for each in self._worker.attempts.copy() if not (each.settled or each.lost)]
+        for attempt in attempts if self._is_stopping else ():
+            attempt.delivery.note_worker_stopping()
+        return {attempt.delivery: attempt.started for attempt in attempts}
 
-    async def _renew_due(self, backend: Backend) -> None:
-        if not (due := self._due()):
-            if time.monotonic() < self._check_at or not self._worker.is_connected():
-                return
-            due = {next(iter(self._worker.options.queues)): []}
-        try:
-            await self._renew(backend, due)
-        except BackendError as error:
-            self._note_failure(error)
-            if any(due.values()) and (not self._fallback_renewal or self._fallback_renewal.done()):
-                self._fallback_renewal = asyncio.run_coroutine_threadsafe(
-                    self._renew_by_worker(due), self._worker_loop
-                )
-        else:
-            if self._has_warned:
-                log.info("locks are renewed over their own connection again")
-            self._problem, self._has_warned = None, False
-            self._check_at = time.monotonic() + IDLE_CHECK_SECONDS
+    def _held_if_failing(self) -> Mapping[Delivery, float]:
+        return self._held() if self._keeper.problem else {}
 
-    def _note_failure(self, error: BackendError) -> None:
-        # One failure may be an outage that the worker is about to report.
-        if self._problem and self._worker.is_connected() and not self._has_warned:
+    async def _renew(self, deliveries: Sequence[Delivery]) -> Mapping[Delivery, Setback]:
+        setbacks = await self._renew_over(self._backend, deliveries)
+        if self._has_warned and len(setbacks) < len(deliveries):
+            self._has_warned = False
+            log.info("locks are renewed over their own connection again")
+        return setbacks
+
+    async def _renew_by_worker(self, deliveries: Sequence[Delivery]) -> Mapping[Delivery, Setback]:
+        # The thread's first failure may be an outage, which is over if the worker's connection succeeds.
+        has_lasted = self._fallback.renewed_at > time.monotonic() - 2 * LOCK.check_every
+        if has_lasted and (error := self._keeper.problem) and not self._has_warned:
             self._has_warned = True
             log.warning(
                 "renewing locks over the worker's connection, so a handler that blocks the event loop"
@@ -107,45 +93,32 @@ class LockRenewer:
                 error,
                 extra={"reason": error.reason},
             )
-        self._problem = str(error)
+        return await self._renew_over(self._worker.backend, deliveries)
 
-    async def _renew_by_worker(self, due: dict[str, list[Attempt]]) -> None:
-        with contextlib.suppress(BackendError):  # the worker reports outages
-            await self._renew(self._worker.backend, due)
-
-    async def _renew(self, backend: Backend, due: dict[str, list[Attempt]]) -> None:
-        tell = self._worker_loop.call_soon_threadsafe
-        for queue, attempts in due.items():
-            began = time.monotonic()
-            holds = await backend.consumers.hold(queue, [each.delivery for each in attempts])
+    async def _renew_over(
+        self, backend: Backend, deliveries: Sequence[Delivery]
+    ) -> Mapping[Delivery, Setback]:
+        began, setbacks = time.monotonic(), await renew_locks(backend.handover, deliveries)
+        for queue in {each.queue for each in deliveries if not isinstance(setbacks.get(each), BackendError)}:
             self._worker.renewed_at = began
-            for attempt, hold in zip(attempts, holds, strict=True):
-                if hold.cancellation:
-                    tell(attempt.interrupt, hold.cancellation)
-                elif loss := hold.loss:
-                    cause = f", after renewing had failed: {self._problem}" if self._problem else ""
-                    tell(self._worker.lost_jobs.attempt_lost, attempt, loss + cause)
+            self._worker.consumers[queue].note_renewal()
+        return setbacks
 
-    def close(self) -> None:
-        if self._fallback_renewal:
-            self._fallback_renewal.cancel()
+    def _end(self, delivery: Delivery, cause: str | Failed) -> None:
+        post(self._worker_loop, self._worker.lost_jobs.end, delivery, cause)
 
 
 @contextlib.contextmanager
-def renewing_locks(settings: ServerSettings, worker: Worker) -> Iterator[LockRenewer]:
-    renewer = LockRenewer(settings, worker)
-    loop = renewer.loop
-    renewing = loop.create_task(renewer.run())
-
-    def run() -> None:
-        with contextlib.closing(loop), contextlib.suppress(asyncio.CancelledError):
-            loop.run_until_complete(renewing)
-
-    thread = threading.Thread(target=run, name="oxherd-locks", daemon=True)
-    thread.start()
+def renewing_locks(settings: ServerSettings, worker: Worker) -> Iterator[LockRenewer | None]:
+    if not worker.backend.offers(Handover):
+        yield None
+        return
+    thread = LoopThread("oxherd-locks", asyncio.new_event_loop())
+    renewer = LockRenewer(worker, open_backend(settings), thread)
+    renewing = asyncio.create_task(renewer.run())
+    renewing.add_done_callback(worker.stop_on_crash)
     try:
         yield renewer
     finally:
-        loop.call_soon_threadsafe(renewing.cancel)
-        thread.join(0.3)
-        renewer.close()
+        thread.stop(STOP_SECONDS)
+        renewing.cancel()

@@ -1,11 +1,11 @@
-"""Jobs that the server has taken from this worker. Another may run them, so their handlers must end."""
+"""Running jobs whose claims have ended, because the server took them or someone cancelled them."""
 
 import asyncio
 import logging
 
 from oxherd.handlers.attempt import Attempt
 from oxherd.runtime.metrics import WorkerMetrics
-from oxherd_backends.contract.consuming import Delivery, HandedBack
+from oxherd_backends.contract.consuming import Delivery, Failed, HandedBack
 
 log = logging.getLogger(__name__)
 
@@ -14,29 +14,27 @@ class LostJobs:
     def __init__(self, attempts: set[Attempt], metrics: WorkerMetrics) -> None:
         self._attempts = attempts
         self._metrics = metrics
-        self._reported: dict[Delivery, str] = {}
+        self._reported: dict[Delivery, str | Failed] = {}
 
-    def delivery_lost(self, delivery: Delivery, reason: str) -> None:
-        """Report a lost delivery.
+    def end(self, delivery: Delivery, cause: str | Failed) -> None:
+        """End a job's handler. `cause` is why the job was lost, or else the outcome to record.
 
-        Reports are batched into one search, as a broken connection loses every job at once.
+        Calls are batched into one search, as a broken connection loses every job at once.
         """
         if not self._reported:
             asyncio.get_running_loop().call_soon(self._find_attempts)
-        self._reported[delivery] = reason
+        self._reported.setdefault(delivery, cause)
 
     def _find_attempts(self) -> None:
         reported, self._reported = self._reported, {}
         for attempt in self._attempts:
-            if attempt.delivery in reported:
-                self.attempt_lost(attempt, reported[attempt.delivery])
-
-    def attempt_lost(self, attempt: Attempt, reason: str) -> None:
-        # Ignore a job that is being settled: settling may be what removed it. If it really is lost,
-        # settling fails and reports that.
-        if not attempt.settling:
-            self.report(attempt, reason)
-            attempt.interrupt(HandedBack())
+            if isinstance(cause := reported.get(attempt.delivery), Failed):
+                attempt.interrupt(cause)
+            # Ignore the loss of a job that is being settled: settling may be what removed it. If it really is
+            # lost, settling fails and reports that.
+            elif cause and not attempt.settling:
+                self.report(attempt, cause)
+                attempt.interrupt(HandedBack())
 
     def report(self, attempt: Attempt, reason: str) -> None:
         if not attempt.lost:

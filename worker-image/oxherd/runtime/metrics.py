@@ -36,7 +36,7 @@ class Durations:
 class QueueMetrics:
     def __init__(self) -> None:
         self.outcomes: dict[type, int] = dict.fromkeys(_OUTCOMES, 0)
-        self.lost = 0
+        self.lost = self.unknown = 0
         self.waits = Durations()
         self.runs = Durations()
 
@@ -61,11 +61,15 @@ class WorkerMetrics:
         lost = CounterMetricFamily(
             "oxherd_claims_lost", "Running jobs that the server took from this worker.", labels=["queue"]
         )
+        unknown = CounterMetricFamily(
+            "oxherd_unknown_jobs", "Attempts at jobs that this worker has no code for.", labels=["queue"]
+        )
         available = GaugeMetricFamily(
             "oxherd_handler_available", "0 while the handler cannot take jobs.", self._handler_is_available()
         )
         for queue, metrics in self.queues.items():
             lost.add_metric([queue], metrics.lost)
+            unknown.add_metric([queue], metrics.unknown)
             for kind, name in _OUTCOMES.items():
                 attempts.add_metric([queue, name], metrics.outcomes[kind])
             for family, durations in ((waits, metrics.waits), (runs, metrics.runs)):
@@ -75,7 +79,7 @@ class WorkerMetrics:
                     strict=True,
                 )
                 family.add_metric([queue], list(buckets), durations.total)
-        yield from (attempts, waits, runs, lost, available)
+        yield from (attempts, waits, runs, lost, unknown, available)
 
     def exposition(self) -> bytes:
         """The worker's metrics as text, with any that the handler's own code has registered."""

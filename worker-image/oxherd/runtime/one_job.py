@@ -110,7 +110,7 @@ class ClaimedJobWorker(OneJobWorker):
         await self._has_started.wait()
 
     async def _fetch(self, queue: str) -> None:
-        taking = asyncio.create_task(self._claim.take_over(self.backend, self._consumers[queue]))
+        taking = asyncio.create_task(self._claim.take_over(self.backend, self.consumers[queue]))
         stopping = asyncio.create_task(self._stopping.wait())
         await asyncio.wait([taking, stopping], return_when=asyncio.FIRST_COMPLETED)
         stopping.cancel()

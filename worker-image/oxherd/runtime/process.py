@@ -73,11 +73,12 @@ async def work(
     log.info("worker stopped")
 
 
-def _stop_on_signals(worker: Worker, renewer: LockRenewer) -> None:
+def _stop_on_signals(worker: Worker, renewer: LockRenewer | None) -> None:
     loop = asyncio.get_running_loop()
 
     def stop(*_: object) -> None:
-        renewer.note_stopping()
+        if renewer:
+            renewer.note_stopping()
         loop.call_soon_threadsafe(worker.stop)
         worker.stopping_switch.set()
 

@@ -8,23 +8,35 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from oxherd.bridge import Bridge
 from oxherd.handlers.attempt import Attempt, current_delivery
-from oxherd.handlers.base import Handler
+from oxherd.handlers.base import Handler, JobKey, key_of
 from oxherd.job import Services
 from oxherd.producer import Producer
 from oxherd.runtime.concurrency import ConcurrencyLimiter
 from oxherd.runtime.lost_jobs import LostJobs
 from oxherd.runtime.metrics import WorkerMetrics
+from oxherd.runtime.patient_calls import PatientCalls
 from oxherd.runtime.shares import FairShares
+from oxherd.runtime.unknown_jobs import UnknownJobs
 from oxherd.stopping import StoppingSwitch
 from oxherd_backends.backend import Backend
-from oxherd_backends.contract.consuming import Delivery, Failed, HandedBack
+from oxherd_backends.contract.consuming import (
+    Completed,
+    Delivery,
+    Failed,
+    HandedBack,
+    Outcome,
+    Postponed,
+    Surroundings,
+    Unhandled,
+)
+from oxherd_backends.contract.crashes import ReadCrashes, lone_job_message
 from oxherd_backends.contract.errors import BackendError, JobLost
 from oxherd_backends.helpers.durations import format_duration
 
@@ -46,6 +58,8 @@ class WorkerOptions:
     timeout: timedelta | None = None
     drain_timeout: timedelta = timedelta(minutes=5)
     max_stalls: int | None = None
+    read_crashes: ReadCrashes = lambda: None
+    write_termination_log: Callable[[str], None] = lambda _: None
 
 
 class Worker:
@@ -58,20 +72,25 @@ class Worker:
         self.renewed_at = 0.0
         """When the lock renewer last reached the backend, on the monotonic clock."""
         self._handler = handler
-        self._consumers = {
-            queue: backend.consumers.consumer(queue, options.name, options.concurrency, options.max_stalls)
-            for queue in options.queues
+        terms = (
+            options.concurrency,
+            options.max_stalls,
+            Surroundings(options.drain_timeout, options.read_crashes),
+        )
+        self.consumers = {
+            queue: backend.consumers.consumer(queue, options.name, *terms) for queue in options.queues
         }
-        for consumer in self._consumers.values():
-            consumer.on_lost = self.lost_jobs.delivery_lost
+        for consumer in self.consumers.values():
+            consumer.on_lost = consumer.on_cancelled = self.lost_jobs.end
+        self._calls = PatientCalls(self.consumers, backend, self.is_connected)
+        self._unknown_jobs = UnknownJobs(self.metrics)
+        self._lone_jobs: Collection[JobKey] = ()
         bridge = Bridge()
-        producer = Producer(backend, bridge)
         self.stopping_switch = StoppingSwitch()
         """Sets `job.stopping`. A signal handler sets it ahead of `stop`, which needs the event loop."""
-        self._services = {
-            queue: Services(consumer, producer, bridge, self.stopping_switch.stopping)
-            for queue, consumer in self._consumers.items()
-        }
+        self._services = Services(
+            self._calls, Producer(self._calls, bridge), bridge, self.stopping_switch.stopping
+        )
         self._shares = FairShares(options.queues) if len(options.queues) > 1 else None
         self._polling = 0
         self._loop = asyncio.get_running_loop()
@@ -79,9 +98,7 @@ class Worker:
         self._timeout = options.timeout.total_seconds() if options.timeout else None
         self._timed_out = Failed(f"timed out after {format_duration(options.timeout or timedelta())}")
         self._slot_freed = asyncio.Event()
-        self._limiter = ConcurrencyLimiter(
-            handler, self._consumers, options.concurrency, self._slot_freed.set
-        )
+        self._limiter = ConcurrencyLimiter(handler, self.consumers, options.concurrency, self._slot_freed.set)
         self._stopping = asyncio.Event()
         self._forced_stop = asyncio.Event()
         self._crash: BaseException | None = None
@@ -94,7 +111,7 @@ class Worker:
         self.stopping_switch.set()
         self._handler.announce_drain()
         self._slot_freed.set()
-        for consumer in self._consumers.values():
+        for consumer in self.consumers.values():
             consumer.stop()
 
     def set_paused(self, paused: bool) -> None:
@@ -103,7 +120,7 @@ class Worker:
         self._loop.call_soon_threadsafe(self._limiter.review)
 
     def is_connected(self) -> bool:
-        return all(consumer.connected for consumer in self._consumers.values())
+        return all(consumer.connected for consumer in self.consumers.values())
 
     def _handler_is_healthy(self) -> bool:
         return self._handler.available and not self._handler.is_probing
@@ -121,26 +138,28 @@ class Worker:
 
     async def run(self) -> None:
         """Work until `stop`, then drain. An error of our own tasks ends the worker in the same way."""
+        self._lone_jobs = self._handler.lone_jobs
         self._limiter.review()
         helpers = [asyncio.create_task(work) for work in self._upkeep()]
-        fetching = [asyncio.create_task(self._fetch(queue)) for queue in self._consumers]
+        fetching = [asyncio.create_task(self._fetch(queue)) for queue in self.consumers]
         for task in (*helpers, *fetching):
-            task.add_done_callback(self._stop_on_crash)
+            task.add_done_callback(self.stop_on_crash)
         await self._stopping.wait()
         log.info("draining", extra={"jobs": len(self.attempts)})
         await self._drain()
         await self._close(fetching)
         for task in (tasks := [*helpers, *fetching, *(attempt.task for attempt in self.attempts)]):
             task.cancel()
+        self._calls.close()
         await asyncio.wait(tasks, timeout=0.1)
         if self._crash:
             raise self._crash
 
     def _upkeep(self) -> list[Coroutine[Any, Any, None]]:
         own = [self._heartbeat(), self._limiter.keep_handler_available()]
-        return own + [consumer.maintain() for consumer in self._consumers.values()]
+        return own + [consumer.maintain() for consumer in self.consumers.values()]
 
-    def _stop_on_crash(self, task: asyncio.Task[None]) -> None:
+    def stop_on_crash(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
             self._fail(error)
 
@@ -158,7 +177,7 @@ class Worker:
         return len(self.attempts) + self._polling < self._limiter.limit
 
     async def _fetch(self, queue: str) -> None:
-        consumer = self._consumers[queue]
+        consumer = self.consumers[queue]
         while True:
             if self._shares:
                 await self._wait_for_turn(self._shares, queue)
@@ -191,11 +210,11 @@ class Worker:
         """
         shares.may_be_empty(queue)
         self._slot_freed.set()  # another queue may have been waiting for this one
-        await self._consumers[queue].wait()
+        await self.consumers[queue].wait()
         shares.has_work(queue)
         self._limiter.review()
         if not self._has_room():
-            await self._consumers[queue].decline()
+            await self.consumers[queue].decline()
         while not ((self._has_room() and shares.is_next(queue)) or self._stopping.is_set()):
             if self._has_room():
                 # Wake the queue that is next, which may still be waiting for this one.
@@ -207,13 +226,13 @@ class Worker:
         await self._slot_freed.wait()
 
     def _start(self, delivery: Delivery) -> None:
-        attempt = Attempt(delivery, self._services[delivery.queue])
+        attempt = Attempt(delivery, self._services)
         if self._shares:
             self._shares.started(delivery.queue)
         if self._stopping.is_set():
             attempt.interruption = HandedBack()
         self.attempts.add(attempt)
-        if delivery.must_run_alone:
+        if delivery.must_run_alone or (self._lone_jobs and key_of(delivery) in self._lone_jobs):
             self._limiter.add_suspect(attempt)
         # A fresh context, so that nothing a handler sets reaches the job that follows it.
         attempt.task = self._loop.create_task(self._work(attempt), context=self._context.copy())
@@ -230,15 +249,18 @@ class Worker:
                 await self._wait_until_alone(attempt)
             if delivery.redelivered:
                 await self._wait_for_earlier_run(attempt)
-            timer = self._timeout and self._loop.call_later(self._timeout, attempt.interrupt, self._timed_out)
+            if self._timeout:
+                self._time_out_after(self._timeout, attempt, self._calls.seconds_waited())
             outcome = await attempt.run(self._handler.run)
             attempt.settling = True
-            if timer:
-                timer.cancel()
+            if attempt.timer:
+                attempt.timer.cancel()
             metrics.runs.add(time.monotonic() - attempt.started)
+            if type(outcome) is not Completed:
+                outcome = self._reported(delivery, outcome)
             metrics.outcomes[type(outcome)] += 1
-            if type(outcome) is Failed:
-                log.warning("job failed: %s", outcome.reason, extra={"trace": outcome.trace})
+            if self._calls.unsent:
+                await self._calls.flush(delivery)
             # A thread cannot be killed. One that has been given up on keeps its slot until it ends.
             straggling = attempt.is_running()
             limiter.review()
@@ -248,13 +270,17 @@ class Worker:
                 )
                 if take_next and shares:
                     take_next = shares.is_next(delivery.queue, giving_up_a_slot=True)
-                following = await attempt.services.consumer.settle(delivery, outcome, take_next=take_next)
+                following = await self.consumers[delivery.queue].settle(
+                    delivery, outcome, take_next=take_next
+                )
             except JobLost as error:
                 self.lost_jobs.report(attempt, str(error))
             except BackendError as error:
                 log.error("cannot record the job's outcome: %s", error)
             attempt.settled = True
             if limiter.suspects and attempt in limiter.suspects:
+                if limiter.suspects[0] is attempt:
+                    self.options.write_termination_log("")
                 limiter.remove_suspect(attempt)
             while straggling and attempt.is_running() and not self._stopping.is_set():  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
@@ -269,18 +295,34 @@ class Worker:
             else:
                 self._slot_freed.set()
 
+    def _time_out_after(self, seconds: float, attempt: Attempt, waited: float) -> None:
+        """Time in which handlers wait for the backend does not count."""
+
+        def time_out() -> None:
+            if (more := self._calls.seconds_waited() - waited) > 0:
+                self._time_out_after(more, attempt, waited + more)
+            else:
+                attempt.interrupt(self._timed_out)
+
+        attempt.timer = self._loop.call_later(seconds, time_out)
+
+    def _reported(self, delivery: Delivery, outcome: Outcome) -> Outcome:
+        if type(outcome) is Unhandled:
+            outcome = self._unknown_jobs.outcome_for(delivery, outcome.reason)
+        if type(outcome) is Failed:
+            log.warning("job failed: %s", outcome.reason, extra={"trace": outcome.trace})
+        elif type(outcome) is Postponed and outcome.reason:
+            log.warning("job postponed, with no attempt spent: %s", outcome.reason)
+        return outcome
+
     async def _wait_until_alone(self, attempt: Attempt) -> None:
-        suspects = self._limiter.suspects
-
-        def is_alone() -> bool:
-            if self._polling or suspects[0] is not attempt:
-                return False
-            return all(each.settled or each in suspects for each in self.attempts)
-
-        log.warning("running this job alone, as workers have died while it ran")
-        await self._hold_back(attempt, until=is_alone)
+        log.warning("running this job alone, to see whether it caused the crashes that it was part of")
+        await self._hold_back(
+            attempt, lambda: not self._polling and self._limiter.is_alone(attempt, self.attempts)
+        )
         if not attempt.interruption:
-            await attempt.services.consumer.begin_alone(attempt.delivery)
+            await self.consumers[attempt.delivery.queue].begin_alone(attempt.delivery)
+            self.options.write_termination_log(lone_job_message(*key_of(attempt.delivery)))
 
     async def _wait_for_earlier_run(self, attempt: Attempt) -> None:
         """A job can come back while its handler still runs, after a timeout or a lost claim."""
@@ -326,4 +368,4 @@ class Worker:
                 log.warning("leaving jobs to be recovered as stalled", extra={"jobs": len(self.attempts)})
                 break
             await asyncio.sleep(POLL_SECONDS)
-        await asyncio.gather(*(consumer.close() for consumer in self._consumers.values()))
+        await asyncio.gather(*(consumer.close() for consumer in self.consumers.values()))

@@ -8,6 +8,7 @@ dead-lettering, prefetching and schedules are handled by the engine.
 must not affect calls on other queues: see `QueueDenied`, `QueueMissing` and `QueueConflict`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,20 +16,25 @@ from typing import Any
 from urllib.parse import quote
 
 from oxherd_backends.brokers.engine.history import History, without_history
+from oxherd_backends.contract.consuming import Surroundings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, InvalidJob
+from oxherd_backends.reliability.claims import Setback
 
 
 @dataclass(frozen=True)
 class Queue:
     name: str
     retry_limit: int
-    retry_delay_ms: int
+    retry_delay_ms: int | None
+    """None lets it grow with each attempt."""
     visibility_ms: int
     is_ours: bool
     """False for `provision: false`: use no administrative call to consume it or publish to it."""
     failures: "Queue | None" = None
     """Where its consumer sends a notice of each job that fails for good."""
+    worker_name: str = ""
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
 
 @dataclass(slots=True)
@@ -60,26 +66,58 @@ class Received:
     """A unique key, used to detect that a message which is still held has been delivered again."""
     history: History | None = None
     """The job's history, for drivers that do not keep it in the headers."""
+    refusal: str | None = None
+    """If set, the job fails for good with this reason, without being run."""
+    most_attempts: int | None = None
+    """A limit that the message itself carries."""
+    held_since: float = 0
+    """When the worker got it, on the monotonic clock."""
+
+
+@dataclass(frozen=True)
+class Releasing:
+    """The message itself is delivered again. It has no history, and the broker counts each delivery."""
+
+    longest_delay_ms: float = math.inf
+
+
+@dataclass(frozen=True)
+class Copying:
+    """A copy with the job's history is published, and then the original is acknowledged.
+
+    It suits a queue where the copy reaches no other consumer and breaks no order. A longer delay than a copy
+    can have is written into it, and the worker that gets it early puts it off again.
+    """
+
+    longest_delay_ms: int
+    otherwise: Releasing
+    """For when the broker refuses the copy."""
+
+
+class Requeueing:
+    """`Receiver.requeue` puts the message back with its history, in one step."""
+
+
+class Rerunning(Requeueing):
+    """The message never leaves its worker, and the driver records which job is running alone."""
+
+
+def copying_if(can_copy: bool, longest_delay_ms: int, otherwise: Releasing) -> Copying | Releasing:
+    return Copying(longest_delay_ms, otherwise) if can_copy else otherwise
+
+
+class NoDeadLetters(BackendError):
+    """Someone else's queue has no place for a failed job, or none that can be seen."""
 
 
 class Receiver(ABC):
     """Receives one queue's messages for one worker. Settling raises `JobLost` if a message was taken back."""
 
-    can_republish = False
-    """Whether a republished message reaches only this queue, and breaks no ordering."""
-    longest_copy_delay_ms = 0
-    delays_releases = False
-    """Whether `release` can keep a longer delay than a copy can, without holding the message."""
-    longest_release_delay_ms: int | None = None
-    """The longest delay that `release` can apply. The worker logs a warning when a delay is cut short."""
-    requeues = False
-    """Whether it has `requeue`, which is then used in place of a copy."""
-    records_running = False
-    """Whether it records which job runs alone, so that a crash never counts against a job that only waits."""
-    claim_seconds: float | None = None
-    """How long a message stays leased after its last extension. None if leases do not expire."""
-    reports_expiry = False
-    """Whether extending a message that has passed to another worker is sure to fail."""
+    redelivery: Releasing | Copying | Requeueing = Releasing()
+    silent_expiry_seconds: float | None = None
+    """How long a lease lasts, if the broker does not say when one has expired."""
+    longest_parking_seconds: float = 600
+    """How long a message may be held while its job is not running."""
     on_lost: Callable[[Received, str], None] = staticmethod(lambda received, reason: None)
     """The driver calls it when it learns, between calls, that the broker has taken a message back."""
 
@@ -92,21 +130,22 @@ class Receiver(ABC):
 
     @abstractmethod
     async def release(self, received: Received, delay_ms: int = 0) -> None:
-        """Have it delivered again, counting this delivery.
-
-        The delay is applied as far as the broker allows.
-        """
+        """Have it delivered again, counting this delivery. The delay is within what `Releasing` allows."""
 
     @abstractmethod
     async def dead_letter(self, received: Received, reason: str) -> None:
-        """Move it to the dead-letter queue. On someone else's queue, reject it in the broker's way."""
+        """Move it to the dead-letter queue. Raises `NoDeadLetters` if the message would be lost."""
+
+    async def discard(self, received: Received, reason: str) -> None:
+        """As `dead_letter`, for a job that its handler has given up, and which may therefore be lost."""
+        await self.dead_letter(received, reason)
 
     async def requeue(self, received: Received, history: History, delay_ms: int) -> None:
         """In one step, have it delivered again with this history, and its deliveries counted from 1."""
         raise NotImplementedError
 
-    async def extend(self, held: Sequence[Received]) -> Mapping[Received, BackendError]:
-        """Start their visibility timeouts again. Returns those that failed, each lost one with `JobLost`."""
+    async def extend(self, held: Sequence[Received]) -> Mapping[Received, Setback]:
+        """Start their visibility timeouts again. Returns those for which that was not all that happened."""
         return {}
 
     async def set_capacity(self, jobs: int) -> None:  # noqa: B027
@@ -119,7 +158,7 @@ class Receiver(ABC):
         """Return once the broker has the acknowledgements that were buffered."""
 
     async def begin_alone(self, received: Received) -> None:  # noqa: B027
-        """Record that this job is about to run alone. Only a driver that `records_running` needs it."""
+        """Record that this job is about to run alone. Only a driver that is `Rerunning` needs it."""
 
     async def excuse(self, held: Sequence[Received]) -> bool:
         """Store that a death of this worker must not count against these. False if that cannot be stored."""

@@ -5,13 +5,16 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+import uvloop
+
 from oxherd_backends.brokers.engine.broker import Broker, Queue
 from oxherd_backends.brokers.engine.consumer import BrokerConsumer
 from oxherd_backends.brokers.engine.dead_letters import BrokerDeadLetters
+from oxherd_backends.brokers.engine.intake import Intake
 from oxherd_backends.brokers.engine.messages import message_of
 from oxherd_backends.brokers.engine.settings import BrokerSettings
 from oxherd_backends.contract.capabilities import Capabilities
-from oxherd_backends.contract.consuming import DEFAULT_MAX_STALLS, Consumer, Delivery, Hold
+from oxherd_backends.contract.consuming import DEFAULT_MAX_STALLS, Consumer, Surroundings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import NewJob
@@ -25,30 +28,34 @@ from oxherd_backends.contract.parts import (
 )
 from oxherd_backends.contract.settings import DeliveryRules, ServerSettings
 from oxherd_backends.helpers.durations import millis
+from oxherd_backends.helpers.loop_thread import LoopThread
 
-DEFAULT_RULES = DeliveryRules(
-    retry_limit=4, retry_delay=timedelta(), visibility_timeout=timedelta(seconds=30), provision=True
-)
+DEFAULT_RULES = DeliveryRules(retry_limit=4, visibility_timeout=timedelta(seconds=30), provision=True)
 SHORTEST_VISIBILITY_MS = 1000
 COUNTS_AT_ONCE = 10
+STOP_SECONDS = 1
 
 
 class BrokerDriver(
     BrokerDeadLetters, Observer, Watcher, Provisioner, QueueCreator, Publisher, ConsumerFactory
 ):
-    consumer_class = BrokerConsumer
-
     def __init__(
-        self, broker: Broker, capabilities: Capabilities, settings: ServerSettings, options: BrokerSettings
+        self,
+        new_broker: Callable[[], Broker],
+        capabilities: Capabilities,
+        settings: ServerSettings,
+        options: BrokerSettings,
     ) -> None:
         super().__init__(
-            settings.backend, broker, self._resolve, capabilities.counts_lag >= timedelta(minutes=1)
+            settings.backend, new_broker(), self._resolve, capabilities.counts_lag >= timedelta(minutes=1)
         )
         self._capabilities = capabilities
         self._own_rules = settings.queues
         self._common_rules = options
         self._failure_queue = settings.failure_queue
-        self._running: set[BrokerConsumer] = set()
+        self._new_broker = new_broker
+        self._consuming: tuple[LoopThread, Broker] | None = None
+        self._running: set[Intake] = set()
 
     def _resolve(self, name: str) -> Queue:
         layers = (DEFAULT_RULES, self._common_rules, self._own_rules.get(name, DeliveryRules()))
@@ -56,7 +63,7 @@ class BrokerDriver(
         return Queue(
             self._capabilities.check_queue(self._name, name),
             rules["retry_limit"],
-            millis(rules["retry_delay"]),
+            millis(rules["retry_delay"]) if "retry_delay" in rules else None,
             max(SHORTEST_VISIBILITY_MS, millis(rules["visibility_timeout"])),
             rules["provision"],
         )
@@ -100,21 +107,34 @@ class BrokerDriver(
         return [job.options.job_id or given for job, given in zip(jobs, ids, strict=True)]
 
     def consumer(
-        self, queue: str, worker_name: str, prefetch: int = 1, max_stalls: int | None = None
+        self,
+        queue: str,
+        worker_name: str,
+        prefetch: int = 1,
+        max_stalls: int | None = None,
+        surroundings: Surroundings | None = None,
     ) -> Consumer:
-        failures = self._resolve(self._failure_queue) if self._failure_queue else None
-        return self.consumer_class(
-            self._name,
-            self._broker,
-            replace(self._resolve(queue), failures=failures),
-            prefetch,
-            DEFAULT_MAX_STALLS if max_stalls is None else max_stalls,
-            self._running,
+        resolved = replace(
+            self._resolve(queue),
+            failures=self._resolve(self._failure_queue) if self._failure_queue else None,
+            worker_name=worker_name,
+            surroundings=surroundings or Surroundings(),
+        )
+        if self._consuming is None:  # a client library's connections belong to one loop
+            self._consuming = LoopThread("oxherd-broker", uvloop.new_event_loop()), self._new_broker()
+        thread, broker = self._consuming
+        max_stalls = DEFAULT_MAX_STALLS if max_stalls is None else max_stalls
+        return BrokerConsumer(
+            self._name, Intake(broker, resolved, prefetch, max_stalls, self._running), thread
         )
 
-    async def hold(self, queue: str, deliveries: Sequence[Delivery]) -> list[Hold]:
-        """Nothing to renew here: the consumer that received a message extends it, on the same connection."""
-        return [Hold.KEPT] * len(deliveries)
-
     async def close(self) -> None:
-        await self._broker.close()
+        consuming, self._consuming = self._consuming, None
+        if consuming is None:
+            await self._broker.close()
+            return
+        thread, broker = consuming
+        try:
+            await asyncio.gather(self._broker.close(), thread.run(broker.close()))
+        finally:
+            thread.stop(STOP_SECONDS)

@@ -5,14 +5,21 @@ of that copy means that a worker held it and never settled it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
-from oxherd_backends.contract.consuming import SHARED_DEATHS
+from oxherd_backends.reliability.blame import Suspicion
 
 SPENT_HEADER = "oxherd-attempts-spent"
-HISTORY_HEADERS = (SPENT_HEADER, "oxherd-shared-deaths", "oxherd-stalls", "oxherd-deferrals")
+HISTORY_HEADERS = (
+    SPENT_HEADER,
+    "oxherd-shared-deaths",
+    "oxherd-stalls",
+    "oxherd-deferrals",
+    "oxherd-passed-on",
+    "oxherd-interruptions",
+)
 DUE_HEADER = "oxherd-due-at"
-"""The due time of a copy that the broker cannot delay. A worker that gets it early releases it until then."""
+"""The due time of a copy that the broker cannot delay. A worker that gets it early puts it off again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,19 +32,27 @@ class History:
     """How many workers died while holding it alone."""
     deferrals: int = 0
     """How often it was passed on because it had to run alone and the worker was busy."""
+    passed_on: int = 0
+    """How often a worker had no code for it."""
+    interruptions: int = 0
+    """How many deliveries have ended with no outcome since its last run, whoever was to blame."""
+
+    @property
+    def suspicion(self) -> Suspicion:
+        return Suspicion(self.shared_deaths, self.stalls)
 
     @property
     def is_suspect(self) -> bool:
-        return self.shared_deaths >= SHARED_DEATHS
+        return self.suspicion.must_run_alone
 
-    def after_deaths(self, count: int) -> "History":
-        if self.is_suspect:
-            return replace(self, stalls=self.stalls + count)
-        return replace(self, shared_deaths=min(self.shared_deaths + count, SHARED_DEATHS))
+    def after_crashes(self, count: int) -> "History":
+        suspicion = self.suspicion.after_crashes(count, alone=self.is_suspect)
+        return replace(self, shared_deaths=suspicion.shared, stalls=suspicion.own)
 
     def after_run(self, *, failed: bool) -> "History":
-        """The history after the handler ended without a crash. The job may run beside others again."""
-        return History(self.attempts + failed, stalls=self.stalls)
+        """The history after the handler ended without a crash."""
+        suspicion = self.suspicion.after_clean_run()
+        return History(self.attempts + failed, suspicion.shared, suspicion.own, passed_on=self.passed_on)
 
     @classmethod
     def read(cls, headers: Mapping[str, str]) -> "History":
@@ -47,8 +62,7 @@ class History:
         return cls(*(int(value[:9]) if value.isdecimal() else 0 for value in values))
 
     def written_over(self, headers: Mapping[str, str]) -> dict[str, str]:
-        values = (self.attempts, self.shared_deaths, self.stalls, self.deferrals)
-        ours = {name: str(value) for name, value in zip(HISTORY_HEADERS, values, strict=True) if value}
+        ours = {name: str(value) for name, value in zip(HISTORY_HEADERS, astuple(self), strict=True) if value}
         return {**without_history(headers), SPENT_HEADER: "0", **ours}
 
 

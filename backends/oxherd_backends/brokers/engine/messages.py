@@ -10,8 +10,10 @@ from oxherd_backends.brokers.engine.broker import Message, Received
 from oxherd_backends.brokers.engine.history import DUE_HEADER, History
 from oxherd_backends.brokers.engine.history import SPENT_HEADER as SPENT_HEADER
 from oxherd_backends.contract import payloads
-from oxherd_backends.contract.consuming import JSON, Delivery
+from oxherd_backends.contract.consuming import JSON, Delivery, Failed
+from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.jobs import NewJob
+from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.durations import millis
 
 NAME_HEADER = "oxherd-job-name"
@@ -35,6 +37,23 @@ def copy_of(message: Message, history: History, delay_ms: int) -> Message:
     return Message(message.body, headers, None, message.group, delay_ms, message.properties)
 
 
+@dataclass(frozen=True, slots=True)
+class Comeback:
+    """How a job that has not finished is to run again."""
+
+    history: History
+    due_at: int
+    failure: Failed | None = None
+    is_asked_for: bool = False
+    """Whether the job itself needs the delay."""
+    needs_release: bool = False
+    """True for a job that has failed for good, and could not be dead-lettered."""
+
+    @property
+    def delay_ms(self) -> int:
+        return max(0, self.due_at - now_ms())
+
+
 @dataclass(slots=True, eq=False)
 class BrokerJob(Delivery):
     received: Received
@@ -43,11 +62,14 @@ class BrokerJob(Delivery):
     needs_copy: bool = False
     """Its history must be stored before it runs."""
     is_early: bool = False
-    """Whether it arrived before `due_at`, and must be released until then."""
+    """Whether it arrived before `due_at`, and must be put off until then."""
     is_started: bool = False
     is_settling: bool = False
-    extended_at: float = 0
-    extension_error: str | None = None
+    fate: Comeback | Failed | None = None
+    """What its last outcome asks for: another run, or a dead letter."""
+    copy_refusal: BackendError | None = None
+    is_copy_blocked: bool = False
+    """Whether that refusal may pass, as an alarm does."""
     lost: str | None = None
     """Why it is no longer this worker's."""
 
@@ -62,10 +84,16 @@ class BrokerJob(Delivery):
             message.body,
             history.attempts + 1,
             received.sent_at or now,
-            None,
+            received.refusal,
             received,
             history,
         )
+
+    def come_back(self, comeback: Comeback) -> None:
+        """Make it ready for another run in the same worker."""
+        self.history, self.is_suspect = comeback.history, comeback.history.is_suspect
+        self.attempt += comeback.failure is not None
+        self.is_settling = self.is_early = False
 
     def data_as_json(self) -> Any:
         """Its data as a JSON value, even if the body is malformed."""
@@ -92,8 +120,12 @@ class BrokerJob(Delivery):
         return self.is_suspect
 
     @property
+    def times_passed_on(self) -> int:
+        return self.history.passed_on
+
+    @property
     def redelivered(self) -> bool:
-        is_copy = SPENT_HEADER in self.headers
+        is_copy = SPENT_HEADER in self.headers or self.fate is not None
         return is_copy or self.attempt > 1 or self.received.deliveries > 1 or self.history.shared_deaths > 0
 
     @property

@@ -19,11 +19,12 @@ from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.reliability.outage import Steadiness
 
 
 def open_imqueue(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(ImqueueSettings)
-    return BrokerDriver(Imqueue(settings, options), CAPABILITIES, settings, options)
+    return BrokerDriver(lambda: Imqueue(settings, options), CAPABILITIES, settings, options)
 
 
 class Imqueue(Broker):
@@ -33,6 +34,7 @@ class Imqueue(Broker):
         # A random start spreads the load of producers that send one message and end.
         self._round_robin: defaultdict[str, int] = defaultdict(lambda: random.randrange(2**16))
         self._node_leases: defaultdict[tuple[str, int], NodeLeases] = defaultdict(NodeLeases)
+        self._steady: dict[tuple[str, int], Steadiness] = {}
 
     async def describe(self) -> ServerInfo:
         slots = [shard.slot for shard in self._servers.shards("")]
@@ -62,11 +64,17 @@ class Imqueue(Broker):
             next_due_at=min((at for at in due_times if at >= 0), default=None),
         )
 
+    def _steadiness(self, shard: Shard, queue: Queue) -> Steadiness:
+        if (key := (queue.name, shard.slot)) not in self._steady:
+            self._steady[key] = Steadiness.for_leases(queue.visibility_ms / 1000)
+        return self._steady[key]
+
     async def _count(self, shard: Shard, queue: Queue) -> list[int]:
-        with_node = 0
+        with_node, steadiness = 0, self._steadiness(shard, queue)
         if self._options.safe_delivery:
             with_node = await self._node_leases[queue.name, shard.slot].look(shard, queue.visibility_ms)
-        waiting, active, *others = await shard.call(scripts.COUNT, now_ms())
+        waiting, active, *others = await shard.call(scripts.COUNT, now_ms(), int(steadiness.is_steady))
+        steadiness.note_write()
         return [waiting, active + with_node, *others]
 
     async def send(self, queue: Queue, messages: Sequence[Message]) -> list[str]:
@@ -88,7 +96,7 @@ class Imqueue(Broker):
         return [message_id for message_id, _ in packed]
 
     def receiver(self, queue: Queue, prefetch: int) -> Receiver:
-        return ImqueueReceiver(self._servers, queue, self._options.safe_delivery)
+        return ImqueueReceiver(self._servers, queue, self._options.safe_delivery, self._steadiness)
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
         return DeadLetterReceiver(self._servers, queue.name)

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hiredis import ReplyError
 
-from oxherd_backends.brokers.engine.broker import Queue, Received, Receiver
+from oxherd_backends.brokers.engine.broker import Queue, Received, Receiver, Requeueing
 from oxherd_backends.brokers.engine.history import History
 from oxherd_backends.brokers.engine.messages import copy_of
 from oxherd_backends.brokers.imqueue import packets, scripts
@@ -18,6 +18,7 @@ from oxherd_backends.brokers.imqueue.shards import Servers, Shard
 from oxherd_backends.connections.redis.wire import Part, Wire, pack
 from oxherd_backends.contract.errors import BackendError, JobLost
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.reliability.outage import Steadiness
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +43,12 @@ def _by_server(held: Sequence[Received]) -> list[tuple[Shard, list[Received]]]:
 
 
 class ImqueueReceiver(Receiver):
-    requeues = reports_expiry = True
+    redelivery = Requeueing()
 
-    def __init__(self, servers: Servers, queue: Queue, is_safe: bool) -> None:
-        self.claim_seconds = queue.visibility_ms / 1000 if is_safe else None
+    def __init__(
+        self, servers: Servers, queue: Queue, is_safe: bool, steadiness: Callable[[Shard, Queue], Steadiness]
+    ) -> None:
+        self._steadiness = steadiness
         self._servers = servers
         self._queue = queue
         self._is_safe = int(is_safe)
@@ -81,12 +84,15 @@ class ImqueueReceiver(Receiver):
         return []
 
     async def _take(self, shard: Shard, limit: int) -> list[Received]:
+        steadiness, terms = self._steadiness(shard, self._queue), (self._queue.visibility_ms, self._is_safe)
         next_due_at, taken = await shard.call(
-            scripts.TAKE, now_ms(), limit, uuid.uuid4().hex, self._queue.visibility_ms, self._is_safe
+            scripts.TAKE, now_ms(), limit, uuid.uuid4().hex, *terms, int(steadiness.is_steady)
         )
+        steadiness.note_write()
         self._failures.pop(shard.slot, None)
         if not taken:
-            self._start_waiting(shard, BLOCK_MS if next_due_at < 0 else next_due_at - now_ms())
+            due_in_ms = BLOCK_MS if next_due_at < 0 else next_due_at - now_ms()
+            self._start_waiting(shard, min(due_in_ms, self._queue.visibility_ms // 4))
             return []
         received, unreadable = [], []
         for name, packet in taken:
@@ -180,6 +186,7 @@ class ImqueueReceiver(Receiver):
             except BackendError as error:
                 errors.update(dict.fromkeys(some, error))
                 return
+            self._steadiness(shard, self._queue).note_write()
             if self._is_safe:
                 errors.update({each: JobLost(_EXPIRED) for each, k in zip(some, kept, strict=True) if not k})
 

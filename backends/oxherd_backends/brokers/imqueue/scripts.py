@@ -45,14 +45,18 @@ local function need_to_enqueue(timer, delay_ms)
 end
 
 -- Returns when the next delayed message is due, or -1.
-local function catch_up(now)
+local function catch_up(now, may_take_back)
   local due = redis.call('ZRANGEBYSCORE', delayed, '-inf', now, 'LIMIT', 0, STEP)
   if #due > 0 then
     need('LPUSH', ready, '')
     redis.call('ZREMRANGEBYRANK', delayed, 0, #due - 1)
     redis.call('LPUSH', ready, unpack(due))
   end
-  for _, lease in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', server_time(), 'LIMIT', 0, STEP)) do
+  -- With leases at stake, a reply must show the caller that the server takes writes.
+  if redis.call('EXISTS', leases) == 1 then redis.call('HDEL', held, '') end
+  -- The caller's time is the earlier one if the server was frozen while this call waited.
+  local expired_by = may_take_back == '1' and math.min(server_time(), now) or '-inf'
+  for _, lease in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', expired_by, 'LIMIT', 0, STEP)) do
     local packet = redis.call('HGET', held, lease)
     local excused = redis.call('HEXISTS', held, lease .. ':excused')
     need('RPUSH', ready, '')
@@ -74,7 +78,7 @@ def _script(main: bytes) -> Script:
 
 
 COUNT = _script(b"""
-local next_due_at = catch_up(ARGV[1])
+local next_due_at = catch_up(ARGV[1], ARGV[2])
 return {
   redis.call('LLEN', ready), redis.call('ZCARD', leases), redis.call('ZCARD', delayed),
   redis.call('ZCOUNT', delayed, '-inf', ARGV[1]), redis.call('LLEN', dead), next_due_at,
@@ -87,8 +91,8 @@ for i = 2, #ARGV, 3 do enqueue(ARGV[i], ARGV[1], ARGV[i + 1], ARGV[i + 2]) end
 """)
 
 TAKE = _script(b"""
-local now, limit, name, visibility_ms, is_safe = unpack(ARGV)
-local next_due_at, taken = catch_up(now), {}
+local now, limit, name, visibility_ms, is_safe, may_take_back = unpack(ARGV)
+local next_due_at, taken = catch_up(now, may_take_back), {}
 local deadline, any_came_back = server_time() + visibility_ms, redis.call('EXISTS', deliveries) == 1
 need('ZADD', leases, 0, '')
 need('HSET', held, '', '')

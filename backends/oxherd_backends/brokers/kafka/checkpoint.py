@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from oxherd_backends.brokers.engine.history import NO_HISTORY, History
-from oxherd_backends.contract.consuming import SHARED_DEATHS
+from oxherd_backends.contract.crashes import CrashLog
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.reliability.blame import SHARED_CRASHES, crashes_among
 
 WATCHED_RECORDS = 500
 """How many records past its last commit a dead owner may have started."""
@@ -20,6 +21,8 @@ MOST_RANGES, MOST_STALLED, MOST_DELAYS = 30, 20, 30
 _PREFIX = "oxherd:"
 
 Ranges = list[tuple[int, int]]
+Owner = tuple[int, str]
+"""When a worker joined the group, and its name."""
 Delay = tuple[int, int, int]
 """A range of offsets, and the time before which its jobs must not run."""
 
@@ -72,10 +75,17 @@ class Checkpoint:
         if offset >= self.watched_until:
             return NO_HISTORY
         if any(start <= offset < end for start, end in self.suspects):
-            return History(shared_deaths=SHARED_DEATHS, stalls=self.stalls.get(offset, 0))
+            return History(shared_deaths=SHARED_CRASHES, stalls=self.stalls.get(offset, 0))
         return History(shared_deaths=1)
 
-    def write(self, committed: int, running: Ranges | None, alone: int | None, given_to: int) -> str:
+    def write(
+        self,
+        committed: int,
+        running: Ranges | None,
+        alone: int | None,
+        given_to: int,
+        owner: Owner | None = None,
+    ) -> str:
         """Encode the commit's metadata.
 
         `running` is None if the owner's death should count against no job.
@@ -88,12 +98,12 @@ class Checkpoint:
         if delays := self._delays(committed):
             state["delays"] = delays
         if running is not None:
-            state |= {"running": running, "alone": alone, "given": given_to}
+            state |= {"running": running, "alone": alone, "given": given_to, "owner": owner}
         return _PREFIX + json.dumps(state, separators=(",", ":")) if state else ""
 
     @classmethod
-    def take_over(cls, committed: int, metadata: str) -> "Checkpoint":
-        """Read the last owner's checkpoint, and count a death if that owner did not leave cleanly."""
+    def take_over(cls, committed: int, metadata: str, crashes: CrashLog | None = None) -> "Checkpoint":
+        """Read the last owner's checkpoint, and count a crash if that owner did not leave cleanly."""
         try:
             state = json.loads(metadata.removeprefix(_PREFIX)) if metadata.startswith(_PREFIX) else {}
             found = cls(
@@ -104,7 +114,8 @@ class Checkpoint:
             found.earlier_delays = [
                 (int(start), int(end), int(at)) for start, end, at in state.get("delays", ())
             ]
-            if "running" in state:
+            since, pod = state.get("owner") or (0, None)
+            if "running" in state and crashes_among(1, crashes, int(since), pod):
                 if (alone := state["alone"]) is not None:
                     found.stalls[int(alone)] = found.stalls.get(int(alone), 0) + 1
                 else:

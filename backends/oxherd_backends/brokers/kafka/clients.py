@@ -11,12 +11,14 @@ from aiokafka import AIOKafkaConsumer  # type: ignore[import-untyped]
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor  # type: ignore[import-untyped]
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor  # type: ignore[import-untyped]
 from aiokafka.errors import KafkaConnectionError, KafkaError  # type: ignore[import-untyped]
+from aiokafka.protocol.admin import DescribeGroupsRequest  # type: ignore[import-untyped]
 from aiokafka.protocol.group import JoinGroupRequest  # type: ignore[import-untyped]
 from aiokafka.protocol.metadata import MetadataRequest  # type: ignore[import-untyped]
 from aiokafka.structs import BrokerMetadata  # type: ignore[import-untyped]
 
 STOP_SECONDS = 0.8
-# Older Oxherd workers offer only round robin. Of these two, Java's consumer by default offers only range.
+MEMBER_CLIENT_ID = "oxherd-worker"
+# For a group with other members. By default Java's consumer offers range, and aiokafka's round robin.
 _ASSIGNORS = {each.name: each for each in (RoundRobinPartitionAssignor, RangePartitionAssignor)}
 
 # Below WARNING, aiokafka logs the username, and each request with its password or token.
@@ -91,18 +93,35 @@ def _never_create_topics(network: Any) -> None:
     network._metadata_update = update
 
 
-def offer_both_assignors(consumer: Any) -> None:
-    """Offer both assignors in one join. aiokafka would join twice, and cause two rebalances."""
+def offer_assignors(consumer: Any, preferred: Any) -> None:
+    """Offer every assignor in one join. aiokafka would join once for each, and cause as many rebalances."""
     coordinator = consumer._coordinator
-    send = coordinator._send_req
+    send, assignors = coordinator._send_req, {preferred.name: preferred, **_ASSIGNORS}
 
-    async def send_with_both(request: Any) -> Any:
+    async def send_with_all(request: Any) -> Any:
         if isinstance(request, JoinGroupRequest):
-            subscription = request._group_protocols[0][1]
-            request._group_protocols = [(name, subscription) for name in _ASSIGNORS]
+            topics = consumer.subscription()
+            # Kafka's structs encode themselves through a weak reference, so each must be kept for the call.
+            said = {name: each.metadata(topics) for name, each in assignors.items()}
+            request._group_protocols = [(name, metadata.encode()) for name, metadata in said.items()]
         return await send(request)
 
-    coordinator._send_req, coordinator._lookup_assignor = send_with_both, _ASSIGNORS.get
+    coordinator._send_req, coordinator._lookup_assignor = send_with_all, assignors.get
+
+
+async def has_only_our_members(consumer: Any) -> bool:
+    """Whether all of the group, with those who are joining it, offer Oxherd's assignor. False if unknown."""
+    coordinator = consumer._coordinator
+    with contextlib.suppress(KafkaError):
+        [(code, _, _, _, _, members, *_)] = (
+            await coordinator._send_req(DescribeGroupsRequest([coordinator.group_id]))
+        ).groups
+        return not code and all(client_id == MEMBER_CLIENT_ID for _, client_id, *_ in members)
+    return False
+
+
+def rejoin(consumer: Any) -> None:
+    consumer._coordinator.request_rejoin()
 
 
 def generation(consumer: Any) -> int:

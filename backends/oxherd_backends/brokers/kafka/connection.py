@@ -18,11 +18,12 @@ from oxherd_backends.connections.tls import tls_context
 from oxherd_backends.connections.urls import Address, ServerUrl, resolve_url
 from oxherd_backends.contract.errors import AuthenticationFailed, InvalidSettings, Unreachable
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.single_flight import SingleFlight
 
 T = TypeVar("T")
 
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.05, 0.4
+RETRY = ExponentialBackoff(0.05, 0.4)
 
 
 class Link:
@@ -96,7 +97,7 @@ class Link:
 
     async def consumer(self, start_from: str = "earliest", **options: Any) -> Any:
         """Return a started consumer with its own connections. Close it with `clients.end`."""
-        options |= await self._way_in()
+        options = await self._way_in() | options
         options.setdefault("request_timeout_ms", int(max(40, self.limits.answer_seconds) * 1000))
         consumer = AIOKafkaConsumer(
             enable_auto_commit=False,
@@ -124,18 +125,17 @@ class Link:
 
     async def _persist(self, client: Any, question: Callable[[Any], Awaitable[T]]) -> T:
         now = asyncio.get_running_loop().time
-        give_up_at, pause = now() + self.limits.answer_seconds - 1, FIRST_RETRY_SECONDS
+        give_up_at, failures = now() + self.limits.answer_seconds - 1, 0
         while True:
             try:
                 return await question(client)
             except (errors.KafkaError, OSError) as error:
                 is_over = now() > give_up_at or client is not self._client
                 # One more try gets past a connection that the broker closed when its token expired.
-                is_away = isinstance(error, clients.NoBrokerAnswers) and pause > FIRST_RETRY_SECONDS
+                is_away = isinstance(error, clients.NoBrokerAnswers) and failures > 0
                 if is_over or is_away or not is_transient(error):
                     raise
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+            await asyncio.sleep(RETRY.after(failures := failures + 1))
 
     async def _answers(self, client: Any) -> bool:
         with contextlib.suppress(errors.KafkaError, OSError):

@@ -26,7 +26,7 @@ SENT_AT_ONCE = 500
 
 def open_kafka(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(KafkaSettings)
-    return BrokerDriver(Kafka(settings, options), CAPABILITIES, settings, options)
+    return BrokerDriver(lambda: Kafka(settings, options), CAPABILITIES, settings, options)
 
 
 def _lag(partitions: dict[int, topics.Unread]) -> int:

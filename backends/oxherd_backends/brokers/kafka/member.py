@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -11,15 +12,23 @@ from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
 
 from oxherd_backends.brokers.engine.broker import Queue, Received
 from oxherd_backends.brokers.kafka import clients
+from oxherd_backends.brokers.kafka.assignor import BusyAssignor, Standing
 from oxherd_backends.brokers.kafka.checkpoint import WATCHED_RECORDS, Checkpoint
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.limits import Limits
 from oxherd_backends.brokers.kafka.partition import FULL_BYTES, Partition
+from oxherd_backends.helpers.clock import now_ms
 
 log = logging.getLogger(__name__)
 
 LAST_COMMIT_SECONDS = 0.8
+SHORT_JOB_SECONDS = 0.5
+"""A rebalance waits this long for running jobs, which saves a second one when they are short."""
 LONGEST_SESSION_MS = 300_000
+
+
+def _can_be_given_up(lane: Partition) -> bool:
+    return lane.give_up_at is not None and (not lane.is_busy() or time.monotonic() > lane.give_up_at)
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -41,6 +50,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._has_run_alone = False
         self._limits = limits
         self._session_ms = min(max(limits.shortest_session_ms, queue.visibility_ms), LONGEST_SESSION_MS)
+        self._drain_seconds = queue.surroundings.drain_timeout.total_seconds()
+        self._owner = now_ms(), queue.worker_name
+        self._assignor = BusyAssignor()
         self._lanes: dict[Any, Partition] = {}
         self._consumer: Any = None
         self._generation = 0
@@ -49,18 +61,20 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def join(self, link: Link, group: str, start_from: str) -> None:
         answer_ms = int(self._limits.answer_seconds * 1000)
-        rebalance_ms = self._session_ms + 2 * answer_ms
+        rebalance_ms = min(int(1000 * self._drain_seconds) + 3 * answer_ms, 2**31 - 1)
         self._consumer = await link.consumer(
             start_from,
+            client_id=clients.MEMBER_CLIENT_ID,
             group_id=group,
             session_timeout_ms=self._session_ms,
             heartbeat_interval_ms=self._limits.heartbeat_ms,
             rebalance_timeout_ms=rebalance_ms,
-            request_timeout_ms=rebalance_ms + answer_ms,  # a join waits for the other members
+            # A join waits until a dead member's session has ended. One that times out is sent again.
+            request_timeout_ms=self._session_ms + 3 * answer_ms,
             metadata_max_age_ms=5000,
             fetch_max_wait_ms=200,  # a resumed partition waits for the fetch that is under way
         )
-        clients.offer_both_assignors(self._consumer)
+        clients.offer_assignors(self._consumer, self._assignor)
         self._consumer.subscribe([self._queue.name], listener=self)
         self._tasks = [asyncio.create_task(work) for work in (self._fetch(), self._keep_committing())]
 
@@ -86,6 +100,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(self._limits.commit_seconds)
             if not self.is_rebalancing:
                 await self.commit()
+            # A worker that is leaving gives its partitions up as it exits.
+            if not (self.is_rebalancing or self.is_leaving) and any(
+                map(_can_be_given_up, self._lanes.values())
+            ):
+                clients.rejoin(self._consumer)
 
     def has_running_jobs(self) -> bool:
         return any(lane.running for lane in self._lanes.values())
@@ -115,7 +134,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 is_at_work = not (self.is_leaving or self.is_rebalancing)
                 given = {lane: lane.given_to if is_at_work and lane.given_to else None for lane in places}
                 wanted = {
-                    lane: (at, lane.metadata(at, is_at_work=is_at_work))
+                    lane: (at, lane.metadata(at, self._owner if is_at_work else None))
                     for lane, at in places.items()
                     if at is not None
                 }
@@ -142,53 +161,74 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         return lane.committed[0] if place is None and lane.committed else place
 
     async def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
+        """Other assignors take no notice of running jobs, so the whole group must then wait for those."""
         self.is_rebalancing = True
+        await self._wait_for_jobs(SHORT_JOB_SECONDS)
+        if self.has_running_jobs() and not await clients.has_only_our_members(self._consumer):
+            await self._wait_for_jobs(self._drain_seconds)
+        await self.commit()
+        lanes = [lane for lane in self._lanes.values() if not _can_be_given_up(lane)]
+        lanes.sort(key=lambda lane: lane.give_up_at is not None)
+        self._assignor.on_loan = ()
+        self._assignor.standing = Standing(
+            self._generation,
+            busy=[lane.partition.partition for lane in lanes if lane.is_busy()],
+            idle=[lane.partition.partition for lane in lanes if not lane.is_busy()],
+            is_leaving=self.is_leaving,
+        )
+
+    async def _wait_for_jobs(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self._session_ms / 1000):
+            async with asyncio.timeout(seconds):
                 while self.has_running_jobs():  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
-        await self.commit()
 
     async def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         """A partition that comes back keeps its jobs, unless another worker has worked on it meanwhile."""
         self.is_rebalancing = True
         previous, self._generation = self._generation, clients.generation(self._consumer)
         kept = {
-            each: lane for each, lane in self._lanes.items() if each in assigned and lane.offsets.unfinished
+            each: lane
+            for each, lane in self._lanes.items()
+            if each in assigned and (lane.offsets.unfinished or lane.is_busy())
         }
         for partition, lane in self._lanes.items():
             if partition not in kept:
                 self._lose(lane, f"a rebalance gave partition {partition.partition} to another worker")
         self._lanes = {each: kept.get(each) or Partition(each, self._width) for each in assigned}
+        for partition, lane in self._lanes.items():
+            deadline = lane.give_up_at or time.monotonic() + self._drain_seconds
+            lane.give_up_at = deadline if partition.partition in self._assignor.on_loan else None
         for partition, lane in kept.items():
             self._consumer.seek(partition, lane.fetched_to)
             if lane.is_paused:
                 self._consumer.pause(partition)
         try:
             never_left = kept if self._generation == previous + 1 else {}
-            await self._read_checkpoints({*assigned} - {*never_left})
+            await self._read_checkpoints({*assigned} - {*never_left}, kept)
         finally:
             self.is_rebalancing = False
             for lane in self._lanes.values():
                 lane.committed_given_to = None
                 self._offer(lane)
 
-    async def _read_checkpoints(self, partitions: Collection[Any]) -> None:
+    async def _read_checkpoints(self, partitions: Collection[Any], kept: Collection[Any]) -> None:
         try:
             async with asyncio.timeout(self._session_ms / 1000):
                 found = await clients.committed(self._consumer, partitions)
         except (KafkaError, TimeoutError) as error:  # to go on would run delayed jobs early
             self.failure = error
             return
+        crashes = self._queue.surroundings.read_crashes()
         for partition, committed in found.items():
             if not (lane := self._lanes.get(partition)) or lane.committed == committed:
                 continue
-            if lane.offsets.unfinished:
+            if partition in kept:
                 self._lose(lane, f"another worker has had partition {partition.partition} meanwhile")
                 lane = self._lanes[partition] = Partition(partition, self._width)
                 self._consumer.seek(partition, committed[0])
                 self.resume(lane)
-            lane.committed, lane.checkpoint = committed, Checkpoint.take_over(*committed)
+            lane.committed, lane.checkpoint = committed, Checkpoint.take_over(*committed, crashes)
 
     def _lose(self, lane: Partition, reason: str) -> None:
         lane.is_lost = True

@@ -6,6 +6,7 @@ class Offsets:
 
     def __init__(self) -> None:
         self.unfinished: dict[int, None] = {}
+        self.highest_finished = -1
         self._next: int | None = None
 
     def begin(self, offset: int) -> None:
@@ -14,6 +15,7 @@ class Offsets:
 
     def finish(self, offset: int) -> None:
         self.unfinished.pop(offset, None)
+        self.highest_finished = max(self.highest_finished, offset)
 
     def committable(self) -> int | None:
         """Where the next reader would start: everything before it has finished."""

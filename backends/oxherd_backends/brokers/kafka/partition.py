@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oxherd_backends.brokers.engine.broker import Received
-from oxherd_backends.brokers.kafka.checkpoint import Checkpoint, ranges_of
+from oxherd_backends.brokers.kafka.checkpoint import Checkpoint, Owner, ranges_of
 from oxherd_backends.brokers.kafka.offsets import Offsets
 from oxherd_backends.brokers.kafka.records import message_of
 
@@ -38,6 +38,8 @@ class Partition:
         """`given_to` at the last commit. None until a commit says that this worker is working here."""
         self.is_paused = False
         self.is_lost = False
+        self.give_up_at: float | None = None
+        """If another worker is waiting for it: when it goes at the latest, on the monotonic clock."""
         self._width = width
 
     def add(self, records: Sequence[Any]) -> None:
@@ -45,7 +47,15 @@ class Partition:
         self.waiting_bytes += sum([each.serialized_value_size + RECORD_OVERHEAD for each in records])
         self.fetched_to = records[-1].offset + 1
 
+    def is_busy(self) -> bool:
+        """Whether a job would run again if the partition moved now."""
+        return bool(self.running) or self.offsets.highest_finished >= (
+            self.committed[0] if self.committed else 0
+        )
+
     def can_give(self) -> bool:
+        if self.give_up_at is not None:
+            return bool(self.retries) and self.is_busy()
         # Unsent dead letters do not block later jobs, until they use too much memory.
         has_room = len(self.offsets.unfinished) - len(self.letters) < self._width
         return bool(self.retries or (self.waiting and has_room and self._letter_bytes < MOST_LETTER_BYTES))
@@ -76,6 +86,7 @@ class Partition:
         if self.alone == offset:
             self.alone = None
 
-    def metadata(self, offset: int, *, is_at_work: bool) -> str:
-        running = ranges_of(self.running) if is_at_work and self.given_to else None
-        return self.checkpoint.write(offset, running, self.alone, self.given_to)
+    def metadata(self, offset: int, owner: Owner | None) -> str:
+        """`owner` is None if this worker's death should count against no job."""
+        running = ranges_of(self.running) if owner and self.given_to else None
+        return self.checkpoint.write(offset, running, self.alone, self.given_to, owner)

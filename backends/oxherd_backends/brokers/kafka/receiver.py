@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from oxherd_backends.brokers.engine.broker import Message, Queue, Received, Receiver
+from oxherd_backends.brokers.engine.broker import Message, NoDeadLetters, Queue, Received, Receiver, Rerunning
 from oxherd_backends.brokers.engine.history import NO_HISTORY, History
 from oxherd_backends.brokers.kafka import topics
 from oxherd_backends.brokers.kafka.connection import Link
@@ -20,13 +20,12 @@ from oxherd_backends.helpers.clock import now_ms
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 2
-ENDLESS_RETRY_MS = 1000
 STORED_AT_ONCE_MS = 2000
 """A delay this long is committed at once. A shorter one is left to the next regular commit."""
 
 
 class KafkaReceiver(Receiver):
-    requeues = records_running = True
+    redelivery = Rerunning()
 
     def __init__(
         self,
@@ -85,7 +84,7 @@ class KafkaReceiver(Receiver):
         turns = self._round_robin
         while turns and len(taken) < limit:
             lane = turns.popleft()
-            if not lane.is_lost:
+            if not lane.is_lost and lane.can_give():
                 received = lane.give()
                 if lane.checkpoint.earlier_delays and (
                     wait_ms := lane.checkpoint.wait_ms(received.receipt[1])
@@ -150,8 +149,6 @@ class KafkaReceiver(Receiver):
 
     async def requeue(self, received: Received, history: History, delay_ms: int) -> None:
         lane = self._lane_of(received)
-        if not self._queue.is_ours and history.attempts > self._queue.retry_limit:
-            delay_ms = max(delay_ms, ENDLESS_RETRY_MS)  # no dead letter will end these retries
         if delay_ms:
             lane.checkpoint.due_at[received.receipt[1]] = now_ms() + delay_ms
         self._put_off(lane, replace(received, history=history), delay_ms)
@@ -169,9 +166,13 @@ class KafkaReceiver(Receiver):
         asyncio.get_running_loop().call_later(delay_ms / 1000, come_due)
 
     async def dead_letter(self, received: Received, reason: str) -> None:
-        lane = self._lane_of(received)
+        if not self._queue.is_ours:
+            raise NoDeadLetters(f"topic {self._queue.name} is not Oxherd's, and has no dead-letter topic")
+        await self._dead_letters.write(self._lane_of(received), received, reason)
+
+    async def discard(self, received: Received, reason: str) -> None:
         if self._queue.is_ours:
-            await self._dead_letters.write(lane, received, reason)
+            await self.dead_letter(received, reason)
         else:
             log.warning("skipping message %s, which has no dead-letter topic", received.message.id)
             await self.ack(received)

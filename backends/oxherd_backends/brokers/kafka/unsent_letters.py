@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 from oxherd_backends.brokers.engine.broker import Message, Received, store_dead_letter
 from oxherd_backends.brokers.kafka.partition import Partition
 from oxherd_backends.contract.errors import BackendError, InvalidJob
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 30
+RETRY = ExponentialBackoff(1, 30)
 
 
 class DeadLetterWriter:
@@ -50,10 +51,9 @@ class DeadLetterWriter:
         return None
 
     async def _retry(self) -> None:
-        pause = FIRST_RETRY_SECONDS
+        failures = 0
         while self._lanes:
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+            await asyncio.sleep(RETRY.after(failures := failures + 1))
             await self._store_waiting()
             self._lanes = {lane for lane in self._lanes if lane.letters and not lane.is_lost}
         self._refusal = None

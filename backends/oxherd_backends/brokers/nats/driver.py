@@ -30,7 +30,7 @@ LEAST_ROOM_BYTES = 1024
 
 def open_nats(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(NatsSettings)
-    return BrokerDriver(Nats(settings, options), CAPABILITIES, settings, options)
+    return BrokerDriver(lambda: Nats(settings, options), CAPABILITIES, settings, options)
 
 
 class Nats(Broker):

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 
 from nats.aio.msg import Msg
 
-from oxherd_backends.brokers.engine.broker import Message, Received, Receiver, store_dead_letter
+from oxherd_backends.brokers.engine.broker import (
+    Message,
+    NoDeadLetters,
+    Received,
+    Receiver,
+    Releasing,
+    copying_if,
+    store_dead_letter,
+)
 from oxherd_backends.brokers.engine.buffer import Buffer
 from oxherd_backends.brokers.engine.history import DUE_HEADER
 from oxherd_backends.brokers.nats.client import as_denied, block_of, status_of
@@ -36,8 +44,6 @@ class Receipt:
 
 
 class NatsReceiver(Receiver):
-    delays_releases = True
-
     def __init__(
         self,
         link: Link,
@@ -45,8 +51,8 @@ class NatsReceiver(Receiver):
         send_dead_letter: Callable[[Message], Awaitable[object]] | None,
         visibility_ms: int,
     ) -> None:
-        self.claim_seconds = visibility_ms / 1000
-        self.can_republish = send_dead_letter is not None
+        self.silent_expiry_seconds = visibility_ms / 1000
+        self.redelivery = copying_if(send_dead_letter is not None, 0, Releasing())
         self._link = link
         self._place = place
         subject = f"{link.api_prefix}.CONSUMER.MSG.NEXT.{place.stream}.{place.consumer}"
@@ -104,7 +110,7 @@ class NatsReceiver(Receiver):
             self._warn(f"has reached its max_ack_pending of {config['max_ack_pending']}, so jobs must wait")
         if info.get("paused"):
             self._warn(f"is paused until {config.get('pause_until')}")
-        if 0 < config.get("ack_wait", 0) / 10**9 < (self.claim_seconds or 0) / 2:
+        if 0 < config.get("ack_wait", 0) / 10**9 < (self.silent_expiry_seconds or 0) / 2:
             self._warn("has an ack_wait far below visibilityTimeout, so a long job may run twice")
 
     async def _check_acks(self) -> None:
@@ -171,7 +177,7 @@ class NatsReceiver(Receiver):
         # An early redelivery means a lost release or a dead worker. Report it as the first delivery, since
         # the engine postpones only those.
         due_at = message.headers.get(DUE_HEADER, "")
-        if self.can_republish and due_at.isdecimal() and int(due_at[:15]) > now_ms() + CLOCK_SKEW_MS:
+        if self._send_dead_letter and due_at.isdecimal() and int(due_at[:15]) > now_ms() + CLOCK_SKEW_MS:
             deliveries = "1"
         key = f"{sequence} {sent_at}"  # a stream that is made again starts its sequence again
         receipt = Receipt(delivery.reply)
@@ -208,10 +214,14 @@ class NatsReceiver(Receiver):
 
     async def dead_letter(self, received: Received, reason: str) -> None:
         if self._send_dead_letter is None:
-            await self._answer(received, b"+TERM")
-            return
+            raise NoDeadLetters(f"stream {self._place.stream} is not Oxherd's, and has no dead letters")
         await store_dead_letter(self._send_dead_letter, received, reason)
         await self.ack(received)
+
+    async def discard(self, received: Received, reason: str) -> None:
+        await (
+            self.dead_letter(received, reason) if self._send_dead_letter else self._answer(received, b"+TERM")
+        )
 
     async def extend(self, held: Sequence[Received]) -> Mapping[Received, BackendError]:
         async with self._link.asking() as client:

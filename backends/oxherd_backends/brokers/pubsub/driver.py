@@ -21,7 +21,7 @@ PULL_SECONDS = 10
 
 def open_pubsub(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(PubSubSettings)
-    return PubSubDriver(PubSub(settings, options), CAPABILITIES, settings, options)
+    return PubSubDriver(lambda: PubSub(settings, options), CAPABILITIES, settings, options)
 
 
 class PubSubDriver(BrokerDriver):

@@ -12,10 +12,13 @@ from google.pubsub_v1.types import PullResponse
 
 from oxherd_backends.brokers.engine.broker import (
     REASON_HEADER,
+    Copying,
     Message,
     Queue,
     Received,
     Receiver,
+    Releasing,
+    copying_if,
     store_dead_letter,
 )
 from oxherd_backends.brokers.engine.history import DUE_HEADER, SPENT_HEADER
@@ -52,15 +55,11 @@ class Receipt:
 
 
 class PubSubReceiver(Receiver):
-    delays_releases = True
-
     def __init__(self, link: Link, queue: Queue, pull_seconds: int, *, owns_topic: bool = False) -> None:
         """A pull may outlast a `receive`, because ending a pull can hide messages until their deadline."""
-        self.can_republish = queue.is_ours and owns_topic
-        if not self.can_republish:
-            self.longest_release_delay_ms = LONGEST_DEADLINE * 1000
+        self.redelivery = copying_if(queue.is_ours and owns_topic, 0, Releasing(LONGEST_DEADLINE * 1000))
         # A second less: the deadline starts before the message arrives, and a late extension gives no error.
-        self.claim_seconds = max(SHORTEST_DEADLINE, math.ceil(queue.visibility_ms / 1000)) - 1
+        self.silent_expiry_seconds = max(SHORTEST_DEADLINE, math.ceil(queue.visibility_ms / 1000)) - 1
         self._link = link
         self._queue = queue
         self._pull_seconds = pull_seconds
@@ -117,7 +116,7 @@ class PubSubReceiver(Receiver):
 
     def _is_early(self, message: Message) -> bool:
         due_at = message.headers.get(DUE_HEADER, "")
-        is_copy = self.can_republish and SPENT_HEADER in message.headers
+        is_copy = isinstance(self.redelivery, Copying) and SPENT_HEADER in message.headers
         return is_copy and due_at.isdecimal() and int(due_at[:15]) > now_ms()
 
     async def ack(self, received: Received) -> None:
@@ -127,16 +126,12 @@ class PubSubReceiver(Receiver):
             )
 
     async def release(self, received: Received, delay_ms: int = 0) -> None:
-        if self._is_early(received.message):
-            if received.receipt.deliveries > 1 and await self._renew(received):
-                return
-        elif self.can_republish and delay_ms > LONGEST_DEADLINE * 1000:  # its copy was refused
-            log.warning(
-                "message %s comes back after %d s, not %g s: Pub/Sub cannot put it off for longer",
-                received.key,
-                LONGEST_DEADLINE,
-                delay_ms / 1000,
-            )
+        if (
+            self._is_early(received.message)
+            and received.receipt.deliveries > 1
+            and await self._renew(received)
+        ):
+            return
         received.receipt.is_released, remembered = True, self._deliveries_of_released
         remembered[received.message.id or ""] = received.receipt.deliveries
         if len(remembered) > MOST_REMEMBERED:

@@ -1,27 +1,39 @@
-"""Delayed messages. Each length of delay has a queue, whose TTL passes them on.
+"""Delayed messages. Only the first message of a queue can expire, so each delay queue has one fixed TTL.
+
+The TTLs double from one queue to the next, and a message goes through those that add up to its delay,
+shortest first. Its routing key lists them. Each but the last is a relay, which dead-letters to a topic
+exchange that picks the next. RabbitMQ does all this by itself, with no worker running.
 
 These queues never expire. RabbitMQ deletes an expired queue with its contents, and neither publishing to a
 quorum queue nor declaring it again counts as using it.
 """
 
 import contextlib
+import itertools
+import logging
 import math
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oxherd_backends.brokers.engine.broker import Queue
 from oxherd_backends.brokers.rabbitmq.management import Management
-from oxherd_backends.brokers.rabbitmq.properties import received_of
+from oxherd_backends.brokers.rabbitmq.properties import DELAY_HEADER, received_of
 from oxherd_backends.connections.amqp import Link
 from oxherd_backends.contract.errors import BackendError, QueueDenied, QueueMissing
 from oxherd_backends.helpers.clock import now_ms
 
+log = logging.getLogger(__name__)
+
+SHORTEST_STEP_MS = 125
+TRUSTED_SECONDS = 5
+"""For how long what was declared is taken to be there still."""
 # Peeking counts as a delivery, and only a queue with a delivery limit requeues at the front.
 MANY_DELIVERIES = 2**31 - 1
 AFTER_A_FAILURE_MS, AFTER_A_DENIAL_MS = 5000, 60_000
 # A delay queue without "ms" in its name was made by an earlier release, and expires.
-_SUFFIX = re.compile(r"\.delay\.(\d+)(ms(\.p\d+)?)?")
+_SUFFIX = re.compile(r"\.delay\.(\d+)(ms(\.p\d+)?(\.relay)?)?")
 
 
 def passing_on_to(queue: str) -> dict[str, Any]:
@@ -38,8 +50,22 @@ def passing_on_to(queue: str) -> dict[str, Any]:
     }
 
 
+def steps_of(delay_ms: int) -> list[int]:
+    """The TTLs that add up to a delay, shortest first."""
+    units = math.ceil(delay_ms / SHORTEST_STEP_MS)
+    return [SHORTEST_STEP_MS << bit for bit in range(units.bit_length()) if units >> bit & 1]
+
+
+def _arguments(queue: str, name: str, length_ms: int) -> dict[str, Any]:
+    arguments = passing_on_to(queue) | {"x-message-ttl": length_ms}
+    if name.endswith(".relay"):  # the message keeps its routing key
+        del arguments["x-dead-letter-routing-key"]
+        arguments["x-dead-letter-exchange"] = name
+    return arguments
+
+
 def rounded_delay(delay_ms: int) -> int:
-    """Round a delay up to two significant digits, since each distinct delay needs its own queue."""
+    """Round a delay up to two significant digits, for when each distinct delay needs its own queue."""
     step: int = 10 ** max(2, len(str(delay_ms)) - 2)
     return math.ceil(delay_ms / step) * step
 
@@ -49,7 +75,7 @@ def _length_of(queue: str, listed: Mapping[str, Any]) -> int | None:
     name, arguments = listed["name"], listed.get("arguments") or {}
     if not (name.startswith(queue) and (match := _SUFFIX.fullmatch(name, len(queue)))):
         return None
-    ours = passing_on_to(queue) | {"x-message-ttl": int(match[1])}
+    ours = _arguments(queue, name, int(match[1]))
     return int(match[1]) if all(arguments.get(key) == value for key, value in ours.items()) else None
 
 
@@ -62,18 +88,56 @@ class Delays:
         # For each delay queue: when to look at it again, and when its first message is due.
         self._heads: dict[str, tuple[int, int | None]] = {}
         self._counted: set[str] = set()
+        self._declared: dict[object, float] = {}
+        self._without_relays: dict[str, float] = {}
 
-    async def route(self, queue: str, delay_ms: int, priority: int | None) -> str:
-        """Declare a delay queue and return its name.
+    async def route(self, queue: str, delay_ms: int, priority: int | None) -> tuple[str, str]:
+        """Declare what a delay needs, and return the exchange and the routing key to publish with."""
+        if not delay_ms:
+            return "", queue
+        if len(steps := steps_of(delay_ms)) > 1 and time.monotonic() > self._without_relays.get(queue, 0):
+            try:
+                return await self._lay_out(queue, steps, priority)
+            except QueueDenied as denial:
+                if queue not in self._without_relays:
+                    log.warning("delays are rounded up by as much as a tenth, since %s", denial)
+                self._without_relays[queue] = time.monotonic() + AFTER_A_DENIAL_MS / 1000
+        return await self._lay_out(queue, steps if len(steps) == 1 else [rounded_delay(delay_ms)], priority)
 
-        Only a queue's first message expires, so each delay and priority has its own queue.
-        """
-        name = f"{queue}.delay.{delay_ms}ms" + (f".p{priority}" if priority else "")
-        arguments = passing_on_to(queue) | {"x-message-ttl": delay_ms, "x-delivery-limit": MANY_DELIVERIES}
+    def forget(self) -> None:
+        self._declared.clear()
+
+    async def _lay_out(self, queue: str, steps: list[int], priority: int | None) -> tuple[str, str]:
+        # A message of a higher priority would overtake the others, so each priority has its own queues.
+        lane = f".p{priority}" if priority else ""
+        names = [f"{queue}.delay.{step}ms{lane}.relay" for step in steps]
+        names[-1] = names[-1].removesuffix(".relay")
+        if len(steps) == 1:
+            await self._declare(queue, [(names[0], steps[0], None)])
+            return "", names[0]
+        words = ["start", *map(str, steps[:-1]), f"last{steps[-1]}"]
+        entrance = f"{queue}.delay.start{lane}"
+        patterns = [f"#.{before}.{word}.#" for before, word in itertools.pairwise(words)]
+        bindings = zip([entrance, *names[:-1]], patterns, strict=True)
+        await self._declare(queue, list(zip(names, steps, bindings, strict=True)))
+        return entrance, ".".join(words)
+
+    async def _declare(self, queue: str, stages: Sequence[tuple[str, int, tuple[str, str] | None]]) -> None:
+        """Each stage is a delay queue's name and TTL, and the exchange and the pattern that lead to it."""
+        now = time.monotonic()
+        if not (new := [stage for stage in stages if now > self._declared.get(stage, 0)]):
+            return
         async with self._link.channel(queue) as channel:
             await channel.queue_declare(queue, passive=True)
-            await channel.queue_declare(name, durable=True, arguments=arguments)
-        return name
+            for name, length_ms, binding in new:
+                arguments = _arguments(queue, name, length_ms) | {"x-delivery-limit": MANY_DELIVERIES}
+                await channel.queue_declare(name, durable=True, arguments=arguments)
+                if binding:  # the exchange goes when the last queue behind it is deleted
+                    await channel.exchange_declare(
+                        binding[0], exchange_type="topic", durable=True, auto_delete=True
+                    )
+                    await channel.queue_bind(name, *binding)
+        self._declared |= dict.fromkeys(new, time.monotonic() + TRUSTED_SECONDS)
 
     async def names(self, queue: str) -> list[str]:
         listing = await self._management.delay_queues(fresh=True)
@@ -125,7 +189,9 @@ class Delays:
                 first = await channel.basic_get(name)
                 if first.delivery_tag:
                     await channel.basic_reject(first.delivery_tag, requeue=True)
-                    return (received_of(first).sent_at or now_ms()) + length_ms
+                    delay_ms = (first.header.properties.headers or {}).get(DELAY_HEADER)
+                    whole = delay_ms if isinstance(delay_ms, int) else length_ms
+                    return (received_of(first).sent_at or now_ms()) + whole
         return None
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""RabbitMQ as a broker: a quorum queue and its `.dlq`, and a TTL queue for each delay."""
+"""RabbitMQ as a broker: a quorum queue and its `.dlq`, and TTL queues for delays."""
 
 import asyncio
 import contextlib
@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from oxherd_backends.brokers.engine.broker import REASON_HEADER, Broker, Message, Queue, Receiver
+from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
-from oxherd_backends.brokers.rabbitmq.delays import Delays, passing_on_to, rounded_delay
+from oxherd_backends.brokers.rabbitmq.consumer_timeout import NO_TIMEOUT_MS
+from oxherd_backends.brokers.rabbitmq.delays import Delays, passing_on_to
+from oxherd_backends.brokers.rabbitmq.letters import Letters
 from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.properties import properties_of
 from oxherd_backends.brokers.rabbitmq.receiver import RabbitReceiver
@@ -17,7 +19,7 @@ from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES, RabbitMqSett
 from oxherd_backends.connections.amqp import Link
 from oxherd_backends.connections.amqp_publisher import Outgoing, Publisher
 from oxherd_backends.contract.counts import Hazard, QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import QueueConflict, QueueDenied, QueueMissing
+from oxherd_backends.contract.errors import BackendError, QueueConflict, QueueDenied, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
 
 # There is no delivery limit, so that reading dead letters never drops them.
@@ -27,11 +29,14 @@ _OTHER_LIMIT = re.compile(r"inequivalent arg 'x-delivery-limit'.* but current is
 
 def open_rabbitmq(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(RabbitMqSettings)
-    return BrokerDriver(RabbitMq(settings, options), CAPABILITIES, settings, options)
+    return BrokerDriver(lambda: RabbitMq(settings, options), CAPABILITIES, settings, options)
 
 
 def _arguments(queue: Queue) -> dict[str, Any]:
-    return passing_on_to(f"{queue.name}.dlq") | {"x-delivery-limit": queue.retry_limit}
+    return passing_on_to(f"{queue.name}.dlq") | {
+        "x-delivery-limit": queue.retry_limit,
+        "x-consumer-timeout": NO_TIMEOUT_MS,
+    }
 
 
 class RabbitMq(Broker):
@@ -43,6 +48,7 @@ class RabbitMq(Broker):
         self._publisher = Publisher(settings)
         self._management = Management(self._link, options.management_url)
         self._delays = Delays(self._link, self._management)
+        self._letters = Letters(self._publisher, self._management)
         self._exchange = options.exchange
 
     async def describe(self) -> ServerInfo:
@@ -90,6 +96,7 @@ class RabbitMq(Broker):
         """Delete only queues with Oxherd's arguments: one of the same name may be someone else's."""
         if await self._exists(queue.name) and not await self._is_declared_as(queue.name, _arguments(queue)):
             return
+        self._delays.forget()
         names, dead_letters = [*await self._delays.names(queue.name), queue.name], f"{queue.name}.dlq"
         if await self._exists(dead_letters) and await self._is_declared_as(dead_letters, _DEAD_LETTERS):
             names.append(dead_letters)
@@ -111,24 +118,26 @@ class RabbitMq(Broker):
         return QueueCounts(waiting, active, delayed, dead_lettered=dead_lettered, next_due_at=next_due_at)
 
     async def send(self, queue: Queue, messages: Sequence[Message]) -> list[str]:
-        routes: dict[tuple[int, int | None], str] = {}
         outgoing = []
         for each in messages:
-            properties = properties_of(each, may_expire=not (each.delay_ms or REASON_HEADER in each.headers))
-            kind = rounded_delay(each.delay_ms), properties.priority
-            if kind not in routes:
-                routes[kind] = await self._delays.route(queue.name, *kind) if each.delay_ms else queue.name
-            outgoing.append(Outgoing(routes[kind], each.body, properties))
-        await self._publisher.send(queue.name, outgoing)
+            properties = properties_of(each, may_expire=not each.delay_ms)
+            exchange, route = await self._delays.route(queue.name, each.delay_ms, properties.priority)
+            outgoing.append(Outgoing(route, each.body, properties, exchange))
+        try:
+            await self._publisher.send(queue.name, outgoing)
+        except BackendError:
+            self._delays.forget()  # a delay queue may have been deleted
+            raise
         return [
             each.id or str(sent.properties.message_id) for each, sent in zip(messages, outgoing, strict=True)
         ]
 
     def receiver(self, queue: Queue, prefetch: int) -> Receiver:
-        return RabbitReceiver(self, self._consuming, queue, prefetch)
+        return RabbitReceiver(self._consuming, self._management, self._letters, queue, prefetch)
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
-        return RabbitReceiver(self, self._link, replace(queue, name=f"{queue.name}.dlq"), prefetch)
+        letters = replace(queue, name=f"{queue.name}.dlq")
+        return RabbitReceiver(self._link, self._management, self._letters, letters, prefetch)
 
     async def close(self) -> None:
         await self._management.close()

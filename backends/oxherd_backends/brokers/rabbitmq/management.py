@@ -1,4 +1,4 @@
-"""What only the management API can tell, some seconds late: messages in flight, and delay queues."""
+"""What only the management API can tell, some seconds late: messages in flight, delay queues and policies."""
 
 import itertools
 import math
@@ -37,6 +37,15 @@ class Management:
     async def unacknowledged(self, queue: str) -> int | None:
         answer = await self._get(f"/{quote(queue, '')}?columns=messages_unacknowledged")
         return answer.get("messages_unacknowledged") if answer else None
+
+    async def settings_of(self, queue: str) -> dict[str, Any] | None:
+        """A queue's arguments over its policy, without the `x-`, and with the timeout that consumers have."""
+        if not (found := await self._get(f"/{quote(queue, '')}")):
+            return None
+        arguments = {name.removeprefix("x-"): value for name, value in (found.get("arguments") or {}).items()}
+        timeouts = (each.get("consumer_timeout") for each in found.get("consumer_details") or ())
+        server = {"consumer-timeout": min((each for each in timeouts if isinstance(each, int)), default=None)}
+        return server | dict(found.get("effective_policy_definition") or {}) | arguments
 
     async def delay_queues(self, *, fresh: bool = False) -> Listing | None:
         """List the delay queues of the whole virtual host, so that one request serves all queues."""

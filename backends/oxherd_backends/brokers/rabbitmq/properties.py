@@ -17,11 +17,13 @@ from oxherd_backends.helpers.clock import now_ms
 LONGEST_PROPERTY = 255
 SENT_HEADER = "oxherd-sent-at"
 """The send time in milliseconds, set where `timestamp` is too coarse or is the original message's."""
+DELAY_HEADER = "oxherd-delay"
+"""The whole delay in milliseconds, of which one delay queue may hold only a part."""
 EXPIRATION_HEADER, USER_HEADER = "oxherd-expiration", "oxherd-user-id"
 _ROUTING_HEADERS = ("CC", "BCC")
 _HIDDEN_HEADERS = (
     *("x-death", "x-first-death", "x-last-death", "x-delivery-count", "x-acquired-count"),
-    *(SENT_HEADER, EXPIRATION_HEADER),
+    *(SENT_HEADER, DELAY_HEADER, EXPIRATION_HEADER),
 )
 _KEPT = ("content_encoding", "priority", "correlation_id", "reply_to", "message_type", "app_id")
 
@@ -117,6 +119,8 @@ def properties_of(message: Message, *, may_expire: bool) -> spec.Basic.Propertie
     )
     if original or message.delay_ms:
         headers[SENT_HEADER] = now_ms()
+    if message.delay_ms:
+        headers[DELAY_HEADER] = message.delay_ms
     if original:
         _carry_over(original, properties, headers, may_expire)
     for name in _ROUTING_HEADERS:  # RabbitMQ would send the message to other queues too

@@ -1,37 +1,58 @@
-"""Consuming one queue. A message is ours until its channel closes, so nothing needs extending."""
+"""Consuming one queue. A message is ours until its channel closes, so nothing is extended."""
 
 import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
 from aiormq import Channel
 from aiormq.abc import AbstractChannel, DeliveredMessage
 
-from oxherd_backends.brokers.engine.broker import Broker, Queue, Received, Receiver, as_dead_letter
+from oxherd_backends.brokers.engine.broker import (
+    Queue,
+    Received,
+    Receiver,
+    Releasing,
+    copying_if,
+)
 from oxherd_backends.brokers.engine.buffer import Buffer
-from oxherd_backends.brokers.rabbitmq.holding import LONGEST_HOLD_MS, Holding
+from oxherd_backends.brokers.rabbitmq.consumer_timeout import ConsumerTimeout
+from oxherd_backends.brokers.rabbitmq.fetching import Fetcher
+from oxherd_backends.brokers.rabbitmq.letters import Letters
+from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.properties import received_of
 from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES
 from oxherd_backends.connections.amqp import CLIENT_ERRORS, Link, reason_of
-from oxherd_backends.contract.errors import BackendError, JobLost, Unavailable
+from oxherd_backends.contract.consuming import Failed
+from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.helpers.durations import millis
+from oxherd_backends.reliability.claims import Setback
 
 WAIT_SECONDS, FILL_SECONDS, FETCH_SECONDS = 2, 2, 0.25
+SETTINGS_SECONDS = 60
+# A message is parked for less than the queue's consumer_timeout. While that is unknown, our own queues are
+# taken to have the default of 30 minutes, and others the 5 minutes that RabbitMQ advises as the least.
+_PARKING_SHARE, _OUR_TIMEOUT_SECONDS, _OTHERS_TIMEOUT_SECONDS = 0.8, 1800, 300
 _LOST = "its channel closed, so RabbitMQ delivers it again"
 
 
 class RabbitReceiver(Receiver):
-    longest_copy_delay_ms = millis(CAPABILITIES.longest_delay)
-    longest_release_delay_ms = LONGEST_HOLD_MS
-
-    def __init__(self, broker: Broker, link: Link, queue: Queue, prefetch: int) -> None:
-        self.can_republish = queue.is_ours
-        self._broker = broker
+    def __init__(
+        self, link: Link, management: Management, letters: Letters, queue: Queue, prefetch: int
+    ) -> None:
+        self.redelivery = copying_if(
+            queue.is_ours, millis(CAPABILITIES.longest_delay), Releasing(longest_delay_ms=0)
+        )
+        self.longest_parking_seconds = _PARKING_SHARE * (
+            _OUR_TIMEOUT_SECONDS if queue.is_ours else _OTHERS_TIMEOUT_SECONDS
+        )
+        self._management = management
+        self._letters = letters
+        self._timeout = ConsumerTimeout()
+        self._read_settings_at = 0.0
         self._link = link
         self._queue = queue
         self._prefetch = prefetch
@@ -43,16 +64,17 @@ class RabbitReceiver(Receiver):
         self._acking: asyncio.Task[None] | None = None
         self._cancelling = asyncio.Lock()
         self._stopped = False
-        self._holding = Holding(link, queue.name, self._channel_closed)
+        self._fetcher = Fetcher(link, queue.name, self._channel_closed)
 
     async def receive(self, limit: int) -> Sequence[Received]:
         if not (self._stopped or self._is_subscribed()):
             await self._subscribe()
         if self._stopped:
             return await self._buffer.take(limit, 0)
-        if self._holding and not self._buffer and len(self._unsettled) - len(self._to_ack) >= self._prefetch:
-            fetched = await self._holding.fetch()
-            return [fetched] if fetched else await self._buffer.take(limit, FETCH_SECONDS)
+        # The worker has room although the prefetch is used up, so it has parked some messages.
+        if not self._buffer and len(self._unsettled) - len(self._to_ack) >= self._prefetch:
+            fetched = await self._fetcher.fetch()
+            return [self._timeout.vet(fetched)] if fetched else await self._buffer.take(limit, FETCH_SECONDS)
         return await self._buffer.take(limit, WAIT_SECONDS)
 
     def _is_subscribed(self) -> bool:
@@ -78,9 +100,8 @@ class RabbitReceiver(Receiver):
 
     def _channel_closed(self, unsettled: dict[int, Received], closing: asyncio.Future[Any]) -> None:
         error = None if closing.cancelled() else closing.exception()
-        self._lose(
-            unsettled, f"its channel to RabbitMQ closed: {reason_of(error) or 'the connection was lost'}"
-        )
+        why = self._timeout.explain(reason_of(error) or "the connection was lost", unsettled.values())
+        self._lose(unsettled, f"its channel to RabbitMQ closed: {why}")
 
     def _lose(self, unsettled: dict[int, Received], reason: str) -> None:
         if unsettled is self._unsettled:
@@ -89,7 +110,7 @@ class RabbitReceiver(Receiver):
             self.on_lost(received, reason)
 
     async def _delivered(self, delivery: DeliveredMessage) -> None:
-        received = received_of(delivery)
+        received = self._timeout.vet(received_of(delivery))
         self._unsettled[cast(int, delivery.delivery_tag)] = received
         self._buffer.put(received)
 
@@ -97,8 +118,8 @@ class RabbitReceiver(Receiver):
         channel = received.receipt.channel
         if channel.is_closed:
             raise JobLost(_LOST)
-        if channel is not self._channel:  # it was fetched in place of a held one
-            self._holding.fetched.pop(received.receipt.delivery_tag, None)
+        if channel is not self._channel:  # it was fetched in place of a parked one
+            self._fetcher.fetched.pop(received.receipt.delivery_tag, None)
             try:
                 await channel.basic_ack(received.receipt.delivery_tag, wait=False)
             except CLIENT_ERRORS:
@@ -125,7 +146,7 @@ class RabbitReceiver(Receiver):
     async def _reject(self, received: Received, requeue: bool) -> None:
         await self._until_cancelled()
         tag = received.receipt.delivery_tag
-        unsettled = self._unsettled if received.receipt.channel is self._channel else self._holding.fetched
+        unsettled = self._unsettled if received.receipt.channel is self._channel else self._fetcher.fetched
         # Use reject, since from RabbitMQ 4.3 a nack does not count as a delivery.
         try:
             await received.receipt.channel.basic_reject(tag, requeue=requeue, wait=False)
@@ -134,30 +155,33 @@ class RabbitReceiver(Receiver):
         unsettled.pop(tag, None)  # only now may an ack of a later tag pass it
 
     async def release(self, received: Received, delay_ms: int = 0) -> None:
-        if not delay_ms:
-            await self._reject(received, requeue=True)
-        elif received.receipt.channel.is_closed:
-            raise JobLost(_LOST)
-        else:
-            await self._holding.hold(delay_ms, partial(self._reject, received, requeue=True))
-            self._buffer.interrupt()  # a receive that waits must fetch instead
+        await self._reject(received, requeue=True)
+
+    async def extend(self, held: Sequence[Received]) -> Mapping[Received, Setback]:
+        if time.monotonic() > self._read_settings_at:
+            settings = await self._management.settings_of(self._queue.name) or {}
+            if isinstance(timeout_ms := settings.get("consumer-timeout"), int):
+                self._timeout.seconds = timeout_ms / 1000
+                self._read_settings_at = time.monotonic() + SETTINGS_SECONDS
+        if self._timeout.seconds is None:
+            return {}
+        self.longest_parking_seconds = _PARKING_SHARE * self._timeout.seconds
+        return dict.fromkeys(self._timeout.overdue(held), Failed(self._timeout.reason, retry=False))
 
     async def dead_letter(self, received: Received, reason: str) -> None:
-        if not self._queue.is_ours:
-            await self._reject(received, requeue=False)
-            return
         if received.receipt.channel.is_closed:
             raise JobLost(_LOST)
-        # Publish it ourselves. A rejection would also dead-letter it, but without the reason.
-        letter = replace(as_dead_letter(received, reason), id=received.message.id)
-        try:
-            await self._broker.send(replace(self._queue, name=f"{self._queue.name}.dlq"), [letter])
-        except Unavailable:
-            raise
-        except BackendError:  # left unsettled, it would keep its place in the prefetch for good
-            await self._reject(received, requeue=False)
-        else:
+        if await self._letters.publish(self._queue, received, reason):
             await self.ack(received)
+        else:
+            await self._reject(received, requeue=False)
+
+    async def discard(self, received: Received, reason: str) -> None:
+        await (
+            self.dead_letter(received, reason)
+            if self._queue.is_ours
+            else self._reject(received, requeue=False)
+        )
 
     async def set_capacity(self, jobs: int) -> None:
         """A consumer keeps the prefetch that it began with, so the next `receive` starts another."""
@@ -179,7 +203,7 @@ class RabbitReceiver(Receiver):
                 self._consumer_tag = None
 
     async def flush(self) -> None:
-        await self._holding.flush()
+        await self._fetcher.flush()
         if self._channel and not self._channel.is_closed:
             async with self._link.asking(self._queue.name):
                 if self._acking:
@@ -204,7 +228,7 @@ class RabbitReceiver(Receiver):
 
     async def close(self) -> None:
         try:
-            await self._holding.close()
+            await self._fetcher.close()
         finally:
             await self._close_channel()
 

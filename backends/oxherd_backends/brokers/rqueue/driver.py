@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.rqueue import envelope
-from oxherd_backends.brokers.rqueue.consumer import RqueueConsumer
 from oxherd_backends.brokers.rqueue.layout import Layout, layout_of
 from oxherd_backends.brokers.rqueue.receiver import DeadLetterReceiver, RqueueReceiver
 from oxherd_backends.brokers.rqueue.scripts import COUNT
@@ -28,11 +27,7 @@ DELETE_STEP = 100
 
 def open_rqueue(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(RqueueSettings)
-    return RqueueDriver(Rqueue(settings, options), CAPABILITIES, settings, options)
-
-
-class RqueueDriver(BrokerDriver):
-    consumer_class = RqueueConsumer
+    return BrokerDriver(lambda: Rqueue(settings, options), CAPABILITIES, settings, options)
 
 
 class Rqueue(Broker):

@@ -6,7 +6,13 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from oxherd_backends.brokers.engine.broker import REASON_HEADER, Received, Receiver, as_dead_letter
+from oxherd_backends.brokers.engine.broker import (
+    REASON_HEADER,
+    Received,
+    Receiver,
+    Requeueing,
+    as_dead_letter,
+)
 from oxherd_backends.brokers.engine.history import History
 from oxherd_backends.brokers.rqueue import envelope
 from oxherd_backends.brokers.rqueue.layout import Layout, SubQueue
@@ -15,10 +21,12 @@ from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.errors import BackendError, JobLost, Unsupported
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.reliability.outage import Steadiness
 
 # Redis cannot block on a move from a list to a sorted set, and Java announces no new message.
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.25
+PAUSES = ExponentialBackoff(0.01, 0.25)
 _LOST = "its visibility timeout ran out and it went back to its queue, or it was removed"
 
 
@@ -26,40 +34,44 @@ _LOST = "its visibility timeout ran out and it went back to its queue, or it was
 class Receipt:
     lane: SubQueue
     stored: bytes
-    most_attempts: int | None
     failures: int
     owner: str
 
 
 def _received(lane: SubQueue, stored: bytes, deliveries: int = 1, owner: str = "") -> Received:
     opened = envelope.unseal(stored)
-    receipt = Receipt(lane, stored, opened.most_attempts, opened.failures, owner)
+    receipt = Receipt(lane, stored, opened.failures, owner)
     history = History.read(opened.message.headers)
     if history.attempts != opened.failures:
         history = replace(history, attempts=opened.failures)
-    return Received(opened.message, deliveries, opened.sent_at, receipt, history=history)
+    refusal = opened.message.headers.get(envelope.REFUSAL_HEADER)
+    return Received(
+        opened.message, deliveries, opened.sent_at, receipt, None, history, refusal, opened.most_attempts
+    )
 
 
 class RqueueReceiver(Receiver):
-    requeues = reports_expiry = True
+    redelivery = Requeueing()
 
     def __init__(self, redis: Keyspace, layout: Layout, visibility_ms: int) -> None:
         self._redis = redis
         self._layout = layout
         self._visibility_ms = visibility_ms
-        self.claim_seconds = visibility_ms / 1000
-        self._pause = SHORTEST_PAUSE
+        self._steadiness = Steadiness.for_leases(visibility_ms / 1000)
+        self._empty_takes = 0
         self._stopped = asyncio.Event()
 
     async def receive(self, limit: int) -> Sequence[Received]:
         now, layout, owner = now_ms(), self._layout, uuid.uuid4().hex
         keys, deadline = [*layout.keys, layout.claims], now + self._visibility_ms
-        if taken := await self._redis.run(TAKE, keys, now, deadline, limit, owner):
-            self._pause = SHORTEST_PAUSE
-        else:
+        taken = await self._redis.run(
+            TAKE, keys, now, deadline, limit, owner, int(self._steadiness.is_steady)
+        )
+        self._steadiness.note_write()
+        self._empty_takes = 0 if taken else self._empty_takes + 1
+        if not taken:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._stopped.wait(), self._pause)
-            self._pause = min(2 * self._pause, LONGEST_PAUSE)
+                await asyncio.wait_for(self._stopped.wait(), PAUSES.after(self._empty_takes))
         return [_received(layout.lanes[index], stored, count, owner) for index, stored, count in taken]
 
     async def ack(self, received: Received) -> None:
@@ -105,6 +117,7 @@ class RqueueReceiver(Receiver):
 
     async def extend(self, held: Sequence[Received]) -> Mapping[Received, BackendError]:
         kept = await self._run_for_each(EXTEND, held, now_ms() + self._visibility_ms)
+        self._steadiness.note_write()
         return {each: JobLost(_LOST) for each, is_kept in zip(held, kept, strict=True) if not is_kept}
 
     async def excuse(self, held: Sequence[Received]) -> bool:

@@ -22,7 +22,7 @@ from oxherd_backends.contract.settings import ServerSettings
 
 def open_servicebus(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(ServiceBusSettings)
-    return BrokerDriver(ServiceBus(Namespace(settings, options)), CAPABILITIES, settings, options)
+    return BrokerDriver(lambda: ServiceBus(Namespace(settings, options)), CAPABILITIES, settings, options)
 
 
 class ServiceBus(Broker):

@@ -8,7 +8,15 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from azure.servicebus import ServiceBusSubQueue
 from azure.servicebus.aio import ServiceBusReceiver
 
-from oxherd_backends.brokers.engine.broker import REASON_HEADER, Queue, Received, Receiver, as_dead_letter
+from oxherd_backends.brokers.engine.broker import (
+    REASON_HEADER,
+    Queue,
+    Received,
+    Receiver,
+    Releasing,
+    as_dead_letter,
+    copying_if,
+)
 from oxherd_backends.brokers.servicebus.connection import Connection
 from oxherd_backends.brokers.servicebus.link import Link
 from oxherd_backends.brokers.servicebus.messages import incoming
@@ -17,28 +25,25 @@ from oxherd_backends.brokers.servicebus.settings import CAPABILITIES
 from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
 from oxherd_backends.helpers.durations import millis
 
-RECEIVE_SECONDS, SHORTEST_LOCK_SECONDS = 2, 5
+RECEIVE_SECONDS = 2
 READ_SECONDS = 0.05
 """While it opens and closes a connection, the SDK looks at the clock only between reads."""
 _DISCONNECTED = "its lock ended with the connection to Service Bus"
 
 
 class PeekLockReceiver(Receiver):
-    longest_copy_delay_ms = millis(CAPABILITIES.longest_delay)
-    reports_expiry = True
-
     def __init__(self, namespace: Namespace, queue: Queue, sub_queue: ServiceBusSubQueue | None) -> None:
         # A subscription cannot republish, since the copy would reach the topic's other subscriptions too.
-        self.can_republish = queue.is_ours and "/" not in queue.name
-        self.claim_seconds = max(SHORTEST_LOCK_SECONDS, queue.visibility_ms / 1000)
-        self.longest_release_delay_ms = queue.visibility_ms
+        can_copy = queue.is_ours and "/" not in queue.name
+        self.redelivery = copying_if(
+            can_copy, millis(CAPABILITIES.longest_delay), Releasing(longest_delay_ms=0)
+        )
         self._capacity = 0
         self._namespace = namespace
         self._queue = queue
         self._sub_queue = sub_queue
         self._link = Link(namespace, queue.name, "Listen", self._receiver)
         self._unsettled: dict[Received, Connection] = {}
-        self._late_releases: set[asyncio.Task[None]] = set()
         self._stopped = False
 
     def _receiver(self) -> ServiceBusReceiver:
@@ -93,18 +98,7 @@ class PeekLockReceiver(Receiver):
         await self._settle(received, lambda receiver: receiver.complete_message(received.receipt))
 
     async def release(self, received: Received, delay_ms: int = 0) -> None:
-        if not delay_ms:
-            await self._settle(received, lambda receiver: receiver.abandon_message(received.receipt))
-            return
-        task = asyncio.create_task(self._release_later(received, delay_ms))
-        self._late_releases.add(task)
-        task.add_done_callback(self._late_releases.discard)
-
-    async def _release_later(self, received: Received, delay_ms: int) -> None:
-        """Service Bus has no delayed abandon. If the lock runs out first, that is the release."""
-        await asyncio.sleep(min(delay_ms, self._queue.visibility_ms) / 1000)
-        with contextlib.suppress(BackendError):
-            await self.release(received)
+        await self._settle(received, lambda receiver: receiver.abandon_message(received.receipt))
 
     async def dead_letter(self, received: Received, reason: str) -> None:
         description = as_dead_letter(received, reason).headers[REASON_HEADER]
@@ -140,8 +134,6 @@ class PeekLockReceiver(Receiver):
         await self._withdraw_credit()
 
     async def close(self) -> None:
-        for task in self._late_releases:
-            task.cancel()
         with contextlib.suppress(BackendError):
             await self.stop()
         await self._link.close()

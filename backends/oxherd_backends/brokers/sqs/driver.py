@@ -22,7 +22,7 @@ _COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "
 
 def open_sqs(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(SqsSettings)
-    return BrokerDriver(Sqs(settings, options), CAPABILITIES, settings, options)
+    return BrokerDriver(lambda: Sqs(settings, options), CAPABILITIES, settings, options)
 
 
 class Sqs(Broker):

@@ -8,25 +8,36 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oxherd_backends.brokers.engine.broker import REASON_HEADER, Queue, Received, Receiver, store_dead_letter
-from oxherd_backends.brokers.engine.history import DUE_HEADER
+from oxherd_backends.brokers.engine.broker import (
+    REASON_HEADER,
+    Queue,
+    Received,
+    Receiver,
+    Releasing,
+    copying_if,
+    store_dead_letter,
+)
 from oxherd_backends.brokers.sqs.connection import Link
 from oxherd_backends.brokers.sqs.dead_letters import dead_letter_queue, marked, take_mark
 from oxherd_backends.brokers.sqs.messages import is_fifo, message_from
 from oxherd_backends.brokers.sqs.refusals import denial
 from oxherd_backends.brokers.sqs.sending import MOST_ENTRIES, send
 from oxherd_backends.brokers.sqs.settings import CAPABILITIES
+from oxherd_backends.contract.consuming import Failed
 from oxherd_backends.contract.errors import BackendError, InvalidSettings, JobLost, Unavailable, Unreachable
-from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.durations import millis
+from oxherd_backends.reliability.claims import Setback
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2
 """Short, because a stopping worker waits for its poll: SQS would give messages to an abandoned poll."""
 LONGEST_VISIBILITY_SECONDS = 12 * 3600
+LONGEST_DELAY_MS = millis(CAPABILITIES.longest_delay)
 READING_DEAD_LETTERS_MS = 120_000
 MOST_SKIPPED = 1000
+LAST_SECONDS = 60
+_OVERDUE = Failed("SQS keeps a message in flight for 12 hours at most", retry=False)
 _NOT_OURS = ("ReceiptHandleIsInvalid", "MessageNotInflight", "InvalidParameterValue")
 
 
@@ -50,12 +61,9 @@ class Receipt:
 
 
 class SqsReceiver(Receiver):
-    longest_copy_delay_ms = millis(CAPABILITIES.longest_delay)
-    delays_releases = True
-
     def __init__(self, link: Link, queue: Queue, *, direct_dead_letters: bool = False) -> None:
-        self.can_republish = queue.is_ours and not is_fifo(queue.name)
-        self.claim_seconds = math.ceil(queue.visibility_ms / 1000)
+        self.redelivery = copying_if(queue.is_ours and not is_fifo(queue.name), LONGEST_DELAY_MS, Releasing())
+        self.silent_expiry_seconds = math.ceil(queue.visibility_ms / 1000)
         self._link = link
         self._queue = queue
         self._direct_dead_letters = direct_dead_letters
@@ -116,10 +124,8 @@ class SqsReceiver(Receiver):
         await self._call("delete_message", ReceiptHandle=received.receipt.handle)
 
     async def release(self, received: Received, delay_ms: int = 0) -> None:
-        if delay_ms and await self._put_off_by_copy(received, delay_ms):
-            return
         seconds = math.ceil(delay_ms / 1000)
-        # The limit differs for each message, so `longest_release_delay_ms` cannot state it.
+        # The limit differs for each message, so `Releasing` cannot state it.
         if (allowed := received.receipt.capped(seconds)) < seconds:
             log.warning(
                 "message %s comes back after %d s, not %d s: SQS hides one for 12 hours from its receive",
@@ -128,19 +134,6 @@ class SqsReceiver(Receiver):
                 seconds,
             )
         await self._hide(received, seconds)
-
-    async def _put_off_by_copy(self, received: Received, delay_ms: int) -> bool:
-        """Delay an early copy by sending it again, which uses no receive and avoids the 12-hour limit."""
-        due_at = received.message.headers.get(DUE_HEADER, "")
-        if not (self.can_republish and due_at.isdecimal() and int(due_at[:15]) > now_ms()):
-            return False
-        copy = replace(received.message, id=None, delay_ms=min(delay_ms, self.longest_copy_delay_ms))
-        try:
-            await send(self._link, self._queue.name, [copy])
-        except BackendError:
-            return False
-        await self.ack(received)
-        return True
 
     async def _hide(self, received: Received, seconds: int) -> None:
         if self._stopped:
@@ -177,12 +170,12 @@ class SqsReceiver(Receiver):
         target = dead_letter_queue(self._queue)
         await store_dead_letter(lambda letter: send(self._link, target, [letter]), received, reason)
 
-    async def extend(self, held: Sequence[Received]) -> Mapping[Received, BackendError]:
+    async def extend(self, held: Sequence[Received]) -> Mapping[Received, Setback]:
         batches = [held[start : start + MOST_ENTRIES] for start in range(0, len(held), MOST_ENTRIES)]
         found = await asyncio.gather(*map(self._extend, batches))
         return {received: error for errors in found for received, error in errors.items()}
 
-    async def _extend(self, batch: Sequence[Received]) -> Mapping[Received, BackendError]:
+    async def _extend(self, batch: Sequence[Received]) -> Mapping[Received, Setback]:
         seconds = visibility_seconds(self._queue)
         entries = [
             {"Id": str(index), "ReceiptHandle": receipt.handle, "VisibilityTimeout": receipt.capped(seconds)}
@@ -193,10 +186,9 @@ class SqsReceiver(Receiver):
             answer = await self._call("change_message_visibility_batch", Entries=entries) if entries else {}
         except BackendError as error:
             return dict.fromkeys(batch, error)
-        errors: dict[Received, BackendError] = {
-            batch[int(each["Id"])]: JobLost("SQS keeps a message in flight for 12 hours at most")
-            for each in entries
-            if not each["VisibilityTimeout"]
+        # Each run would end in the same way, so the job fails while its message can still be settled.
+        errors: dict[Received, Setback] = {
+            each: _OVERDUE for each in batch if each.receipt.capped(LAST_SECONDS) < LAST_SECONDS
         }
         for each in answer.get("Failed", ()):
             code, message = each["Code"], each.get("Message", "")

@@ -9,7 +9,6 @@ import contextlib
 import itertools
 import json
 import logging
-import random
 import time
 import uuid
 from collections.abc import Callable
@@ -18,10 +17,10 @@ from typing import cast
 
 from oxherd_backends.bullmq.engine.advancing import ScheduleAdvancer
 from oxherd_backends.bullmq.engine.jobs import MAX_STARTED_ATTEMPTS, BullJob, Keep
+from oxherd_backends.bullmq.engine.recovery import StallRecovery
 from oxherd_backends.bullmq.engine.relay import must_be_kept
-from oxherd_backends.bullmq.engine.stalls import Run, StallJudge
+from oxherd_backends.bullmq.engine.stalls import Run, StallNote, StallNotes
 from oxherd_backends.bullmq.engine.store import (
-    STALLED_CHECK_MS,
     TOKEN_PREFIX,
     ChildrenInTheWay,
     Failure,
@@ -48,22 +47,24 @@ from oxherd_backends.contract.errors import (
     Unavailable,
     Unreachable,
 )
+from oxherd_backends.reliability.outage import Outage, pause_before_fetching
 
 log = logging.getLogger(__name__)
 
 LONGEST_WAIT = 15.0
-FIRST_RETRY, LONGEST_RETRY = 1.0, 20.0
-# Workers that held jobs through an outage need this long to take their locks again.
-GRACE_AFTER_OUTAGE = 10.0
 LAST_WORDS_SECONDS = LOOK_AGAIN_SECONDS = 0.5
 MAX_TEXT_LENGTH = 64_000
+_FETCH = "fetch"
 
 
 class BullConsumer:
-    def __init__(self, store: QueueStore, worker_name: str, concurrency: int, max_stalls: int | None) -> None:
-        self.connected = False
-        self.on_lost: Callable[[Delivery, str], None] = lambda *_: None  # `hold` is what finds a lost lock
-        self._judge = StallJudge(concurrency, max_stalls)
+    def __init__(self, store: QueueStore, worker_name: str, notes: StallNotes) -> None:
+        # It is `hold` that finds a lock lost or cancelled, so this consumer calls neither.
+        self.on_lost: Callable[[Delivery, str], None] = lambda *_: None
+        self.on_cancelled: Callable[[Delivery, Failed], None] = lambda *_: None
+        self._notes = notes
+        self._outage = Outage()
+        self._recovery = StallRecovery(store, self._outage)
         self._schedules = ScheduleAdvancer(store)
         self._failed_waits = 0
         self._store = store
@@ -71,14 +72,19 @@ class BullConsumer:
         worker_id = uuid.uuid4().hex[:16]
         self._tokens = (f"{TOKEN_PREFIX}{worker_id}:{n}" for n in itertools.count())
         self._idle: NoJob | None = None
-        self._pause = 0.0
+        self._failed_fetches = 0
         self._knows_groups = False
         self._held: set[str] = set()  # the tokens of its jobs
         self._doubtful_tokens: set[str] = set()
-        self._recover_after = 0.0
-        self._problem: str | None = None
         self._stopped = False
         self._waiting: asyncio.Timeout | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._outage.is_connected
+
+    def note_renewal(self) -> None:
+        self._recovery.steadiness.note_write()
 
     async def poll(self) -> Delivery | None:
         token = next(self._tokens)
@@ -86,13 +92,16 @@ class BullConsumer:
             if not self._knows_groups:
                 await self._learn_groups()
             fetched = await self._worker_store.fetch(token)
+        except InvalidSettings:
+            raise
         except BackendError as error:
-            self._back_off(error)
+            self._outage.failed(_FETCH, error)
+            self._failed_fetches += 1
             if isinstance(error, Unreachable):
                 self._doubtful_tokens.add(token)
             return None
-        self._note_answer()
-        self._pause = 0.0
+        self._outage.succeeded(_FETCH)
+        self._failed_fetches = 0
         if isinstance(fetched, BullJob):
             self._idle = None
             self._held.add(token)
@@ -104,7 +113,7 @@ class BullConsumer:
         if not self._knows_groups:
             await self._learn_groups()
         job = await self._worker_store.take_over(ticket, run, pod)
-        self._note_answer()
+        self._outage.succeeded(_FETCH)
         if job is None:
             self._held.discard(ticket.token)
             raise JobLost("the claim has ended, or another pod has it")
@@ -115,19 +124,13 @@ class BullConsumer:
     async def _learn_groups(self) -> None:
         self._worker_store.grouped, self._knows_groups = await self._store.has_groups(), True
 
-    def _back_off(self, error: BackendError) -> None:
-        if isinstance(error, InvalidSettings):
-            raise error
-        self._note_failure(error)
-        self._pause = min(self._pause * 2 or FIRST_RETRY, LONGEST_RETRY)
-
     async def decline(self) -> None:
         await self._worker_store.wake_others()
 
     async def wait(self) -> None:
-        if self._stopped or not (self._pause or self._idle):
+        if self._stopped or not (self._failed_fetches or self._idle):
             return
-        pause = self._pause * random.uniform(0.8, 1)
+        pause = pause_before_fetching(self._failed_fetches) if self._failed_fetches else 0
         idle = self._idle or NoJob()
         until = idle.limited_until or idle.due_at
         seconds = min(until / 1000 - time.time(), LONGEST_WAIT) if until else LONGEST_WAIT
@@ -180,6 +183,10 @@ class BullConsumer:
     async def settle(self, delivery: Delivery, outcome: Outcome, *, take_next: bool) -> Delivery | None:
         job = cast(BullJob, delivery)
         try:
+            if type(outcome) is Postponed and outcome.passes_on:
+                note = job.stall_note or StallNote()
+                job.stall_note = replace(note, passed_on=note.passed_on + 1)
+                await self._store_note(job)
             fetched = await self._record(job, outcome, take_next)
         except BackendError as error:
             await self._settle_with_care(job, outcome, error)
@@ -193,31 +200,38 @@ class BullConsumer:
         return None
 
     async def _settle_with_care(self, job: BullJob, outcome: Outcome, error: BackendError) -> None:
-        may_be_recorded = False
-        while True:
-            if isinstance(error, ChildrenInTheWay):
-                outcome = Failed(str(error), retry=not error.failed)
-            elif isinstance(error, InvalidJob) and isinstance(outcome, Completed):
-                outcome = Failed(str(error), retry=False)  # the store cannot hold this result
-            elif isinstance(error, Unavailable):
-                self._note_failure(error)
-                may_be_recorded |= isinstance(error, Unreachable)
-                await asyncio.sleep(FIRST_RETRY)
-            elif not isinstance(error, JobLost):
-                raise error
+        """Settle after a first try has failed. The lock may have expired, or have a cancel mark."""
+        may_be_recorded = isinstance(error, Unreachable)
+
+        async def lock_and_record() -> Hold:
+            nonlocal outcome, may_be_recorded
             try:
                 [hold] = await self._store.hold([job])
                 if hold.cancellation and not isinstance(outcome, Completed):
                     outcome = hold.cancellation
                 if not hold.loss:
                     await self._record(job, outcome, fetch=False)
+                return hold
+            except Unreachable:
+                may_be_recorded = True
+                raise
+
+        while True:
+            if isinstance(error, ChildrenInTheWay):
+                outcome = Failed(str(error), retry=not error.failed)
+            elif isinstance(error, InvalidJob) and isinstance(outcome, Completed):
+                outcome = Failed(str(error), retry=False)  # the store cannot hold this result
+            elif not isinstance(error, Unavailable | JobLost):
+                raise error
+            try:
+                hold = await self._outage.outlast(lock_and_record)
                 break
             except BackendError as again:
                 if isinstance(again, JobLost) and isinstance(error, JobLost):
                     raise
                 error = again
         self._idle = None
-        self._note_answer()
+        self._interrupt_wait()
         if may_be_recorded:
             self._doubtful_tokens.add(job.token)
         elif hold.loss:
@@ -251,8 +265,8 @@ class BullConsumer:
 
     async def _prepare(self, job: BullJob) -> BullJob:
         if job.stalls or job.stall_note:
-            job.stall_note, job.refusal = self._judge.judge(
-                job.stall_note, job.stalls, job.starts, job.refusal
+            job.stall_note, job.refusal = self._notes.at_start(
+                job.stall_note, job.stalls, job.starts, job.added_at, job.refusal
             )
             await self._store_note(job)
         if job.schedule_id:
@@ -269,26 +283,17 @@ class BullConsumer:
                 await self._store.request_cancel(job.id, True)
 
     async def maintain(self) -> None:
-        await asyncio.gather(self._schedules.keep_catching_up(), self._keep_recovering())
+        await asyncio.gather(self._schedules.keep_catching_up(), self._recovery.keep_checking(self._tidy))
 
-    async def _keep_recovering(self) -> None:
-        while True:
-            try:
-                # Count the active jobs first. That is cheap for an idle queue, and it avoids sending a
-                # recovery to a frozen server, which would run it on waking, before any worker has renewed its
-                # locks.
-                active = await self._store.count_active()
-                self._note_answer()
-                await self._learn_groups()
-                await self._hand_back_strays()
-                if active > len(self._held) and time.monotonic() > self._recover_after:
-                    for job_id in await self._store.recover_stalled():
-                        log.warning("recovered a stalled job", extra={"job_id": job_id})
-            except BackendError as error:
-                self._note_failure(error)
-            # BullMQ allows one stalled check per period across all workers, so wait slightly longer than
-            # that.
-            await asyncio.sleep(STALLED_CHECK_MS / 1000 + 0.05)
+    async def _tidy(self, is_back: bool) -> int:
+        """Runs after each check that has succeeded. Returns how many of the active jobs are this worker's."""
+        if is_back:
+            self._interrupt_wait()
+        elif not self._waiting:  # a worker with no free slot does not fetch again
+            self._outage.succeeded(_FETCH)
+        await self._learn_groups()
+        await self._hand_back_strays()
+        return len(self._held)
 
     async def _hand_back_strays(self) -> None:
         if doubtful := set(self._doubtful_tokens):
@@ -297,20 +302,6 @@ class BullConsumer:
                     with contextlib.suppress(JobLost):
                         await self._worker_store.hand_back(job_id, token)
             self._doubtful_tokens -= doubtful
-
-    def _note_failure(self, error: BackendError) -> None:
-        self.connected = False
-        if self._problem != str(error):
-            self._problem = str(error)
-            log.warning("waiting for the backend: %s", error, extra={"reason": error.reason})
-
-    def _note_answer(self) -> None:
-        self.connected = True
-        if self._problem is not None:
-            self._problem = None
-            self._recover_after = time.monotonic() + GRACE_AFTER_OUTAGE
-            self._interrupt_wait()
-            log.info("the backend answers again")
 
     async def close(self) -> None:
         with contextlib.suppress(BackendError, TimeoutError):
@@ -323,16 +314,14 @@ class BullConsumer:
             log.error("schedule %r has no next job until it is written again", schedule_id)
 
     async def report_progress(self, delivery: Delivery, progress: bytes) -> None:
-        with contextlib.suppress(Unavailable):  # not worth failing the job for
-            await self._store.report_progress(delivery.id, progress)
+        await self._store.report_progress(delivery.id, progress)
 
     async def append_log(self, delivery: Delivery, line: str) -> None:
         keep = cast(BullJob, delivery).rules.options.get("keepLogs")
-        with contextlib.suppress(Unavailable):
-            await self._store.append_log(delivery.id, _storable(line), keep or None)
+        await self._store.append_log(delivery.id, _storable(line), keep or None)
 
     async def replace_data(self, delivery: Delivery, data: bytes) -> None:
-        await self._store.replace_data(delivery.id, data)
+        await self._store.replace_data(cast(BullJob, delivery), data)
         delivery.body = data  # a pod's only job may be sent to its application again
 
     async def children(self, delivery: Delivery) -> Children:

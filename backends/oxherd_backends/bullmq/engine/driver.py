@@ -15,9 +15,10 @@ from oxherd_backends.bullmq.engine.entries import (
 )
 from oxherd_backends.bullmq.engine.flows import add_flow, add_flows
 from oxherd_backends.bullmq.engine.jobs import BullJob
+from oxherd_backends.bullmq.engine.stalls import StallNotes
 from oxherd_backends.bullmq.engine.store import Store
 from oxherd_backends.bullmq.engine.tickets import Ticket
-from oxherd_backends.contract.consuming import Consumer, Delivery, Hold
+from oxherd_backends.contract.consuming import Consumer, Delivery, Hold, Surroundings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.failures import Tally
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, Schedule, ScheduleState
@@ -113,9 +114,15 @@ class BullDriver(
         return await add_flows(self._store, entries_of_flows(flows, self._defaults))
 
     def consumer(
-        self, queue: str, worker_name: str, prefetch: int = 1, max_stalls: int | None = None
+        self,
+        queue: str,
+        worker_name: str,
+        prefetch: int = 1,
+        max_stalls: int | None = None,
+        surroundings: Surroundings | None = None,
     ) -> Consumer:
-        return BullConsumer(self._queue(queue), worker_name, prefetch, max_stalls)
+        notes = StallNotes(worker_name, prefetch, max_stalls, (surroundings or Surroundings()).read_crashes)
+        return BullConsumer(self._queue(queue), worker_name, notes)
 
     async def hold(self, queue: str, deliveries: Sequence[Delivery]) -> list[Hold]:
         return await self._queue(queue).hold(cast(Sequence[BullJob], deliveries))

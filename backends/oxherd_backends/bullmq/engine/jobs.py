@@ -8,8 +8,10 @@ from typing import Any
 
 from oxherd_backends.bullmq.engine.stalls import Run, StallNote
 from oxherd_backends.contract.consuming import Delivery
+from oxherd_backends.helpers.backoff import ExponentialBackoff
+from oxherd_backends.reliability.blame import MOST_INTERRUPTIONS
 
-MAX_STARTED_ATTEMPTS = 100
+MAX_STARTED_ATTEMPTS = MOST_INTERRUPTIONS
 LONGEST_BACKOFF_MS = 10 * 365 * 86_400_000
 
 
@@ -72,8 +74,9 @@ class Rules:
             backoff = {"type": "fixed", "delay": backoff}
         if backoff.get("type") not in ("fixed", "exponential"):
             raise ValueError(f"backoff type {backoff.get('type')!r} is neither fixed nor exponential")
-        doublings = min(attempt - 1, 64) if backoff["type"] == "exponential" else 0
-        longest = min(float(backoff.get("delay") or 0) * 2.0**doublings, LONGEST_BACKOFF_MS)
+        factor = 2 if backoff["type"] == "exponential" else 1
+        waits = ExponentialBackoff(float(backoff.get("delay") or 0), LONGEST_BACKOFF_MS, factor)
+        longest = waits.after(attempt)
         return max(0, int(longest * (1 - float(backoff.get("jitter") or 0) * random.random())))
 
 
@@ -101,7 +104,11 @@ class BullJob(Delivery):
 
     @property
     def must_run_alone(self) -> bool:
-        return self.stall_note is not None and self.stall_note.is_suspect
+        return self.stall_note is not None and self.stall_note.suspicion.must_run_alone
+
+    @property
+    def times_passed_on(self) -> int:
+        return self.stall_note.passed_on if self.stall_note else 0
 
     def note_worker_stopping(self) -> None:
         self.stall_note = replace(self.stall_note or StallNote(start=self.starts), run=Run.STOPPING)

@@ -139,13 +139,18 @@ class QueueStore(Protocol):
     async def locks(self) -> dict[str, str]:
         """The token of each locked job, by the job's id."""
 
-    async def recover_stalled(self) -> list[str]: ...
+    async def check_writes(self) -> int:
+        """Fail, or wait, as a renewal of locks would. Returns a time for `recover_stalled`."""
+
+    async def recover_stalled(self, checked_at: int) -> list[str]:
+        """Recover no job whose lock may have expired only because the server stopped after `checked_at`."""
 
     async def report_progress(self, job_id: str, progress: bytes) -> None: ...
 
     async def append_log(self, job_id: str, line: str, keep: int | None) -> None: ...
 
-    async def replace_data(self, job_id: str, data: bytes) -> None: ...
+    async def replace_data(self, job: BullJob, data: bytes) -> None:
+        """Raises `JobLost` if the job has been started again, since that run may have newer data."""
 
     async def children(self, job_id: str) -> Children: ...
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
 from oxherd_backends.connections.postgres.failures import Deadlock
-from oxherd_backends.contract.errors import BackendError, Unavailable
+from oxherd_backends.contract.errors import BackendError, HeldUp, Unavailable
 
 Call = TypeVar("Call")
 Reply = TypeVar("Reply")
@@ -71,10 +71,10 @@ class Batcher(Generic[Call, Reply]):
         try:
             replies = await self._send(list(batch.values()))
         except Exception as error:
-            outage = isinstance(error, Unavailable) and not isinstance(error, Deadlock)
+            outage = isinstance(error, Unavailable) and not isinstance(error, Deadlock | HeldUp)
             while outage and self._batches:  # they would each wait as long, for the same error
                 batch |= self._next_batch()
-            if outage or len(batch) == 1 or not isinstance(error, BackendError):
+            if outage or len(batch) == 1 or isinstance(error, HeldUp) or not isinstance(error, BackendError):
                 for answer in batch:
                     if not answer.done():
                         answer.set_exception(error)

@@ -130,13 +130,13 @@ class PostgresStore:
             job = job_fields(entries[0], now_ms())
             *arguments, _ = (job | {"opts": as_jsonb(job["opts"], "options")}).values()
             try:
-                return [await self._pool.value("add_job", *arguments)]
+                return [(await self._pool.write(sql("add_job"), *arguments))[0][0]]
             except Refused as refused:
                 raise refused_entry(entries[0], refused.code) from None
         # Not add_jobs_bulk, which creates temporary tables at each call.
         text, queue = (adding.plain_sql(), [entries[0].queue]) if is_plain else (sql("add_flow"), [])
         jobs = adding.as_argument(entries)
-        rows = await self._pool.use(lambda connection: connection.fetch(text, jobs, *queue))
+        rows = await self._pool.write(text, jobs, *queue)
         return adding.checked_ids(entries, [job_id for (job_id,) in rows])
 
     async def close(self) -> None:

@@ -17,6 +17,11 @@ def jsonb(payload: bytes, field: str) -> str:
     return payload.decode()
 
 
+def without_nul(payload: bytes) -> str:
+    """As `jsonb`, for a value that is only shown to people, and is not worth refusing."""
+    return "\\\\".join(part.replace("\\u0000", "\ufffd") for part in payload.decode().split("\\\\"))
+
+
 def as_jsonb(value: object, field: str) -> str:
     return jsonb(payloads.encode(value, field), field)
 

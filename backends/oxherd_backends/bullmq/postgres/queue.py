@@ -10,7 +10,7 @@ from oxherd_backends.bullmq.engine import groups, store
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, WorkerStore
-from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb
+from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb, without_nul
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.statements import sql
 from oxherd_backends.bullmq.postgres.worker_store import PostgresWorkerStore
@@ -54,12 +54,17 @@ class PostgresQueue:
     async def locks(self) -> dict[str, str]:
         return {row["id"]: row["lock_token"] for row in await self._rows("locks")}
 
-    async def recover_stalled(self) -> list[str]:
-        rows = await self._rows("recover_stalled", store.MAX_STALLED_COUNT, now_ms(), store.STALLED_CHECK_MS)
-        return [job_id for (job_id,) in rows]
+    async def check_writes(self) -> int:
+        began = now_ms()
+        await self.hold([])
+        return began
+
+    async def recover_stalled(self, checked_at: int) -> list[str]:
+        rows = await self._rows("recover_stalled", checked_at, store.STALLED_CHECK_MS)
+        return [row["id"] for row in rows]
 
     async def report_progress(self, job_id: str, progress: bytes) -> None:
-        if not await self._value("update_progress", job_id, jsonb(progress, "progress")):
+        if not await self._value("update_progress", job_id, without_nul(progress)):
             raise JobLost("the job was removed")
 
     async def append_log(self, job_id: str, line: str, keep: int | None) -> None:
@@ -67,9 +72,9 @@ class PostgresQueue:
         while not await self._rows("append_log", job_id, line, keep):
             pass
 
-    async def replace_data(self, job_id: str, data: bytes) -> None:
-        if not await self._rows("update_data", job_id, jsonb(data, "data")):
-            raise JobLost("the job was removed")
+    async def replace_data(self, job: BullJob, data: bytes) -> None:
+        if not await self._rows("replace_data", job.id, jsonb(data, "data"), job.token, job.starts):
+            raise JobLost("the job was removed, or has been started again")
 
     async def children(self, job_id: str) -> Children:
         rows = await self._rows("get_dependencies", job_id)

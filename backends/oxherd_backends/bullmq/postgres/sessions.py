@@ -1,9 +1,10 @@
 """Connections that use a BullMQ schema, and run its statements by name."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from asyncpg import Record
+from asyncpg import InvalidParameterValueError, Record, UndefinedObjectError
 
 from oxherd_backends.bullmq.postgres.failures import SchemaTooNew, schema_failure
 from oxherd_backends.bullmq.postgres.statements import sql
@@ -23,6 +24,10 @@ def schema_connector(settings: ServerSettings, schema: str) -> Connector:
         [(connection.process_id, has_ledger, *_)] = await connection.fetch(
             sql("set_up_session"), schema, name
         )
+        # PostgreSQL 13 lacks the setting, and some systems refuse it.
+        with contextlib.suppress(UndefinedObjectError, InvalidParameterValueError):
+            # Without it, the session of a client that was killed goes on waiting for a lock.
+            await connection.execute("SET client_connection_check_interval = '1s'")
         if has_ledger and (needed := await connection.fetchval(sql("oldest_client"))) > BULLMQ_MAJOR_VERSION:
             raise SchemaTooNew(
                 f"schema {schema!r} needs BullMQ {needed}, and this Oxherd speaks "
@@ -42,6 +47,10 @@ class SchemaPool(Pool):
     async def rows(self, statement: str, *arguments: Any) -> list[Record]:
         """Run one statement by name, in autocommit mode."""
         return await self.use(lambda connection: connection.fetch(sql(statement), *arguments))
+
+    async def write(self, text: str, *arguments: Any) -> list[Record]:
+        """Run SQL that a read-only server refuses, and that is too frequent for the pool's check of that."""
+        return await self.use(lambda connection: connection.fetch(text, *arguments), writes=True)
 
     async def value(self, statement: str, *arguments: Any) -> Any:
         rows = await self.rows(statement, *arguments)

@@ -19,8 +19,10 @@ from oxherd_backends.bullmq.postgres.metrics import Metrics
 from oxherd_backends.bullmq.postgres.round_robin import GroupRoundRobin
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.set_path import SetPath
+from oxherd_backends.bullmq.postgres.statements import sql
 from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
 
 LANES = 2
@@ -31,7 +33,8 @@ REPLY_BYTES = 128_000
 LISTEN_AGAIN_SECONDS = 5
 LARGE_RESULT_BYTES = 64_000
 # Node's workers send no notification when they free a global concurrency slot, so we poll.
-FIRST_LOOK_AGAIN, LAST_LOOK_AGAIN = 0.05, 1.0
+LOOK_AGAIN = ExponentialBackoff(0.05, 1)
+GROUPS_LOOK_AGAIN_SECONDS = 5
 LARGEST_INT = 2**31 - 1
 _NOTHING = NoJob()
 
@@ -67,6 +70,7 @@ class PostgresWorkerStore:
         self._metrics = Metrics(pool, queue)
         self._woken = asyncio.Event()
         self._look_again: float | None = None
+        self._times_held_back = 0
         self._has_listened = False  # since before the last look at the queue
         self._listen_at = 0.0
         listener.name = f"{queue}:w:{worker_name}"  # how Node's getWorkers() finds workers
@@ -95,7 +99,7 @@ class PostgresWorkerStore:
         if isinstance(taken, NoJob):
             # A worker that frees a group's slot refills it itself unless it is stopping, so slow polling is
             # enough.
-            self._look_again = LAST_LOOK_AGAIN * 5
+            self._look_again = GROUPS_LOOK_AGAIN_SECONDS
             return taken
         return self._fetched(taken, {}, token, now_ms())
 
@@ -140,7 +144,7 @@ class PostgresWorkerStore:
                 call.set_tries -= 1
             rows = await self._exchange_as_set(arguments)
         if rows is None or (len(calls) == 1 and not rows):
-            rows = await self._pool.rows("exchange", *arguments, len(calls))
+            rows = await self._pool.write(sql("exchange"), *arguments, len(calls))
         return await self._replies(calls, rows, now)
 
     async def _exchange_as_set(self, arguments: tuple[Any, ...]) -> list[Record] | None:
@@ -182,8 +186,8 @@ class PostgresWorkerStore:
             _, data, options, traces = large[job_id]
         if data is None:
             limited_for, due_at, held_back = idle or (0, None, True)
-            doubled = min(self._look_again * 2, LAST_LOOK_AGAIN) if self._look_again else FIRST_LOOK_AGAIN
-            self._look_again = doubled if held_back and not limited_for else None
+            self._times_held_back = self._times_held_back + 1 if held_back and not limited_for else 0
+            self._look_again = LOOK_AGAIN.after(self._times_held_back) if self._times_held_back else None
             return NoJob(due_at, now + limited_for if limited_for else None)
         rules = read_rules(options)
         refused, note = refusal(rules, starts, deferred), rules.options.get(STALL_NOTE)

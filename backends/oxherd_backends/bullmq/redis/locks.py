@@ -45,8 +45,11 @@ class RedisLocks(QueueCalls):
                 break
         return locks
 
-    async def recover_stalled(self) -> list[str]:
+    async def check_writes(self) -> int:
+        return int(await self._run("check_writes", "stalled"))
+
+    async def recover_stalled(self, checked_at: int) -> list[str]:
         keys = self._space.keys("stalled wait active stalled-check meta paused marker events repeat")
-        arguments = (store.MAX_STALLED_COUNT, self._base, now_ms(), store.STALLED_CHECK_MS)
+        arguments = (store.MAX_STALLED_COUNT, self._base, now_ms(), store.STALLED_CHECK_MS, checked_at)
         recovery = script("recover_stalled", around="moveStalledJobsToWait-9")
         return [job.decode(errors="replace") for job in await self._space.run(recovery, keys, *arguments)]

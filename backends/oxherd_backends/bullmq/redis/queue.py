@@ -56,8 +56,10 @@ class RedisQueue(RedisLocks, RedisBulk):
     async def append_log(self, job_id: str, line: str, keep: int | None) -> None:
         await self._on_job("addLog-2", [job_id, f"{job_id}:logs"], job_id, line, keep or "")
 
-    async def replace_data(self, job_id: str, data: bytes) -> None:
-        await self._on_job("updateData-1", [job_id], data)
+    async def replace_data(self, job: BullJob, data: bytes) -> None:
+        replacing = script("replace_data", around="updateData-1")
+        if (code := await self._space.run(replacing, [self._base + job.id], data, job.token, job.starts)) < 0:
+            raise JobLost("the job was removed" if code == -1 else "the job has been started again")
 
     async def set_paused(self, paused: bool) -> None:
         keys = f"{'wait paused' if paused else 'paused wait'} meta prioritized events delayed marker"

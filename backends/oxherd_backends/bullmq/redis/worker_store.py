@@ -33,10 +33,9 @@ from oxherd_backends.bullmq.redis.finishing import (
 from oxherd_backends.bullmq.redis.older_clients import OlderClientMonitor
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
-from oxherd_backends.connections.redis.router import OutOfMemory
 from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.connections.redis.wire import SILENT_SECONDS, Wire, pack
-from oxherd_backends.contract.errors import BackendError, JobLost, Unavailable
+from oxherd_backends.contract.errors import BackendError, JobLost, OutOfMemory, Unavailable
 from oxherd_backends.helpers.clock import now_ms
 
 _NOTHING = NoJob()

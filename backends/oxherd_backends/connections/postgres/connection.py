@@ -20,6 +20,10 @@ class Connection(_Base):
     """The server's name in error messages."""
     process_id: int
     """The session's process id, read from the server. The id that a pooler reports at login is made up."""
+    must_write: bool
+    """Whether it is of use only on a primary."""
+    checked_at: float
+    """When it was last known to be on one, on the monotonic clock."""
 
     def __init__(self, protocol: Any, transport: asyncio.Transport, *others: Any) -> None:
         super().__init__(protocol, transport, *others)

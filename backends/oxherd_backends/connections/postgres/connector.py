@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
@@ -91,6 +92,7 @@ class Connector:
             login = address, url.username, url.path
             writes = self._writes or url.query.get("target_session_attrs", "any").lower() != "any"
             await self._check.accept(connection, login, log_in, parameters.connect_seconds, writes=writes)
+            connection.must_write, connection.checked_at = writes, time.monotonic()
             await self._set_up(connection, name)
         except BaseException as error:
             if connection:

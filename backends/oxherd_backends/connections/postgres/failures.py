@@ -10,6 +10,7 @@ import asyncpg
 from oxherd_backends.contract.errors import (
     AuthenticationFailed,
     BackendError,
+    HeldUp,
     InvalidJob,
     InvalidSettings,
     Unavailable,
@@ -26,6 +27,10 @@ class PermissionDenied(Unavailable):
 
 class ReadOnly(Unavailable):
     reason = "ReadOnly"
+
+    @classmethod
+    def at(cls, server: str) -> "ReadOnly":
+        return cls(f"{server} is a standby, or read-only")
 
 
 class NoConnectionLeft(Unavailable):
@@ -92,9 +97,11 @@ def statement_failure(server: str, error: Exception) -> BackendError:
     if code == "42501":
         return PermissionDenied(text)
     if code == "25006":
-        return ReadOnly(f"{server} is a standby, or read-only")
+        return ReadOnly.at(server)
     if code in ("26000", "42P05"):
         return SharedSessions(server)
+    if code == "55P03":
+        return HeldUp(f"{server}: another session holds a lock on the job, such as an open transaction")
     if code.startswith("40"):
         return Deadlock(text)
     if code.startswith(("22", "54")):

@@ -7,6 +7,7 @@ connection and asks the server whether the statement is still running.
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -21,10 +22,19 @@ T = TypeVar("T")
 # Seconds, counted in watchdog ticks so that time in which the loop was blocked is left out.
 ASK_AFTER, GIVE_UP_AFTER = 2, 5
 DEADLOCK_TRIES = 3
+RECHECK_SECONDS = 1
+CANCEL_SECONDS, LAST_CANCEL_SECONDS = 1.5, 0.25
 # A session that is waiting for its client is not working: either its reply or our statement was lost.
 _SESSIONS_AT_WORK = (
     "SELECT pid FROM pg_stat_activity WHERE state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'"
 )
+
+
+async def _is_fit(connection: Connection) -> bool:
+    if not connection.must_write or (now := time.monotonic()) < connection.checked_at + RECHECK_SECONDS:
+        return True
+    connection.checked_at = now
+    return bool(await connection.fetchval("SELECT current_setting('transaction_read_only') = 'off'"))
 
 
 class Pool:
@@ -37,6 +47,7 @@ class Pool:
         self._waiting: deque[asyncio.Future[Connection]] = deque()
         self._growing: asyncio.Task[None] | None = None
         self._asking: asyncio.Task[None] | None = None
+        self._cancelling: set[asyncio.Task[None]] = set()
         self._watchdog: asyncio.TimerHandle | None = None
         self._closed = False
 
@@ -54,22 +65,49 @@ class Pool:
 
         return await self.use(enclosed)
 
-    async def use(self, steps: Callable[[Connection], Awaitable[T]]) -> T:
+    async def use(self, steps: Callable[[Connection], Awaitable[T]], *, writes: bool = False) -> T:
+        """Run `steps` on a connection.
+
+        A switchover can leave the old primary up, read-only and out of date. Only a write fails there, so
+        other steps check for that first. Either way, they go to the new primary.
+        """
         tries = 0
         while True:
-            connection = self._take() or await self._wait_for_one()
+            connection, is_abandoned = self._take() or await self._wait_for_one(), False
             try:
-                return await steps(connection)
+                if writes or await _is_fit(connection):
+                    return await steps(connection)
+                failure = self._left_behind(connection, ReadOnly.at(connection.server))
             except CLIENT_ERRORS as error:
                 failure = self._failure(connection, error)
             except asyncio.CancelledError:
-                connection.terminate()  # asyncpg would wait for the server to confirm the cancellation
+                is_abandoned = True
                 raise
             finally:
-                self._release(connection)
+                (self._abandon if is_abandoned else self._release)(connection)
             tries += 1
-            if not isinstance(failure, Deadlock) or tries == DEADLOCK_TRIES:
+            if not isinstance(failure, Deadlock | ReadOnly) or tries == DEADLOCK_TRIES:
                 raise failure
+
+    def _abandon(self, connection: Connection) -> None:
+        """Keep its place in the pool until the server has cancelled its statement.
+
+        A session that waits for a lock outlives its socket. Callers that time out would otherwise leave one
+        behind each, until the server has no connection left.
+        """
+
+        async def cancel() -> None:
+            with contextlib.suppress(BackendError, *CLIENT_ERRORS):
+                async with asyncio.timeout(CANCEL_SECONDS):
+                    await connection.close()
+
+        def release(task: asyncio.Task[None]) -> None:
+            self._cancelling.discard(task)
+            connection.terminate()
+            self._release(connection)
+
+        self._cancelling.add(task := asyncio.create_task(cancel()))
+        task.add_done_callback(release)
 
     def _interpret(self, server: str, error: Exception) -> BackendError:
         return statement_failure(server, error)
@@ -78,9 +116,13 @@ class Pool:
         if self._busy[connection] >= GIVE_UP_AFTER:
             return Unreachable(f"{connection.server} stopped answering")
         failure = self._interpret(connection.server, error)
-        if isinstance(failure, Unreachable | ReadOnly):
-            connection.terminate()
-            self._drop_idle()  # they lead to the same server
+        return (
+            self._left_behind(connection, failure) if isinstance(failure, Unreachable | ReadOnly) else failure
+        )
+
+    def _left_behind(self, connection: Connection, failure: BackendError) -> BackendError:
+        connection.terminate()
+        self._drop_idle()  # they lead to the same server
         return failure
 
     def _take(self) -> Connection | None:
@@ -178,7 +220,9 @@ class Pool:
         self._fail_waiting(Unavailable("the connections to PostgreSQL have been closed"))
         if self._watchdog:
             self._watchdog.cancel()
-        for task in (tasks := [task for task in (self._growing, self._asking) if task]):
+        if self._cancelling:
+            await asyncio.wait(self._cancelling, timeout=LAST_CANCEL_SECONDS)
+        for task in (tasks := [task for task in (self._growing, self._asking, *self._cancelling) if task]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for connection in (*self._busy, *self._idle):

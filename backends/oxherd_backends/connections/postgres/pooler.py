@@ -76,7 +76,7 @@ class SessionCheck:
             connection, "pg_backend_pid(), current_setting('transaction_read_only')"
         )
         if writes and read_only == "on":
-            raise ReadOnly(f"{connection.server} is a standby, or read-only")
+            raise ReadOnly.at(connection.server)
         connection.process_id = int(process_id)
         if connection.process_id == connection.get_server_pid():
             return  # a pooler would have made up the id that it sent at login

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from oxherd_backends.connections.redis import info
 from oxherd_backends.connections.redis.keyspace import Keyspace
-from oxherd_backends.connections.redis.router import NoPermission, OutOfMemory, Router
+from oxherd_backends.connections.redis.router import NoPermission, Router
 from oxherd_backends.contract.counts import Hazard, ServerInfo
-from oxherd_backends.contract.errors import PublishingBlocked, QueueDenied
+from oxherd_backends.contract.errors import OutOfMemory, PublishingBlocked, QueueDenied
 
 
 async def describe(router: Router, slot: int) -> ServerInfo:

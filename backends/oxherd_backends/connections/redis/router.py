@@ -22,6 +22,7 @@ from oxherd_backends.contract.errors import (
     BackendError,
     InvalidSettings,
     NotConnected,
+    OutOfMemory,
     Unavailable,
     Unreachable,
 )
@@ -39,10 +40,6 @@ _OTHER_SLOT_IN_A_SCRIPT = re.compile("non local key|do not hash to the same slot
 # NOREPLICAS may come from a master whose replicas now follow another.
 _WRONG_SERVER = {"MOVED", "READONLY", "UNBLOCKED", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS"}
 _TRANSIENT = {"ASK", "TRYAGAIN", "LOADING", "BUSY", "MISCONF"}
-
-
-class OutOfMemory(Unavailable):
-    reason = "OutOfMemory"
 
 
 class NoPermission(AuthenticationFailed):

@@ -2508,8 +2508,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2526,8 +2527,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2551,8 +2553,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2576,8 +2579,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2622,8 +2626,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2644,8 +2649,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2661,8 +2667,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2680,8 +2687,9 @@ spec:
                 properties:
                   retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                       queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                    maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                      doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                    type: string}
                   visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again. Running
                       jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
@@ -2904,8 +2912,9 @@ spec:
                   properties:
                     retryLimit: {description: 'A message that has failed this many retries goes to the dead-letter
                         queue. Default: 4.', maximum: 99, minimum: 0, type: integer}
-                    retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: none.',
-                      maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                    retryDelay: {description: 'The wait before a retry by one of Oxherd''s handlers. Default: 1s,
+                        doubled at each retry up to 3m.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                      type: string}
                     visibilityTimeout: {description: 'How soon the message of a dead worker is delivered again.
                         Running jobs extend it. Default: 30s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                       type: string}

@@ -218,7 +218,8 @@ spec:
                   them back. Sets the grace period, except with `scaleTargetRef`.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                 type: string}
               maxStalls: {description: 'How many times a job may crash its pod and still be run again. A crash counts
-                  only if the job was running alone. Default: 1.', maximum: 100, minimum: 0, type: integer}
+                  only if the job was running alone, which it does after two. Default: 1.', maximum: 100, minimum: 0,
+                type: integer}
               onFailure:
                 description: Add a job to another queue for each job that fails for good, with its id, name, data
                   and reason.
@@ -5042,5 +5043,16 @@ spec:
                   message: {description: Why it failed., type: string}
               noReadyPodsSince: {description: Since when pods have been wanted and none has been ready., format: date-time,
                 type: string}
+              recentCrashes:
+                description: The last 20 crashes of a handler's pods, within a day. Evictions and lost nodes are
+                  not among them.
+                items:
+                  required: [at, pod]
+                  type: object
+                  properties:
+                    at: {description: When the container ended., format: date-time, type: string}
+                    pod: {description: The pod's name., type: string}
+                    loneJob: {description: 'A digest of the job that the pod was running alone, if any.', type: string}
+                type: array
             default: {observedGeneration: -1}
 {{- end }}

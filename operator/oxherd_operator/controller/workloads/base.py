@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import ScaleTargetRef, Worker
+from oxherd_operator.api.worker import Crash, ScaleTargetRef, Worker
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import is_alive
 from oxherd_operator.errors import NotReady
@@ -55,6 +55,10 @@ class Workload(ABC):
     def target(self) -> ScaleTargetRef | None:
         """The user's workload that this Worker has to itself."""
         return None
+
+    def crashes(self, worker: Worker, now: datetime) -> tuple[list[Crash], list[Patch]]:
+        """The recent crashes of pods that run a handler, and what tells those pods of them."""
+        return [], []
 
     def replicas_to_adopt(self) -> int | None:
         """What a Worker with no decision yet starts from. Raises `NotReady` if it may not scale this."""

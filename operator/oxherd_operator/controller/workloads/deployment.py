@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
+from oxherd_operator.api.worker import Crash, Worker
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.plan import Patch
@@ -14,6 +14,7 @@ from oxherd_operator.controller.spare_pods import with_spares
 from oxherd_operator.controller.worker_readiness import require_code
 from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan, occupancy_of
 from oxherd_operator.controller.workloads.busy_marks import busy_marks
+from oxherd_operator.controller.workloads.crashes import crash_marks, recent_crashes
 from oxherd_operator.controller.workloads.deletion_cost import deletion_costs
 from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Key
 from oxherd_operator.manifests import protection, worker_pods
@@ -45,6 +46,11 @@ class OwnDeployment(Workload):
 
     def occupancy(self, worker: Worker, now: datetime) -> Pods:
         return occupancy_of(self.rollout.pods, worker.spec.drain_timeout, now)
+
+    def crashes(self, worker: Worker, now: datetime) -> tuple[list[Crash], list[Patch]]:
+        pods = self.rollout.pods if "handler" in worker.raw_spec else []
+        crashes = recent_crashes(worker.status.recent_crashes or [], pods, now)
+        return crashes, crash_marks(crashes, pods)
 
     def plan(self, worker: Worker, server: QueueServer, replicas: int, now: datetime) -> WorkloadPlan:
         require_code(worker, self.code_digest)

@@ -17,11 +17,11 @@ from oxherd_backends.contract.consuming import (
     Delivery,
     Failed,
     HandedBack,
-    Hold,
     Outcome,
     Postponed,
 )
 from oxherd_backends.contract.errors import JobLost, Unsupported
+from oxherd_backends.reliability.claims import ClaimKeeper, Lease, renew_locks
 from oxherd_operator.api.pod_per_job import ClaimedJob, JobPod
 from oxherd_operator.manifests.job_pods import job_name
 from oxherd_operator.manifests.metadata import digest
@@ -31,6 +31,7 @@ _FITS = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\u
 _UNFIT = "the job's id and name must each be one line of at most 255 characters, to get a pod"
 # A pod that was cut off has stopped by now. One that still reaches the backend needs time to see its loss.
 _AFTER_A_LOST_NODE_MS = 20_000
+_LOCK = Lease(renew_after=0, check_every=1)
 _MOST_STALLS = 100  # a stall here is the scheduler pod's death, and never the job's fault
 
 
@@ -59,6 +60,19 @@ class Claims:
         self._on_change = on_change
         self._deliveries: dict[str, Delivery] = {}
         self._consumers: dict[str, Consumer] = {}
+        self._endings: dict[Delivery, Outcome] = {}  # of the jobs that were lost or cancelled
+        self.keeper: ClaimKeeper[Delivery] = ClaimKeeper(
+            _LOCK,
+            lambda: {each: 0.0 for each in self._deliveries.values() if each not in self._endings},
+            lambda deliveries: renew_locks(backend().handover, deliveries),
+            lambda delivery, _: self._end(delivery, HandedBack()),
+            self._end,
+        )
+
+    def _end(self, delivery: Delivery, outcome: Outcome) -> None:
+        if delivery in self._deliveries.values():
+            self._endings[delivery] = outcome
+            self._on_change()
 
     def consumer(self, queue: str) -> Consumer:
         if queue not in self._consumers:
@@ -86,17 +100,14 @@ class Claims:
         self._on_change()
 
     async def review(self, reports: Iterable[JobPod]) -> None:
-        """Renew each claim, and settle those whose pods have ended. Raises `BackendError`."""
+        """Take up new claims, and settle those that have ended. Raises `BackendError`."""
         for claim in list(self.by_name.values()):
             if not (claim.released_at or claim.name in self._deliveries):
                 await self._take_over(claim)
-        for queue in {delivery.queue for delivery in self._deliveries.values()}:
-            held = {name: each for name, each in self._deliveries.items() if each.queue == queue}
-            holds = await self._backend().consumers.hold(queue, list(held.values()))
-            for (name, delivery), hold in zip(held.items(), holds, strict=True):
-                if hold is not Hold.KEPT:
-                    await self._settle(delivery, hold.cancellation or HandedBack())
-                    self._release(name)
+        for name, delivery in list(self._deliveries.items()):
+            if outcome := self._endings.get(delivery):
+                await self._settle(delivery, outcome)
+                self._release(name)
         for report in reports:
             if report.has_ended and report.name in self.by_name:
                 if unsettled := self._deliveries.pop(report.name, None):
@@ -119,6 +130,7 @@ class Claims:
             self._deliveries[claim.name] = delivery
 
     async def _settle(self, delivery: Delivery, outcome: Outcome) -> None:
+        self._endings.pop(delivery, None)
         # JobLost is the usual case with a handler, whose pod has settled the job.
         with contextlib.suppress(JobLost):
             await self.consumer(delivery.queue).settle(delivery, outcome, take_next=False)

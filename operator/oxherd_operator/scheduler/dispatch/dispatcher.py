@@ -20,7 +20,7 @@ from oxherd_operator.server_context import ServerContext
 from oxherd_operator.status import StatusWriter
 
 log = logging.getLogger(__name__)
-_RENEW_SECONDS = _RETRY_SECONDS = 1
+_RETRY_SECONDS = 1
 _SECONDS_TO_HAND_BACK = 5
 
 
@@ -47,7 +47,13 @@ class Dispatcher:
             event.set()
 
     async def run(self) -> None:
-        loops = (self._keep_publishing(), self._keep_reviewing(), self._keep_taking())
+        # The keeper goes on while the Lease has lapsed, so an API server that is away costs no job its claim.
+        loops = (
+            self._keep_publishing(),
+            self._keep_reviewing(),
+            self._keep_taking(),
+            self._claims.keeper.keep(),
+        )
         try:
             await process.until_first_ends(*loops, self._gone.wait())
             # The pods that have started drain by themselves.
@@ -73,16 +79,15 @@ class Dispatcher:
                 self._to_publish.set()
 
     async def _keep_reviewing(self) -> None:
-        """It goes on while the Lease has lapsed, so an API server that is away costs no job its claim."""
         while True:
             self._to_review.clear()
             try:
                 await self._claims.review(self._worker.status.job_pods or ())
             except BackendError as error:
-                log.debug("Cannot renew the claims of Worker %s: %s", self._worker.name, error)
+                log.debug("Cannot review the claims of Worker %s: %s", self._worker.name, error)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(
-                    self._to_review.wait(), _RENEW_SECONDS if self._claims.by_name else None
+                    self._to_review.wait(), _RETRY_SECONDS if self._claims.by_name else None
                 )
 
     async def _keep_taking(self) -> None:

@@ -9,8 +9,6 @@ from oxherd_operator import process
 from oxherd_operator.scheduler.dispatch.claims import Claims
 
 _LOOK_AGAIN_SECONDS = 1
-# After a restart, every Worker's claims must be renewed before any expired lock counts as a stall.
-_SECONDS_BEFORE_RECOVERY = 10
 
 
 async def take_jobs(
@@ -18,10 +16,6 @@ async def take_jobs(
 ) -> None:
     """Of the queues that may have work, the one with the fewest pods for its weight is next."""
     consumers = {queue: claims.consumer(queue) for queue in weights}
-
-    async def recover_stalled_jobs() -> None:
-        await asyncio.sleep(_SECONDS_BEFORE_RECOVERY)
-        await process.until_first_ends(*(each.maintain() for each in consumers.values()))
 
     async def take() -> None:
         while True:
@@ -50,7 +44,7 @@ async def take_jobs(
 
     waits = {queue: asyncio.create_task(consumer.wait()) for queue, consumer in consumers.items()}
     try:
-        await process.until_first_ends(take(), recover_stalled_jobs())
+        await process.until_first_ends(take(), *(each.maintain() for each in consumers.values()))
     finally:
         for wait in waits.values():
             wait.cancel()

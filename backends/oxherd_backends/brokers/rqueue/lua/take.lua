@@ -1,6 +1,6 @@
 -- Move what is due or has expired to the waiting lists, then take from those in order.
 -- KEYS: waiting, in flight and delayed, for each sub-queue, and last the claims.
--- ARGV: now, the visibility deadline, how many, the new owner.
+-- ARGV: now, the visibility deadline, how many, the new owner, and 1 if expired messages may be taken back.
 -- Returns for each message its sub-queue's index, from 0, the message, and its deliveries.
 local STEP = 100
 
@@ -20,10 +20,11 @@ local function requeue(from, waiting, has_expired)
   end
 end
 
+allow_writes_when_full()  -- it also shows the caller that the server takes writes
 local taken = {}
 for first = 1, #KEYS - 1, 3 do
   local waiting, in_flight, delayed = KEYS[first], KEYS[first + 1], KEYS[first + 2]
-  requeue(in_flight, waiting, true)
+  if ARGV[5] == '1' then requeue(in_flight, waiting, true) end
   requeue(delayed, waiting, false)
   while #taken < tonumber(ARGV[3]) do
     local message = redis.call('LINDEX', waiting, 0)

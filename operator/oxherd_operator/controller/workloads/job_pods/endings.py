@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from oxherd_operator.api.pod_per_job import State
-from oxherd_operator.controller.rollout import pod_condition
+from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, pod_condition
 from oxherd_operator.controller.spare_pods import cut_off_since
 from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests.job_pods import HOLDER, Terms
@@ -13,7 +13,6 @@ from oxherd_operator.manifests.worker_pods import CONTAINER
 # As in sysexits.h. `oxherd worker` ends with the last two.
 _UNRECOVERABLE_CODE, _FENCED_CODE, _BAD_HANDLER_CODE = 65, 75, 78
 _SIGNALLED_CODES = (137, 143)
-_STATE_UNKNOWN = ("Unknown", "ContainerStatusUnknown")
 _FOR_SIDECARS_TO_STOP = timedelta(seconds=30)
 _FOR_A_KUBELET_TO_REPORT = timedelta(seconds=45)
 _AFTER_A_REJECTION = timedelta(seconds=10)
@@ -88,7 +87,7 @@ def _outcome(pod: Json, terms: Terms) -> Ending:
     code = ended.get("exitCode")
     if code == 0:
         return Ending("Exited" if terms.has_handler else "Succeeded")
-    if cause := _disruption(pod):
+    if cause := disruption_of(pod):
         return Ending("Disrupted", cause)
     name = pod["metadata"]["name"]
     if status.get("reason") in ("Evicted", "DeadlineExceeded"):
@@ -97,7 +96,7 @@ def _outcome(pod: Json, terms: Terms) -> Ending:
     for each in status.get("initContainerStatuses", []) if not has_started(pod) else ():
         if each["name"] != HOLDER and (failure := each["state"].get("terminated", {})).get("exitCode"):
             return Ending("Failed", _exit(f"Container {each['name']} of pod {name}", failure))
-    if code is None or ended.get("reason") in _STATE_UNKNOWN:
+    if code is None or ended.get("reason") in UNKNOWN_ENDINGS:
         # A node that rejects every pod would otherwise be sent several a second.
         cause = f"Its node did not run it to the end: {status.get('message', 'no cause given')}"
         return Ending("Disrupted", cause, _created_at(pod) + _AFTER_A_REJECTION)
@@ -112,12 +111,6 @@ def _outcome(pod: Json, terms: Terms) -> Ending:
 def _exit(title: str, ended: Json) -> str:
     reason = "" if ended.get("reason") in (None, "Error") else f" ({ended['reason']})"
     return f"{title} exited with code {ended['exitCode']}{reason}{log_tail(ended)}"
-
-
-def _disruption(pod: Json) -> str | None:
-    if (target := pod_condition(pod, "DisruptionTarget")).get("status") == "True":
-        return str(target.get("message") or target.get("reason"))
-    return "The pod was deleted" if "deletionTimestamp" in pod["metadata"] else None
 
 
 def _was_fenced(pod: Json, terms: Terms, ended: Json) -> bool:

@@ -1,0 +1,46 @@
+"""Telling a Worker's pods which of them have crashed, so that no job is blamed for a lost node."""
+
+from datetime import datetime, timedelta
+
+from oxherd_backends.contract.crashes import MOST_CRASHES, CrashLog, lone_job_in
+from oxherd_operator.api.worker import Crash
+from oxherd_operator.controller.plan import Patch
+from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, is_alive
+from oxherd_operator.kube.kinds import POD, Json, Key
+from oxherd_operator.manifests.worker_pods import CONTAINER, CRASHES
+
+_REMEMBERED = timedelta(days=1)
+
+
+def recent_crashes(known: list[Crash], pods: list[Json], now: datetime) -> list[Crash]:
+    """The status keeps them, since a pod shows only its last, and may be deleted."""
+    seen = [*known, *(crash for pod in pods if not disruption_of(pod) for crash in _crashes_of(pod))]
+    by_time = {(crash.at, crash.pod): crash for crash in seen if crash.at > now - _REMEMBERED}
+    return [by_time[key] for key in sorted(by_time)[-MOST_CRASHES:]]
+
+
+def _crashes_of(pod: Json) -> list[Crash]:
+    """With no disruption, a container that has ended did so by itself, or was killed for its own limits."""
+    statuses = [each for each in pod["status"].get("containerStatuses", []) if each["name"] == CONTAINER]
+    endings = [
+        each.get(state, {}).get("terminated", {}) for each in statuses for state in ("state", "lastState")
+    ]
+    return [
+        Crash(
+            at=ended["finishedAt"],
+            pod=pod["metadata"]["name"],
+            lone_job=lone_job_in(ended.get("message", "")),
+        )
+        for ended in endings
+        if ended.get("finishedAt") and ended.get("reason") not in UNKNOWN_ENDINGS
+    ]
+
+
+def crash_marks(crashes: list[Crash], pods: list[Json]) -> list[Patch]:
+    log = CrashLog(tuple((int(1000 * crash.at.timestamp()), crash.pod, crash.lone_job) for crash in crashes))
+    wanted = str(log) if crashes else None
+    return [
+        Patch(POD, Key.of(pod), {"metadata": {"annotations": {CRASHES: wanted}}})
+        for pod in pods
+        if is_alive(pod) and pod["metadata"].get("annotations", {}).get(CRASHES) != wanted
+    ]

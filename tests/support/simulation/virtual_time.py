@@ -1,0 +1,59 @@
+"""An event loop whose clock jumps to the next timer, with the process's clocks following it."""
+
+import asyncio
+import contextvars
+import selectors
+from unittest import mock
+
+EPOCH = 1_800_000_000
+PROCESS = contextvars.ContextVar("the simulated process that a task belongs to", default=None)
+
+
+class _NoWaiting(selectors.SelectSelector):
+    now = 1000.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "every task is waiting, and no timer is set"
+        self.now += timeout
+        return []
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def time(self):
+        return self._selector.now
+
+    def _write_to_self(self):
+        """There is no other thread to wake it."""
+
+
+def _task(loop, work, context=None):
+    task = asyncio.Task(work, loop=loop, context=context)
+    if process := PROCESS.get():
+        process.tasks.add(task)
+        task.add_done_callback(process.tasks.discard)
+    return task
+
+
+def run_on_virtual_time(work):
+    loop = _Loop(_NoWaiting())
+    loop.set_task_factory(_task)
+    clocks = {
+        "monotonic": loop.time,
+        "time": lambda: EPOCH + loop.time(),
+        "time_ns": lambda: int((EPOCH + loop.time()) * 10**9),
+    }
+    with mock.patch.multiple("time", **clocks), asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(work)
+
+
+class SameThread:
+    """Stands in for a `LoopThread`."""
+
+    def __init__(self, *_):
+        self.post = asyncio.get_running_loop().call_soon
+
+    async def run(self, work):
+        return await asyncio.create_task(work)
+
+    def stop(self, seconds):
+        pass
