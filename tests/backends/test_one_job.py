@@ -34,8 +34,9 @@ IN_A_THREAD, BLOCKING = SLEEP.format(""), SLEEP.format("async ")
 # The processes' own clocks, made short. The wait for a job is cut short only on SIGUSR1.
 HURRY = """
 import signal
-from oxherd.runtime import fencing, lock_renewal, one_job
-fencing.FENCE_SECONDS, lock_renewal.RENEW_SECONDS = 1, 0.1
+from oxherd.runtime import fencing, holder, lock_renewal, one_job
+fencing.FENCE_SECONDS = 1
+holder.LOCK = lock_renewal.LOCK = type(holder.LOCK)(renew_after=0.05, check_every=0.1)
 signal.signal(signal.SIGUSR1, lambda *_: setattr(one_job, "IDLE_SECONDS", 0.3))
 """
 

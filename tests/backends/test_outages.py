@@ -84,7 +84,7 @@ async def test_a_worker_waits_for_a_server_that_is_down_at_its_start(server, bac
             await backend.publish(queue, [NewJob()])
         server.start()
         await counts_are(backend, queue, completed=1)
-        assert worker.probe("/readyz") == 200
+        await eventually(lambda: worker.probe("/readyz") == 200)
 
 
 async def test_a_restart_that_outlasts_the_locks_loses_no_result(server, shift):

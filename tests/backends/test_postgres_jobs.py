@@ -93,7 +93,8 @@ async def test_a_locked_row_holds_up_its_own_job_alone_for_as_long_as_the_server
     await eventually(lambda: time.monotonic() > past_patience)
     node.run("state.client.release(true)")
     assert await settling == [None] * 3
-    assert "waiting for the backend" not in caplog.text
+    assert (consumer.connected, caplog.text.count("waiting for the backend")) == (True, 1)
+    assert "another session holds a lock" in caplog.text
 
 
 async def test_a_batch_keeps_as_many_finished_jobs_as_their_options_say(backend, consumer, queue):

@@ -11,6 +11,8 @@ from oxherd import Job, NewJob, RetryLater
 from oxherd.handlers.batching import Batching
 from oxherd.handlers.loading import Function
 from oxherd.handlers.python import PythonHandler
+from oxherd.runtime import unknown_jobs
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from tests.support.queues import counts_are, hang, job_in
 from tests.support.workers import WorkerProcess, lift_timeout
 
@@ -61,13 +63,25 @@ async def test_functions_go_by_the_jobs_name_and_a_lifespan_surrounds_them(serve
     assert (tmp_path / "closed").exists()
 
 
-async def test_a_name_with_no_function_fails_for_good(node, queue, work):
-    await work(PythonHandler(None, {"mail": Function.of(hang)}))
+@pytest.mark.on("redis", "postgres")
+async def test_a_name_with_no_function_waits_for_a_worker_that_knows_it(node, queue, work, caplog):
+    old = await work(PythonHandler(None, {"mail": Function.of(hang)}))
+    await job_in(node, queue, job_id := node.add(queue, name="sms"), "delayed")
+    assert "no function takes jobs named 'sms': functions has mail" in caplog.text
+    assert f'oxherd_unknown_jobs_total{{queue="{queue}"}} 0' not in old.metrics.exposition().decode()
+    old.stop()
+    await work(lambda job: job.attempt)
+    assert (await job_in(node, queue, job_id, "completed"))["returnvalue"] == 1
+
+
+@pytest.mark.on("redis", "postgres")
+async def test_a_name_that_no_worker_knows_fails_in_the_end(node, queue, work, monkeypatch):
+    monkeypatch.setattr(unknown_jobs, "DELAYS", ExponentialBackoff(0.01, 0.01))
+    monkeypatch.setattr(unknown_jobs, "MOST_PASSES", 5)
+    workers = [await work(PythonHandler(None, {"mail": Function.of(hang)})) for _ in range(2)]
     job = await job_in(node, queue, node.add(queue, name="sms", attempts=3), "failed")
-    assert (job["failedReason"], job["attemptsMade"]) == (
-        "no function takes jobs named 'sms': functions has mail",
-        1,
-    )
+    assert job["failedReason"].startswith("no function takes jobs named 'sms': functions has mail")
+    assert (job["attemptsMade"], sum(each.metrics.queues[queue].unknown for each in workers)) == (1, 6)
 
 
 @pytest.mark.on("redis", "postgres")

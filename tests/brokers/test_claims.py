@@ -39,6 +39,58 @@ OUT_OF_FILES = """
         elif job.attempt == 1:
             raise ValueError("once")
 """
+BLOCKING = """
+    import pathlib, time
+
+    async def handle(job):
+        pathlib.Path("started").touch()
+        time.sleep({seconds})
+        pathlib.Path("ended").touch()
+"""
+
+
+async def test_a_handler_that_blocks_its_loop_keeps_its_job(
+    server, server_kind, set_up_for_crashes, tmp_path
+):
+    line, (seen, handle) = await set_up_for_crashes(), recorder()
+    await line.add("blocking")
+    source = BLOCKING.format(seconds=1.3 * getattr(server, "shortest_visibility", 2) + 2)
+    if server_kind == "rabbitmq":  # it closes a connection that misses two heartbeats
+        source += "\n    import oxherd_backends.connections.amqp as amqp\n    amqp.HEARTBEAT_SECONDS = 1"
+    with WorkerProcess(tmp_path, line.settings, line.queue, source) as blocked:
+        await eventually((tmp_path / "started").exists, timeout=60)
+        await line.work(handle)
+        await eventually((tmp_path / "ended").exists, timeout=60)
+        blocked.process.terminate()
+        await eventually(lambda: blocked.process.poll() is not None)
+        assert not [each for each in blocked.logs() if "lost" in each["message"]]
+    await line.add("last")
+    assert [job.data for job in await eventually(lambda: seen, timeout=60)] == ["last"]
+
+
+@pytest.mark.on("imqueue", "rqueue")
+async def test_a_lease_that_ran_out_while_redis_refused_writes_is_not_taken_back(server, set_up):
+    line, starts, end = await set_up(visibilityTimeout="9s"), [], asyncio.Event()
+
+    async def handle(job):
+        starts.append(job.data)
+        await end.wait()
+
+    await line.add("long")
+    workers = [await line.work(handle, concurrency=2) for _ in range(3)]
+    await eventually(lambda: starts)
+    server.call("CONFIG", "SET", "min-replicas-to-write", 1)
+    try:
+        expired_at = time.monotonic() + 10
+        await eventually(lambda: time.monotonic() > expired_at, interval=0.5)
+    finally:
+        server.call("CONFIG", "SET", "min-replicas-to-write", 0)
+    await line.counts()
+    await line.add("next")
+    await eventually(lambda: "next" in starts and all(each.is_ready() for each in workers))
+    end.set()
+    await eventually(lambda: not any(each.attempts for each in workers))
+    assert starts == ["long", "next"]
 
 
 # RabbitMQ has no visibility timeout.

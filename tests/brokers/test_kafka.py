@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
+from datetime import timedelta
 
 import pytest
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import NewTopic
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from oxherd_backends.brokers.kafka.offsets import Offsets
 from oxherd_backends.contract.errors import AuthenticationFailed, QueueConflict, QueueMissing, Unavailable
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import opened, recorder
 from tests.support.servers.kafka import PASSWORD, USERNAME, administering
 from tests.support.servers.process import free_port
@@ -100,22 +102,67 @@ async def test_a_rebalance_under_load_repeats_and_loses_nothing(set_up):
     assert Counter(runs) == Counter(range(600))
 
 
-async def test_a_job_that_outlasts_a_rebalance_stays_with_a_partition_that_comes_back(set_up):
-    line, starts, release = await set_up(visibilityTimeout="1s"), [], asyncio.Event()
+def holding():
+    """The starts, a handler whose first six jobs wait, and the event that ends each of those."""
+    starts, ends = [], [asyncio.Event() for _ in range(6)]
 
     async def hold(job):
         starts.append(job.data)
-        await release.wait()
+        if job.data < 6:
+            await ends[job.data].wait()
 
+    return starts, hold, ends
+
+
+def partitions_on_loan(worker):
+    [consumer] = worker.consumers.values()
+    return consumer._intake._receiver._member._assignor.on_loan
+
+
+async def test_a_busy_partition_stays_until_its_job_ends_and_the_others_move_meanwhile(set_up):
+    line, (starts, hold, ends), (moved, handle) = await set_up(visibilityTimeout="1s"), holding(), recorder()
     await line.add(*range(6))
-    await line.work(hold, concurrency=6)
+    first = await line.work(hold, concurrency=6)
     await eventually(lambda: len(starts) == 6)
-    moved, handle = recorder()
+    await line.work(handle)
+    await eventually(lambda: len(partitions_on_loan(first)) == 3)
+    await line.add(*range(6, 12))
+    for end in ends[1:]:
+        end.set()
+    await eventually(lambda: len(starts) + len(moved) == 11 and len(moved) >= 2)
+    ends[0].set()
+    await waits(line.backend, line.queue, 0)
+    assert sorted(starts + [job.data for job in moved]) == list(range(12))
+    await eventually(lambda: not partitions_on_loan(first))
+
+
+async def test_a_busy_partition_moves_once_its_job_has_outlasted_the_drain_timeout(set_up):
+    line, (starts, hold, _), (moved, handle) = await set_up(), holding(), recorder()
+    await line.add(*range(6))
+    await line.work(hold, concurrency=6, drain_timeout=timedelta(seconds=1))
+    await eventually(lambda: len(starts) == 6)
     await line.work(handle)
     await waits(line.backend, line.queue, 3)
-    release.set()
-    await waits(line.backend, line.queue, 0)
     assert (len(starts), len(moved)) == (6, 3)
+
+
+async def test_a_group_with_another_client_waits_for_running_jobs_beyond_the_session(server, set_up):
+    line, (starts, hold, ends) = await set_up(visibilityTimeout="1s"), holding()
+    await line.add(*range(6))
+    worker = await line.work(hold, concurrency=6)
+    await eventually(lambda: len(starts) == 6)
+    other = AIOKafkaConsumer(line.queue, bootstrap_servers=server.address, group_id=line.queue)
+    joining, session_ends_at = asyncio.create_task(other.start()), now_ms() + 8000
+    try:
+        await eventually(lambda: now_ms() > session_ends_at, interval=0.5)
+        assert (len(worker.attempts), joining.done()) == (6, False)
+        for end in ends:
+            end.set()
+        await joining
+        await waits(line.backend, line.queue, 0)
+    finally:
+        await other.stop()
+    assert (len(starts), worker.metrics.queues[line.queue].lost) == (6, 0)
 
 
 async def test_a_backlog_larger_than_the_buffer_is_worked_off_in_order(set_up):

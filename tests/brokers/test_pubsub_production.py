@@ -271,4 +271,4 @@ async def test_a_delay_that_pubsub_cuts_short_is_logged(set_up, queue, caplog):
     line = await set_up(provision=False)
     await line.backend.publish(queue, [NewJob()])
     await line.work(handle)
-    await eventually(lambda: "after 600 s, not 3600 s" in caplog.text)
+    await eventually(lambda: "comes back 3000 s early" in caplog.text)

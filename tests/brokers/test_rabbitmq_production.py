@@ -1,6 +1,7 @@
 """RabbitMQ with narrow permissions, alarms, long delays and other people's queues."""
 
 import asyncio
+import re
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -62,7 +63,7 @@ async def test_delayed_jobs_are_counted_in_queues_that_never_expire_and_go_with_
     await line.add(3, delay="2h")
     counts = await counts_are(line.backend, queue, delayed=3, waiting=0)
     assert before <= counts.next_due_at - 3_600_000 <= after
-    assert "x-expires" not in server.api("GET", f"queues/%2F/{queue}.delay.3600000ms")["arguments"]
+    assert "x-expires" not in server.api("GET", f"queues/%2F/{queue}.delay.2048000ms")["arguments"]
     await delete(line.backend, queue)
     assert not names_like(server, queue)
 
@@ -221,7 +222,7 @@ async def test_a_delay_that_someone_elses_queue_cannot_keep_is_logged(server, se
 
     async with working(server.settings(url=url, queues={queue: {"provision": False}}), queue, handle):
         await eventually(lambda: seen == ["later", "now"])
-    assert "comes back after 60 s, not 3600 s" in caplog.text
+    assert re.search(r"comes back 3[56]\d\d s early", caplog.text)  # as its worker stopped
 
 
 async def test_only_our_own_queues_are_deleted_or_bound_to(server, set_up, admin, queue):

@@ -130,8 +130,10 @@ def test_djangos_tasks_have_priorities_run_after_retries_and_results(in_a_pod, s
     with running(
         tmp_path, project, DJANGO_VENV / "bin/oxherd", "worker", queue, "--function=oxherd.django.worker:run"
     ):
-        wait_until(lambda: sync_client.counts(queue).unfinished() == 0)
-    assert "os.mkdir is not a task" in sync_client.job(queue, intruder).failed_reason
+        wait_until(lambda: (counts := sync_client.counts(queue)).completed + counts.failed == len(ids))
+    # A newer pod might know it as a task.
+    assert sync_client.job(queue, intruder).state in ("delayed", "waiting")
+    assert not (tmp_path / "made").exists()
     strangers = {"junk": "junk", "absent": f"{queue}:999", "intruder": f"{queue}:{intruder}"}
     found = python(READ, json.dumps(ids | strangers))
     assert [found[name] for name in strangers] == [None] * 3

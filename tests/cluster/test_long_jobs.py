@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from tests.support.cluster.faults import signal_pod
 from tests.support.cluster.placement import cordoned
-from tests.support.cluster.resources import all_ready, node_on, pod_names
+from tests.support.cluster.resources import all_ready, node_on, pod_names, status
 from tests.support.cluster.waiting import wait_until
 from tests.support.manifests import code, example, queue_server, worker, worker_container
 
@@ -44,6 +45,30 @@ def test_a_deploy_replaces_the_only_pod_that_fits_and_the_job_goes_on_from_its_c
     assert (job["state"], job["attemptsMade"]) == ("completed", 1)
     assert job["processedBy"] != first
     assert job["returnvalue"]["resumedFrom"] > 0
+
+
+def test_a_job_is_not_blamed_for_pods_that_vanish_and_one_that_crashes_its_pod_is(cluster, namespace):
+    """With `maxStalls: 0`, one crash is enough to fail a job."""
+
+    def runs_in_a_new_pod():
+        job = node.job("emails", job_id)
+        assert job["state"] != "failed", job
+        return job["state"] == "active" and job["processedBy"] not in pods and job["processedBy"]
+
+    namespace.apply(queue_server(), code(HOLDER), worker(maxStalls=0))
+    all_ready(namespace)
+    with node_on(namespace) as node:
+        job_id, pods = node.add("emails"), []
+        pods.append(wait_until(runs_in_a_new_pod))
+        # It is frozen first, so that it cannot react to the signal, as on a node that is lost.
+        signal_pod(cluster, namespace.get("pod", pods[0]), "STOP")
+        namespace("delete", "pod", pods[0], "--grace-period=1")
+        pods.append(wait_until(runs_in_a_new_pod, timeout=120))
+        assert "recentCrashes" not in status(namespace, "worker/mailer")
+        signal_pod(cluster, namespace.get("pod", pods[1]), "KILL")
+        reason = wait_until(lambda: node.job("emails", job_id).get("failedReason"), timeout=120)
+    assert reason == "job stalled more than allowable limit"
+    assert [each["pod"] for each in status(namespace, "worker/mailer")["recentCrashes"]] == pods[1:]
 
 
 def evict(namespace, pod):

@@ -14,6 +14,7 @@ from tests.benchmarks.harness import show
 from tests.soak.broker_chaos import CLUSTERS, BrokerSoak
 from tests.soak.chaos import Soak
 from tests.soak.job_pods import JobPodSoak
+from tests.soak.long_jobs import LONG_JOBS
 from tests.soak.node_chaos import NodeSoak
 from tests.support.cluster.placement import all_nodes
 from tests.support.cluster.writers import without_the_lease
@@ -122,9 +123,16 @@ def on_broker(name, options):
     return [{f"lost on {name}": audit.lost}] if audit.lost else []
 
 
-PARTS = {"kubernetes": in_kubernetes, "nodes": on_nodes, "job-pods": with_job_pods} | {
-    name: partial(on_broker, name) for name in CLUSTERS
-}
+def with_long_jobs(name, options):
+    began = time.monotonic()
+    return report_audits(
+        options, began, {name: uvloop.run(LONG_JOBS[name](options.seed).run(options.rounds))}
+    )
+
+
+PARTS = {"kubernetes": in_kubernetes, "nodes": on_nodes, "job-pods": with_job_pods}
+PARTS |= {name: partial(with_long_jobs, name) for name in LONG_JOBS}
+PARTS |= {name: partial(on_broker, name) for name in CLUSTERS}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", action="append", choices=PARTS, help="default: all")

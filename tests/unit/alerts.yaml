@@ -13,6 +13,8 @@ tests:
       - {series: 'oxherd_job_attempts_total{queue="bad", outcome="completed"}', values: 0+80x20}
       - {series: 'oxherd_job_attempts_total{queue="fine", outcome="failed"}', values: 0+5x20}
       - {series: 'oxherd_job_attempts_total{queue="fine", outcome="completed"}', values: 0+95x20}
+      - {series: 'oxherd_unknown_jobs_total{queue="unknown"}', values: 0+2x20}
+      - {series: 'oxherd_unknown_jobs_total{queue="rolled-out"}', values: 0+2x8 16x11}
       - {series: 'oxherd_queue_jobs_finished_total{server="s", queue="node", outcome="failed"}', values: 0x15 1x4}
       - {series: 'oxherd_queue_jobs_finished_total{server="s", queue="long-ago", outcome="failed"}', values: 0 3x19}
       - {series: 'oxherd_queue_jobs_finished_total{server="s", queue="fine", outcome="completed"}', values: 0+9x20}
@@ -35,6 +37,7 @@ tests:
           - {labels: '{alertname="OxherdBacklogNotMoving", worker="deaf"}', value: 1}
           - {labels: '{alertname="OxherdBacklogNotMoving", worker="broken"}', value: 1}
           - {labels: '{alertname="OxherdHighFailureRate", queue="bad"}', value: 1}
+          - {labels: '{alertname="OxherdUnknownJobs", queue="unknown"}', value: 1}
           - {labels: '{alertname="OxherdJobsFailed", server="s", queue="node"}', value: 1}
           - {labels: '{alertname="OxherdDeadLetters", server="s", queue="poisoned"}', value: 1}
           - {labels: '{alertname="OxherdBackendDown", server="down"}', value: 1}

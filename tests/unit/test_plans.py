@@ -1,7 +1,9 @@
+import json
 from datetime import timedelta
 
 import pytest
 
+from oxherd_backends.contract.crashes import job_mark, lone_job_message
 from oxherd_operator.api.resource import FINALIZER
 from oxherd_operator.controller.plan import status_from_plan, transition_event
 from oxherd_operator.controller.rollout import Rollout
@@ -58,6 +60,48 @@ def test_a_worker_is_ready_once_its_pods_are_and_only_the_first_time_gives_an_ev
 )
 def test_a_worker_is_not_ready_before_exactly_its_present_pods_are(facts):
     assert outcome(WORKER, worker_plan(**facts)) == ("Reconciling", "Progressing")
+
+
+def ended(minutes_ago, **fields):
+    return {
+        "terminated": {
+            "exitCode": 137,
+            "finishedAt": (NOW - timedelta(minutes=minutes_ago)).isoformat(),
+            **fields,
+        }
+    }
+
+
+def test_pods_are_told_of_crashes_and_of_no_other_death():
+    def pod(name, last, conditions=(), **metadata):
+        container = {"name": "worker", "image": "mine:1", "ready": True, "state": {}, "lastState": last}
+        status = {"containerStatuses": [container], "conditions": list(conditions)}
+        return {
+            "metadata": {"name": name, "namespace": "shop", "labels": {}, "annotations": {}, **metadata},
+            "status": status,
+        }
+
+    pods = [
+        pod("crashed", ended(1, reason="OOMKilled", message=lone_job_message("emails", "7"))),
+        pod("long-ago", ended(25 * 60)),
+        pod("rebooted", ended(1, reason="Unknown")),
+        pod("deleted", ended(1), deletionTimestamp=NOW.isoformat()),
+        pod("preempted", ended(1), [{"type": "DisruptionTarget", "status": "True"}]),
+    ]
+    earlier = {"recentCrashes": [{"at": (NOW - timedelta(hours=1)).isoformat(), "pod": "gone"}]}
+    # Even while the Worker is stalled, its pods go on working.
+    plan = worker_plan(parsed(worker(), status=earlier), None, rolled_out(DEPLOYMENT, pods))
+    assert [each.pod for each in plan.status["recent_crashes"]] == ["gone", "crashed"]
+    told = {
+        patch.key.name: patch.body["metadata"]["annotations"]["oxherd.dev/crashes"] for patch in plan.patches
+    }
+    assert told.keys() == {"crashed", "long-ago", "rebooted", "preempted"}
+    assert json.loads(told["rebooted"])[1] == [
+        1000 * (NOW.timestamp() - 60),
+        "crashed",
+        job_mark("emails", "7"),
+    ]
+    assert worker_plan(rollout=rolled_out(DEPLOYMENT, pods[1:])).patches == []
 
 
 PULLING = {"waiting": {"reason": "ImagePullBackOff", "message": "not found"}}

@@ -16,6 +16,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 10% of the attempts on queue {{ $labels.queue }} fail"
+      - alert: OxherdUnknownJobs
+        expr: sum by (namespace, queue) (rate(oxherd_unknown_jobs_total[2m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Workers of queue {{ $labels.queue }} have no function for some jobs, which fail after an hour"
       - alert: OxherdJobsFailed
         expr: sum by (namespace, server, queue) (increase(oxherd_queue_jobs_finished_total{outcome="failed"}[10m])) > 0
         labels: {severity: warning}

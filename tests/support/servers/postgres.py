@@ -91,12 +91,28 @@ class PostgresServer(ServerProcess):
         lines += ["dynamic_shared_memory_type = mmap", "max_connections = 200", *config]
         (self.data / "postgresql.auto.conf").write_text("\n".join(lines) + "\n")
         method = "scram-sha-256" if password else "trust"
-        (self.data / "pg_hba.conf").write_text(f"local all all trust\nhost all all all {method}\n")
+        (self.data / "pg_hba.conf").write_text(
+            f"local all,replication all trust\nhost all all all {method}\n"
+        )
         for path in (self.folder, *self.folder.rglob("*")):
             os.chown(path, USER or -1, -1)
 
     def command(self):
         return [_programs() / "postgres", "-D", self.data]
+
+    def follow(self, primary):
+        """Start as a streaming standby of `primary`."""
+        own_settings = (self.data / "postgresql.auto.conf").read_text()
+        shutil.rmtree(self.data)
+        login = ["--host", primary.folder, "--port", str(primary.port), "--username=postgres"]
+        copying = ["--pgdata", self.data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+        subprocess.run(
+            [_programs() / "pg_basebackup", *login, *copying], user=USER, cwd=self.folder, check=True
+        )
+        with (self.data / "postgresql.auto.conf").open("a") as settings:
+            settings.write(own_settings)
+        self._migrators = []
+        return self.start()
 
     def call(self, statement, *arguments):
         """The rows of one statement, as tuples, run by the superuser in the schema `bullmq`."""

@@ -22,12 +22,10 @@ from oxherd_backends.contract.consuming import Delivery, Failed
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.registry import open_backend
-from oxherd_backends.reliability.claims import ClaimKeeper, Lease, renew_locks
+from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, renew_locks
 from oxherd_backends.reliability.outage import Outage
 
 log = logging.getLogger(__name__)
-
-_LOCK = Lease(renew_after=0, check_every=1)
 
 
 class Holder:
@@ -112,7 +110,7 @@ class Holder:
             ending.put_nowait(cause)
 
         renew = partial(renew_locks, backend.handover)
-        self._keeper = ClaimKeeper(_LOCK, lambda: {delivery: 0.0}, renew, end, end, Outage())
+        self._keeper = ClaimKeeper(LOCK, lambda: {delivery: 0.0}, renew, end, end, Outage())
         keeping = asyncio.create_task(self._keeper.keep())
         try:
             cause = await ending.get()

@@ -65,6 +65,7 @@ class Intake:
         self._at_rest = asyncio.Event()  # set while nothing is asked for or being handed back
         self._stopping = asyncio.Event()
         self._stopped_at = 0.0
+        self._has_answered = False
         self._receiver_stopped = asyncio.Event()
         self._emptied = asyncio.Event()
 
@@ -125,11 +126,11 @@ class Intake:
 
     async def _take_a_step(self) -> None:
         self._at_rest.clear()
-        capacity = self._limit()
         # A first receive may take seconds to show that the broker answers, and a full worker makes none.
-        will_receive = self.outage.is_failing(_RECEIVE) and capacity > self._occupied()
-        if not (self.outage.is_connected or will_receive):
+        is_full = self._limit() <= self._occupied()
+        if not self._has_answered or (is_full and self.outage.is_failing(_RECEIVE)):
             await self._broker.describe()
+            self._has_answered = True
             self.outage.succeeded(_RECEIVE)
         if (capacity := self._limit()) != self._receiver_capacity:
             await self._receiver.set_capacity(capacity)

@@ -21,7 +21,7 @@ from oxherd_backends.contract.consuming import (
     Postponed,
 )
 from oxherd_backends.contract.errors import JobLost, Unsupported
-from oxherd_backends.reliability.claims import ClaimKeeper, Lease, renew_locks
+from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, renew_locks
 from oxherd_operator.api.pod_per_job import ClaimedJob, JobPod
 from oxherd_operator.manifests.job_pods import job_name
 from oxherd_operator.manifests.metadata import digest
@@ -31,7 +31,6 @@ _FITS = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\u
 _UNFIT = "the job's id and name must each be one line of at most 255 characters, to get a pod"
 # A pod that was cut off has stopped by now. One that still reaches the backend needs time to see its loss.
 _AFTER_A_LOST_NODE_MS = 20_000
-_LOCK = Lease(renew_after=0, check_every=1)
 _MOST_STALLS = 100  # a stall here is the scheduler pod's death, and never the job's fault
 
 
@@ -62,7 +61,7 @@ class Claims:
         self._consumers: dict[str, Consumer] = {}
         self._endings: dict[Delivery, Outcome] = {}  # of the jobs that were lost or cancelled
         self.keeper: ClaimKeeper[Delivery] = ClaimKeeper(
-            _LOCK,
+            LOCK,
             lambda: {each: 0.0 for each in self._deliveries.values() if each not in self._endings},
             lambda deliveries: renew_locks(backend().handover, deliveries),
             lambda delivery, _: self._end(delivery, HandedBack()),

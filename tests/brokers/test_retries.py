@@ -1,0 +1,76 @@
+"""Jobs that go back to a broker: when they return, and that none is dropped or spends an attempt unasked."""
+
+import asyncio
+
+import pytest
+from pydantic import BaseModel
+
+from hack.waiting import eventually
+from oxherd import Job, RetryLater
+from oxherd.handlers.loading import Function
+from oxherd.handlers.python import PythonHandler
+from oxherd.runtime import unknown_jobs
+from oxherd_backends.helpers.backoff import ExponentialBackoff
+from oxherd_backends.helpers.clock import now_ms
+from tests.support.queues import recorder
+from tests.support.servers.catalog import BROKERS
+
+pytestmark = pytest.mark.on(*BROKERS)
+
+
+class Order(BaseModel):
+    total: int
+
+
+async def test_retries_back_off_by_default(set_up):
+    line, starts = await set_up(retryLimit=2), []
+
+    async def fail(job):
+        starts.append(now_ms())
+        raise ValueError("no")
+
+    await line.add({})
+    await line.work(fail)
+    await line.dead_letters(1)
+    first, second, third = starts
+    assert (second - first >= 950, third - second >= 1950) == (True, True)
+
+
+async def test_an_unknown_job_is_passed_on_with_no_attempt_spent_and_fails_in_the_end(set_up, monkeypatch):
+    monkeypatch.setattr(unknown_jobs, "DELAYS", ExponentialBackoff(0.1, 0.1))
+    monkeypatch.setattr(unknown_jobs, "MOST_PASSES", 3)
+    line = await set_up(retryLimit=0)
+    await line.add({})
+    worker = await line.work(PythonHandler(None, {"other": Function.of(recorder()[1])}))
+    (letter,) = await line.dead_letters(1)
+    assert "no function takes jobs named 'default'" in letter.failed_reason
+    assert worker.metrics.queues[line.queue].unknown == 4
+
+
+async def test_a_job_that_puts_itself_off_on_someone_elses_queue_uses_no_delivery(set_up):
+    await (await set_up(retryLimit=1)).add({})
+    line, attempts = await set_up(provision=False), []
+
+    async def handle(job):
+        attempts.append(job.attempt)
+        if len(attempts) < 7:
+            raise RetryLater("50ms")
+
+    await line.work(handle)
+    await eventually(lambda: attempts == [1] * 7)
+
+
+@pytest.mark.on("nats", "kafka")
+async def test_invalid_data_stays_in_a_queue_that_has_no_dead_letters(set_up, caplog):
+    await (await set_up()).add({"total": "none"})
+    line = await set_up(provision=False)
+
+    async def handle(job: Job[Order]):
+        await asyncio.sleep(0)
+
+    worker = await line.work(handle)
+    await eventually(lambda: "so it stays in the queue" in caplog.text)
+    worker.stop()
+    await worker.finished
+    counts = await line.counts()
+    assert counts.waiting + (counts.active or 0) == 1
