@@ -2,7 +2,7 @@ import re
 
 from hack.tools import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 REASONS = re.compile(
     r'(?:reason = |Hazard\(\s*|Error\(\s*|Ready\(|Idle\(|NotReady\(|(?:True|False), )"([A-Z][A-Za-z]+)"'
 )
