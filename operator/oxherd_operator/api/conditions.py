@@ -37,7 +37,7 @@ class Author:
 OPERATOR = Author(
     "oxherd-operator",
     frozenset({"observed_generation", "replicas", "ready_replicas", "selector", "consumes", "scaling"})
-    | {"revision", "no_ready_pods_since", "volume_bytes", "scale_target", "job_pods"},
+    | {"revision", "no_ready_pods_since", "volume_bytes", "scale_target", "job_pods", "recent_crashes"},
     frozenset({READY, RECONCILING, STALLED, COUNTS_CURRENT, DATA_INTACT}),
 )
 SCHEDULER = Author(
