@@ -1,7 +1,6 @@
 """An event loop in a thread of its own. It goes on while a handler blocks the caller's loop."""
 
 import asyncio
-import contextlib
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
@@ -25,7 +24,21 @@ class LoopThread:
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from another loop. Cancelling this cancels it too."""
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
+        # `run_coroutine_threadsafe` would cost a broker's worker a third of its speed.
+        caller, tasks = asyncio.get_running_loop(), []
+        ended: asyncio.Future[asyncio.Task[T]] = caller.create_future()
+
+        def start() -> None:
+            tasks.append(task := self.loop.create_task(work))
+            task.add_done_callback(lambda _: post(caller, _resolve, ended, task))
+
+        self.loop.call_soon_threadsafe(start)
+        try:
+            task = await ended
+        except asyncio.CancelledError:
+            self.post(lambda: tasks[0].cancel())
+            raise
+        return task.result()
 
     def stop(self, seconds: float) -> None:
         """Cancel the loop's tasks, and wait for at most so long until they have ended."""
@@ -33,7 +46,14 @@ class LoopThread:
         self._thread.join(seconds)
 
 
+def _resolve(ended: asyncio.Future[asyncio.Task[T]], task: asyncio.Task[T]) -> None:
+    if not ended.done():
+        ended.set_result(task)
+
+
 def post(loop: asyncio.AbstractEventLoop, call: Callable[..., object], *arguments: object) -> None:
     """Have a loop make a call, from any thread or a signal handler. A loop that has closed makes none."""
-    with contextlib.suppress(RuntimeError):
+    try:  # noqa: SIM105 (`suppress` is slow, and each job comes this way)
         loop.call_soon_threadsafe(call, *arguments)
+    except RuntimeError:
+        pass

@@ -1,7 +1,6 @@
 """Knowing that a backend is away or back, and waiting until it is."""
 
 import asyncio
-import itertools
 import logging
 import math
 import random
@@ -76,22 +75,24 @@ class Outage:
         self, call: Callable[[], Awaitable[T]], may_pass: Callable[[BackendError], bool] = is_unavailable
     ) -> T:
         """Make a call again and again, for as long as it fails with an error that `may_pass`."""
-        this_call = object()
+        failures = 0
         try:
-            for failures in itertools.count(1):
+            while True:
                 try:
                     answer = await call()
                     break
                 except BackendError as error:
                     if not may_pass(error):
                         raise
-                    self.failed(this_call, error)
+                    self.failed(call, error)
+                    failures += 1
                 await asyncio.sleep(_HOLDING.after(failures))
-            if failures > 1:
-                self.succeeded(this_call)
+            if failures:
+                self.succeeded(call)
             return answer
         finally:
-            self.abandoned(this_call)
+            if failures:
+                self.abandoned(call)
 
 
 class Steadiness:

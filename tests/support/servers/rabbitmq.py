@@ -82,7 +82,9 @@ class RabbitMqServer(ServerProcess):
             "RABBITMQ_NODENAME": name,
             # Its figures are renewed at each tick, by default every 5 s.
             # Timeouts are checked at a channel's tick, by default every minute.
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-rabbit quorum_tick_interval 1000 channel_tick_interval 1000",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": (
+                "-rabbit quorum_tick_interval 1000 channel_tick_interval 1000"
+            ),
             "RABBITMQ_DIST_PORT": str(free_port()),
             "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
