@@ -15,6 +15,7 @@ from oxherd_backends.bullmq.engine.store import LOCK_MS
 from oxherd_backends.contract.consuming import Completed
 from oxherd_backends.contract.errors import JobLost, Unavailable
 from oxherd_backends.contract.jobs import JobRef
+from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
 from tests.support.faults import refusing_writes, set_read_only
 from tests.support.queues import counts_are, opened
@@ -94,6 +95,29 @@ async def test_a_callers_open_transaction_holds_up_only_the_job_that_it_has_lock
     end.set()
     await counts_are(backend, queue, completed=4)
     assert set(starts.values()) == {1}
+
+
+@on_postgres
+async def test_the_calls_of_locked_jobs_leave_connections_for_the_others(server, backend, queue, work):
+    locked = asyncio.Event()
+
+    async def handle(job):
+        if job.name == "locked":
+            await locked.wait()
+            await asyncio.gather(job.progress(1), job.log("a line"), job.update_data(job.id))
+
+    await backend.publish(queue, [NewJob("locked")] * 4)
+    await work(handle, concurrency=5)
+    await counts_are(backend, queue, active=4)
+    caller = await asyncpg.connect(server.url)
+    async with caller.transaction():
+        await caller.execute("SELECT FROM bullmq.job FOR UPDATE")
+        locked.set()
+        await backend.publish(queue, [NewJob()] * 3)
+        await counts_are(backend, queue, completed=3)
+    await caller.close()
+    await counts_are(backend, queue, completed=7)
+    assert server.call("SELECT count(*) FROM job WHERE data = to_jsonb(id) AND progress = '1'") == [(4,)]
 
 
 @on_postgres
@@ -185,7 +209,7 @@ async def test_a_handler_that_cannot_add_to_a_full_redis_is_postponed(
     server, backend, queue, work, monkeypatch
 ):
     monkeypatch.setattr("oxherd.runtime.patient_calls.PATIENCE_SECONDS", 0)
-    monkeypatch.setattr("oxherd.handlers.attempt.AFTER_AN_OUTAGE_MS", 100)
+    monkeypatch.setattr("oxherd.runtime.passing_on.DELAYS", ExponentialBackoff(0.1, 0.1))
     attempts = []
 
     async def handle(job):

@@ -11,7 +11,7 @@ from oxherd import Job, NewJob, RetryLater
 from oxherd.handlers.batching import Batching
 from oxherd.handlers.loading import Function
 from oxherd.handlers.python import PythonHandler
-from oxherd.runtime import unknown_jobs
+from oxherd.runtime import passing_on
 from oxherd_backends.helpers.backoff import ExponentialBackoff
 from tests.support.queues import counts_are, hang, job_in
 from tests.support.workers import WorkerProcess, lift_timeout
@@ -76,8 +76,8 @@ async def test_a_name_with_no_function_waits_for_a_worker_that_knows_it(node, qu
 
 @pytest.mark.on("redis", "postgres")
 async def test_a_name_that_no_worker_knows_fails_in_the_end(node, queue, work, monkeypatch):
-    monkeypatch.setattr(unknown_jobs, "DELAYS", ExponentialBackoff(0.01, 0.01))
-    monkeypatch.setattr(unknown_jobs, "MOST_PASSES", 5)
+    monkeypatch.setattr(passing_on, "DELAYS", ExponentialBackoff(0.01, 0.01))
+    monkeypatch.setattr(passing_on, "MOST_PASSES", 5)
     workers = [await work(PythonHandler(None, {"mail": Function.of(hang)})) for _ in range(2)]
     job = await job_in(node, queue, node.add(queue, name="sms", attempts=3), "failed")
     assert job["failedReason"].startswith("no function takes jobs named 'sms': functions has mail")

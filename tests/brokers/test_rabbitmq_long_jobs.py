@@ -104,6 +104,26 @@ async def test_a_timeout_that_a_policy_sets_is_named_too(server, set_up, channel
     assert "consumer_timeout of 2 s" in (await line.dead_letters(1))[0].failed_reason
 
 
+async def test_time_spent_parked_is_not_taken_from_the_next_run(server, set_up, channel, queue):
+    server.api(
+        "PUT", f"policies/%2F/{queue}", {"pattern": f"^{queue}$", "definition": {"consumer-timeout": 8000}}
+    )
+    await declare_theirs(channel, queue, dead_letters=True)
+    line, steps = await set_up(provision=False, visibilityTimeout="2s"), []
+
+    async def handle(job):
+        steps.append("start")
+        if len(steps) == 1:
+            raise RetryLater("5s")
+        await asyncio.sleep(5)
+        steps.append("end")
+
+    await line.add({})
+    await line.work(handle)
+    await eventually(lambda: "end" in steps)
+    assert steps == ["start", "start", "end"]
+
+
 async def test_a_failing_job_on_a_classic_queue_backs_off(set_up, channel, queue):
     await declare_theirs(channel, queue, dead_letters=False)
     line, starts = await set_up(provision=False, retryDelay="0s", retryLimit=1), []

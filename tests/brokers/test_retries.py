@@ -6,10 +6,12 @@ import pytest
 from pydantic import BaseModel
 
 from hack.waiting import eventually
-from oxherd import Job, RetryLater
+from oxherd import Job, NewJob, RetryLater
 from oxherd.handlers.loading import Function
 from oxherd.handlers.python import PythonHandler
-from oxherd.runtime import unknown_jobs
+from oxherd.runtime import passing_on
+from oxherd_backends.brokers.engine.driver import BrokerDriver
+from oxherd_backends.contract.errors import PublishingBlocked
 from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import recorder
@@ -37,8 +39,8 @@ async def test_retries_back_off_by_default(set_up):
 
 
 async def test_an_unknown_job_is_passed_on_with_no_attempt_spent_and_fails_in_the_end(set_up, monkeypatch):
-    monkeypatch.setattr(unknown_jobs, "DELAYS", ExponentialBackoff(0.1, 0.1))
-    monkeypatch.setattr(unknown_jobs, "MOST_PASSES", 3)
+    monkeypatch.setattr(passing_on, "DELAYS", ExponentialBackoff(0.1, 0.1))
+    monkeypatch.setattr(passing_on, "MOST_PASSES", 3)
     line = await set_up(retryLimit=0)
     await line.add({})
     worker = await line.work(PythonHandler(None, {"other": Function.of(recorder()[1])}))
@@ -58,6 +60,40 @@ async def test_a_job_that_puts_itself_off_on_someone_elses_queue_uses_no_deliver
 
     await line.work(handle)
     await eventually(lambda: attempts == [1] * 7)
+
+
+@pytest.mark.on("nats")
+async def test_a_parked_job_costs_no_other_a_delivery(set_up):
+    await (await set_up()).add("later")
+    line, attempts = await set_up(provision=False), []
+
+    async def handle(job):
+        if job.data == "later":
+            raise RetryLater("20ms")
+        await asyncio.sleep(0.03)
+        attempts.append(job.attempt)
+
+    await line.work(handle)
+    for count in range(1, 16):
+        await line.add(count)
+        await eventually(lambda count=count: len(attempts) == count)
+    assert attempts == [1] * 15
+
+
+@pytest.mark.on("nats")
+async def test_jobs_that_a_handler_adds_together_are_never_sent_twice_in_one_attempt(
+    set_up, queue, monkeypatch
+):
+    line, sends = await set_up(retryLimit=0), []
+    await line.add({})
+
+    async def store_some(self, queue, jobs):
+        sends.append(len(jobs))
+        raise PublishingBlocked("the stream is full")
+
+    monkeypatch.setattr(BrokerDriver, "publish", store_some)
+    await line.work(lambda job: job.producer.add_bulk(queue, [NewJob()] * 20))
+    assert ((await line.dead_letters(1))[0].failed_reason, sends) == ("the stream is full", [20])
 
 
 @pytest.mark.on("nats", "kafka")

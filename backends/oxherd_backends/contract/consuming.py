@@ -61,7 +61,7 @@ class Delivery:
 
     @property
     def times_passed_on(self) -> int:
-        """How often a worker has postponed it for lack of code that could run it."""
+        """How often a worker has postponed it because it was `Unhandled`."""
         return 0
 
     def note_worker_stopping(self) -> None:
@@ -119,15 +119,15 @@ class Postponed:
     """True if the delay only lets other jobs go first. It is skipped if it would use the last delivery."""
     passes_on: bool = False
     """True if it counts towards the job's `times_passed_on`."""
-    reason: str | None = None
-    """For the log, if the handler did not ask for it."""
 
 
 @dataclass(slots=True)
 class Unhandled:
-    """This worker has no code for the job. The worker turns it into one of the other outcomes."""
+    """This worker cannot run the job now. The worker turns this into one of the other outcomes."""
 
     reason: str
+    is_outage: bool = False
+    """Whether the handler needs a backend that is away. If not, the worker has no code for the job."""
 
 
 Outcome = Completed | Failed | HandedBack | WaitsForChildren | Postponed | Unhandled

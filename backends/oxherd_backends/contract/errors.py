@@ -5,6 +5,8 @@ class BackendError(Exception):
     """The backend refused an operation. `reason` is the matching condition reason."""
 
     reason = "BackendError"
+    may_be_partial = False
+    """True if some of the jobs that were being added may have been stored, and others not."""
 
 
 class InvalidSettings(BackendError):

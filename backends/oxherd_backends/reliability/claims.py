@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from oxherd_backends.contract.consuming import Delivery, Failed
-from oxherd_backends.contract.errors import BackendError, JobLost
+from oxherd_backends.contract.errors import BackendError, JobLost, Unavailable
 from oxherd_backends.contract.parts import Handover
 from oxherd_backends.reliability.outage import Outage
 
@@ -59,6 +59,11 @@ class ClaimKeeper(Generic[Claim]):
         self._renewed: dict[Claim, float] = {}
         self._is_renewing = False
         self._hurried = asyncio.Event()
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the last renewal met an outage. Any thread may ask."""
+        return isinstance(self.problem, Unavailable)
 
     def hurry(self) -> None:
         """Renew every claim at once, since what a renewal stores has changed."""

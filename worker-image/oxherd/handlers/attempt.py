@@ -19,11 +19,17 @@ from oxherd_backends.contract.consuming import (
     Unhandled,
     WaitsForChildren,
 )
-from oxherd_backends.contract.errors import PublishingBlocked, Unavailable
+from oxherd_backends.contract.errors import (
+    BackendError,
+    OutOfMemory,
+    PublishingBlocked,
+    Unavailable,
+    Unreachable,
+)
 from oxherd_backends.helpers.durations import millis
 
-AFTER_AN_OUTAGE_MS = 5000
-_OUTAGES = (Unavailable, PublishingBlocked)
+# Not a wrong password or a missing right, which no waiting mends.
+_OUTAGES = {each.reason for each in (Unavailable, Unreachable, OutOfMemory, PublishingBlocked)} | {"ReadOnly"}
 current_delivery: contextvars.ContextVar[Delivery] = contextvars.ContextVar("current_delivery")
 
 
@@ -109,7 +115,7 @@ def outcome_of(error: BaseException) -> Outcome:
     if isinstance(error, UnknownJob):
         return Unhandled(str(error))
     if outage := _outage_in(error):
-        return Postponed(AFTER_AN_OUTAGE_MS, reason=str(outage))
+        return Unhandled(str(outage), is_outage=True)
     trace, is_final = "".join(traceback.format_exception(error)), isinstance(error, Unrecoverable)
     # The reason is the bare message, as Node's is. The trace has the type.
     reason = str(error) or type(error).__name__
@@ -121,4 +127,6 @@ def _outage_in(error: BaseException) -> BaseException | None:
     if isinstance(error, BaseExceptionGroup):
         outages = list(map(_outage_in, error.exceptions))
         return outages[0] if all(outages) else None
-    return error if isinstance(error, _OUTAGES) else None
+    # Each further run of the job would add the stored part again, so those runs must count.
+    is_outage = isinstance(error, BackendError) and error.reason in _OUTAGES and not error.may_be_partial
+    return error if is_outage else None

@@ -35,6 +35,7 @@ class LockRenewer:
         self._is_stopping = self._has_warned = False
         self._keeper = ClaimKeeper(LOCK, self._held, self._renew, self._end, self._end)
         self._fallback = ClaimKeeper(LOCK, self._held_if_failing, self._renew_by_worker, self._end, self._end)
+        worker.can_renew = lambda: not self._fallback.is_cut_off
 
     def note_stopping(self) -> None:
         """Record on the running jobs that the worker was told to stop, so that a later kill does not count

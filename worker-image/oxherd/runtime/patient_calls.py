@@ -16,6 +16,7 @@ from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import Children, Delivery, JobCalls
 from oxherd_backends.contract.errors import (
     BackendError,
+    HeldUp,
     NotConnected,
     OutOfMemory,
     PublishingBlocked,
@@ -23,7 +24,7 @@ from oxherd_backends.contract.errors import (
     Unreachable,
 )
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
-from oxherd_backends.contract.parts import JobAdmin
+from oxherd_backends.contract.parts import FlowPublisher
 from oxherd_backends.reliability.outage import Outage
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,9 @@ class PatientCalls:
         self.unsent: dict[Delivery, _Unsent] = {}
         self._consumers = consumers
         self._publisher = backend
-        self._drops_repeats = backend.offers(JobAdmin)  # few brokers drop a repeated id
+        # BullMQ adds all of a call's jobs or none, and drops a repeated id. A broker may do neither.
+        self._adds_atomically = backend.offers(FlowPublisher)
+        self._accepts_until = 0.0
         self._is_connected = is_connected
         self._outage = Outage("a job is waiting for the backend", "the jobs' calls are answered again")
         self._calls: dict[object, float] = {}  # when each call that is under way began, oldest first
@@ -79,7 +82,7 @@ class PatientCalls:
 
         def may_pass(error: BackendError) -> bool:
             nonlocal give_up_at
-            if give_up_at is None or not self._is_connected():
+            if give_up_at is None or isinstance(error, HeldUp) or not self._is_connected():
                 give_up_at = time.monotonic() + patience
             is_outage = isinstance(error, Unavailable | PublishingBlocked)
             return is_outage and may_repeat(error) and time.monotonic() < give_up_at
@@ -99,8 +102,25 @@ class PatientCalls:
         return await self._wait_for(lambda: self._consumers[delivery.queue].children(delivery))
 
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
-        have_ids = self._drops_repeats and all(job.options.job_id for job in jobs)
+        if len(jobs) > 1 and not self._adds_atomically:
+            return await self._publish_once(queue, jobs)
+        have_ids = self._adds_atomically and all(job.options.job_id for job in jobs)
         return await self._wait_for(lambda: self._publisher.publish(queue, jobs), is_idempotent=have_ids)
+
+    async def _publish_once(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
+        """Wait until the broker takes jobs, since a send that fails halfway cannot be repeated."""
+        if time.monotonic() > self._accepts_until:
+            await self._wait_for(self._check_acceptance)
+        try:
+            return await self._timed(self._publisher.publish(queue, jobs))
+        except BackendError as error:
+            error.may_be_partial, self._accepts_until = True, 0
+            raise
+
+    async def _check_acceptance(self) -> None:
+        if blocked := (await self._publisher.describe()).blocked:
+            raise PublishingBlocked(blocked)
+        self._accepts_until = time.monotonic() + ORDINARY_CALL_SECONDS
 
     async def publish_flow(self, flow: Flow, parent: JobRef | None = None) -> str:
         return await self._wait_for(lambda: self._publisher.publish_flow(flow, parent), is_idempotent=False)

@@ -21,9 +21,9 @@ from oxherd.producer import Producer
 from oxherd.runtime.concurrency import ConcurrencyLimiter
 from oxherd.runtime.lost_jobs import LostJobs
 from oxherd.runtime.metrics import WorkerMetrics
+from oxherd.runtime.passing_on import PassingOn
 from oxherd.runtime.patient_calls import PatientCalls
 from oxherd.runtime.shares import FairShares
-from oxherd.runtime.unknown_jobs import UnknownJobs
 from oxherd.stopping import StoppingSwitch
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import (
@@ -32,7 +32,6 @@ from oxherd_backends.contract.consuming import (
     Failed,
     HandedBack,
     Outcome,
-    Postponed,
     Surroundings,
     Unhandled,
 )
@@ -71,6 +70,7 @@ class Worker:
         self.options = options
         self.renewed_at = 0.0
         """When the lock renewer last reached the backend, on the monotonic clock."""
+        self.can_renew: Callable[[], bool] = lambda: True
         self._handler = handler
         terms = (
             options.concurrency,
@@ -83,7 +83,7 @@ class Worker:
         for consumer in self.consumers.values():
             consumer.on_lost = consumer.on_cancelled = self.lost_jobs.end
         self._calls = PatientCalls(self.consumers, backend, self.is_connected)
-        self._unknown_jobs = UnknownJobs(self.metrics)
+        self._passing_on = PassingOn(self.metrics)
         self._lone_jobs: Collection[JobKey] = ()
         bridge = Bridge()
         self.stopping_switch = StoppingSwitch()
@@ -120,7 +120,7 @@ class Worker:
         self._loop.call_soon_threadsafe(self._limiter.review)
 
     def is_connected(self) -> bool:
-        return all(consumer.connected for consumer in self.consumers.values())
+        return self.can_renew() and all(consumer.connected for consumer in self.consumers.values())
 
     def _handler_is_healthy(self) -> bool:
         return self._handler.available and not self._handler.is_probing
@@ -308,11 +308,9 @@ class Worker:
 
     def _reported(self, delivery: Delivery, outcome: Outcome) -> Outcome:
         if type(outcome) is Unhandled:
-            outcome = self._unknown_jobs.outcome_for(delivery, outcome.reason)
+            outcome = self._passing_on.outcome_for(delivery, outcome)
         if type(outcome) is Failed:
             log.warning("job failed: %s", outcome.reason, extra={"trace": outcome.trace})
-        elif type(outcome) is Postponed and outcome.reason:
-            log.warning("job postponed, with no attempt spent: %s", outcome.reason)
         return outcome
 
     async def _wait_until_alone(self, attempt: Attempt) -> None:

@@ -72,6 +72,7 @@ class Received:
     """A limit that the message itself carries."""
     held_since: float = 0
     """When the worker got it, on the monotonic clock."""
+    was_parked: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ class Receiver(ABC):
     """How long a lease lasts, if the broker does not say when one has expired."""
     longest_parking_seconds: float = 600
     """How long a message may be held while its job is not running."""
+    rerun_within_seconds: float = math.inf
+    """After a message has been held for this long, its job needs a new delivery to have time to run."""
     on_lost: Callable[[Received, str], None] = staticmethod(lambda received, reason: None)
     """The driver calls it when it learns, between calls, that the broker has taken a message back."""
 

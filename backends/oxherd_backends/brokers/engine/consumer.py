@@ -35,7 +35,7 @@ class BrokerConsumer:
 
     @property
     def connected(self) -> bool:
-        return self._intake.outage.is_connected
+        return self._intake.is_connected()
 
     def note_renewal(self) -> None:
         """Nothing to do: no other connection can extend a message."""

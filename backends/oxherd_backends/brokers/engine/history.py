@@ -33,7 +33,7 @@ class History:
     deferrals: int = 0
     """How often it was passed on because it had to run alone and the worker was busy."""
     passed_on: int = 0
-    """How often a worker had no code for it."""
+    """How often a worker could not run it."""
     interruptions: int = 0
     """How many deliveries have ended with no outcome since its last run, whoever was to blame."""
 

@@ -69,6 +69,10 @@ class Intake:
         self._receiver_stopped = asyncio.Event()
         self._emptied = asyncio.Event()
 
+    def is_connected(self) -> bool:
+        """Any thread may call this."""
+        return self.outage.is_connected and not self._held.keeper.is_cut_off
+
     def has_jobs(self) -> bool:
         """Any thread may call this."""
         return bool(self._ready)
@@ -212,7 +216,9 @@ class Intake:
     def _set_surplus_aside(self) -> None:
         with self._ready_lock:
             started = [job for job in self._held.jobs.values() if job.is_started]
-            kept = list(self._ready)[: max(0, self._limit() - len(started))]
+            # A job that was parked gave its slot to another message, which must not be sent back for it.
+            room = self._limit() - sum(not job.received.was_parked for job in started)
+            kept = [job for job in self._ready if not job.received.was_parked][: max(0, room)]
             suspect = next((job for job in self._ready if job.is_suspect), None)
             if suspect and self.capacity and not any(job.is_suspect for job in started):
                 kept = [] if started and self._defer(suspect) else [suspect]
@@ -222,8 +228,7 @@ class Intake:
         self._room.set()
 
     def _must_stay(self, job: BrokerJob) -> bool:
-        # A job that was parked is one more than the worker asked for, and a release is what parking avoided.
-        return self._settler.is_too_costly_to_release(job) or (job.fate is not None and self.capacity > 0)
+        return self._settler.is_too_costly_to_release(job) or (job.received.was_parked and self.capacity > 0)
 
     def _defer(self, suspect: BrokerJob) -> bool:
         """Whether to pass on a suspect job that is on its last chance.
@@ -261,7 +266,13 @@ class Intake:
                 self._drop_lost(job)
 
     def _cancelled(self, job: BrokerJob, outcome: Failed) -> None:
-        if job.is_started and not job.is_settling:
+        if not job.is_started or job.is_settling:
+            return
+        if job.received.was_parked:  # the time that has run out was not all this run's
+            self.on_lost(
+                job, "its message was parked, and has now been held for as long as the broker allows"
+            )
+        else:
             self.on_cancelled(job, outcome)
 
     def _drop_lost(self, job: BrokerJob) -> bool:

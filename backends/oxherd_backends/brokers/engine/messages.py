@@ -125,7 +125,7 @@ class BrokerJob(Delivery):
 
     @property
     def redelivered(self) -> bool:
-        is_copy = SPENT_HEADER in self.headers or self.fate is not None
+        is_copy = SPENT_HEADER in self.headers or self.received.was_parked
         return is_copy or self.attempt > 1 or self.received.deliveries > 1 or self.history.shared_deaths > 0
 
     @property

@@ -30,7 +30,7 @@ class Parking:
 
     def add(self, job: BrokerJob) -> None:
         job.is_started = job.is_suspect = False
-        woken = asyncio.Event()
+        job.received.was_parked, woken = True, asyncio.Event()
         self._waits[job] = asyncio.create_task(self._keep(job, woken)), woken
 
     def wake(self, job: BrokerJob) -> None:

@@ -118,9 +118,12 @@ class Settler:
         """Whether a parked job runs in this worker when it is due. If not, it is released then."""
         if self.is_stopping or comeback.needs_release:
             return False
-        if comeback.failure:
-            return job.is_copy_blocked
-        return comeback.is_asked_for or self.is_too_costly_to_release(job)
+        if comeback.failure and not job.is_copy_blocked:
+            return False
+        has_time = time.monotonic() < job.received.held_since + self._receiver.rerun_within_seconds
+        return (
+            has_time and bool(comeback.failure or comeback.is_asked_for)
+        ) or self.is_too_costly_to_release(job)
 
     def is_too_costly_to_release(self, job: BrokerJob) -> bool:
         """Whether this is the job's last delivery: if it went back, the broker would dead-letter it."""
@@ -136,7 +139,7 @@ class Settler:
             return False
         # The limit of someone else's queue is only a guess, and no reason to hold a message for hours.
         is_brief_or_ours = self._queue.is_ours or not comeback.is_asked_for
-        if is_brief_or_ours and not comeback.failure and self.is_too_costly_to_release(job):
+        if is_brief_or_ours and self.is_too_costly_to_release(job) and self.reruns_here(job, comeback):
             return True
         if (seconds := self.seconds_to_park(job)) <= 0:
             return False

@@ -43,7 +43,7 @@ class ConsumerTimeout:
         if not (timed_out := _CLOSED.search(why_closed)):
             return why_closed
         self.seconds = int(timed_out[1]) / 1000
-        for received in self.overdue(held):
+        for received in self.overdue([each for each in held if not each.was_parked]):
             self._outlasted[received.message.id] = None
             if len(self._outlasted) > _MOST_REMEMBERED:
                 self._outlasted.popitem(last=False)

@@ -36,6 +36,7 @@ SETTINGS_SECONDS = 60
 # A message is parked for less than the queue's consumer_timeout. While that is unknown, our own queues are
 # taken to have the default of 30 minutes, and others the 5 minutes that RabbitMQ advises as the least.
 _PARKING_SHARE, _OUR_TIMEOUT_SECONDS, _OTHERS_TIMEOUT_SECONDS = 0.8, 1800, 300
+_RERUN_SHARE = 0.1
 _LOST = "its channel closed, so RabbitMQ delivers it again"
 
 
@@ -49,6 +50,7 @@ class RabbitReceiver(Receiver):
         self.longest_parking_seconds = _PARKING_SHARE * (
             _OUR_TIMEOUT_SECONDS if queue.is_ours else _OTHERS_TIMEOUT_SECONDS
         )
+        self.rerun_within_seconds = _RERUN_SHARE * _OUR_TIMEOUT_SECONDS
         self._management = management
         self._letters = letters
         self._timeout = ConsumerTimeout()
@@ -166,6 +168,7 @@ class RabbitReceiver(Receiver):
         if self._timeout.seconds is None:
             return {}
         self.longest_parking_seconds = _PARKING_SHARE * self._timeout.seconds
+        self.rerun_within_seconds = _RERUN_SHARE * self._timeout.seconds
         return dict.fromkeys(self._timeout.overdue(held), Failed(self._timeout.reason, retry=False))
 
     async def dead_letter(self, received: Received, reason: str) -> None:

@@ -33,6 +33,9 @@ class PostgresQueue:
     async def _rows(self, statement: str, *arguments: Any) -> list[Record]:
         return await self._pool.rows(statement, self._name, *arguments)
 
+    async def _change_job(self, statement: str, *arguments: Any) -> list[Record]:
+        return await self._pool.change_job(statement, self._name, *arguments)
+
     async def _value(self, statement: str, *arguments: Any) -> Any:
         return await self._pool.value(statement, self._name, *arguments)
 
@@ -64,16 +67,16 @@ class PostgresQueue:
         return [row["id"] for row in rows]
 
     async def report_progress(self, job_id: str, progress: bytes) -> None:
-        if not await self._value("update_progress", job_id, without_nul(progress)):
+        if not (await self._change_job("update_progress", job_id, without_nul(progress)))[0][0]:
             raise JobLost("the job was removed")
 
     async def append_log(self, job_id: str, line: str, keep: int | None) -> None:
         # Lines that are written at the same moment choose the same number, and only one of them gets it.
-        while not await self._rows("append_log", job_id, line, keep):
+        while not await self._change_job("append_log", job_id, line, keep):
             pass
 
     async def replace_data(self, job: BullJob, data: bytes) -> None:
-        if not await self._rows("replace_data", job.id, jsonb(data, "data"), job.token, job.starts):
+        if not await self._change_job("replace_data", job.id, jsonb(data, "data"), job.token, job.starts):
             raise JobLost("the job was removed, or has been started again")
 
     async def children(self, job_id: str) -> Children:

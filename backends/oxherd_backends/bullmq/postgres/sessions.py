@@ -7,7 +7,7 @@ from typing import Any
 from asyncpg import InvalidParameterValueError, Record, UndefinedObjectError
 
 from oxherd_backends.bullmq.postgres.failures import SchemaTooNew, schema_failure
-from oxherd_backends.bullmq.postgres.statements import sql
+from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.connector import Connector
 from oxherd_backends.connections.postgres.pool import Pool
@@ -51,6 +51,10 @@ class SchemaPool(Pool):
     async def write(self, text: str, *arguments: Any) -> list[Record]:
         """Run SQL that a read-only server refuses, and that is too frequent for the pool's check of that."""
         return await self.use(lambda connection: connection.fetch(text, *arguments), writes=True)
+
+    async def change_job(self, statement: str, queue: str, *arguments: Any) -> list[Record]:
+        """Run a statement by name on a job that a worker holds. Raises `HeldUp`."""
+        return await self.write(impatient(statement), queue, *arguments)
 
     async def value(self, statement: str, *arguments: Any) -> Any:
         rows = await self.rows(statement, *arguments)

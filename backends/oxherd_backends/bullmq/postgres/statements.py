@@ -1,5 +1,6 @@
 """SQL by name: ours from `sql/`, and otherwise the installed package's."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,16 @@ def _statements() -> dict[str, str]:
 
 def sql(name: str) -> str:
     return _statements()[name]
+
+
+@cache
+def impatient(name: str) -> str:
+    """A statement on a queue's jobs that waits only briefly for a lock, and then fails with `HeldUp`.
+
+    A caller's open transaction can hold a job, its parent or its deduplication id for minutes, and the worker
+    needs the connection for its other jobs. Reading the queue's name sets the limit, at no extra round trip.
+    """
+    return re.sub(r"\$1\b", "(SELECT $1::text FROM set_config('lock_timeout', '500ms', true))", sql(name))
 
 
 @cache

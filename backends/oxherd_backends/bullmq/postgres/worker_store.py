@@ -19,7 +19,7 @@ from oxherd_backends.bullmq.postgres.metrics import Metrics
 from oxherd_backends.bullmq.postgres.round_robin import GroupRoundRobin
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.set_path import SetPath
-from oxherd_backends.bullmq.postgres.statements import sql
+from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
 from oxherd_backends.helpers.backoff import ExponentialBackoff
@@ -105,7 +105,7 @@ class PostgresWorkerStore:
 
     async def take_over(self, ticket: Ticket, run: str, pod: str | None) -> BullJob | None:
         now, claim = now_ms(), (self._queue, ticket.job_id, ticket.token, CANCEL_PREFIX)
-        rows = await self._pool.rows("take_over", *claim, now + LOCK_MS, run, pod)
+        rows = await self._pool.change_job("take_over", *claim, now + LOCK_MS, run, pod)
         return cast(BullJob, self._fetched(rows[0], {}, ticket.token, now)) if rows else None
 
     async def _finish(
@@ -144,7 +144,8 @@ class PostgresWorkerStore:
                 call.set_tries -= 1
             rows = await self._exchange_as_set(arguments)
         if rows is None or (len(calls) == 1 and not rows):
-            rows = await self._pool.write(sql("exchange"), *arguments, len(calls))
+            text = impatient("exchange") if calls[0].state else sql("exchange")
+            rows = await self._pool.write(text, *arguments, len(calls))
         return await self._replies(calls, rows, now)
 
     async def _exchange_as_set(self, arguments: tuple[Any, ...]) -> list[Record] | None:
@@ -212,24 +213,24 @@ class PostgresWorkerStore:
     async def retry(self, job: BullJob, failure: Failure, delay_ms: int) -> None:
         held, why = (self._queue, job.id, job.token), (failure.reason, failure.traces.decode())
         if delay_ms:
-            await self._pool.rows("move_to_delayed", *held, now_ms() + delay_ms, delay_ms, False, *why)
+            await self._pool.change_job("move_to_delayed", *held, now_ms() + delay_ms, delay_ms, False, *why)
         else:
-            await self._pool.rows("retry_job", *held, bool(job.rules.options.get("lifo")), *why)
+            await self._pool.change_job("retry_job", *held, bool(job.rules.options.get("lifo")), *why)
 
     async def postpone(self, job: BullJob, delay_ms: int) -> None:
-        await self._pool.rows("postpone", self._queue, job.id, job.token, now_ms() + delay_ms, delay_ms)
+        await self._pool.change_job("postpone", self._queue, job.id, job.token, now_ms() + delay_ms, delay_ms)
 
     async def wake_others(self) -> None:
         """Nothing to do: every worker receives every notification."""
 
     async def hand_back(self, job_id: str, token: str, *, counts_as_start: bool = False) -> None:
-        if not await self._pool.rows(
+        if not await self._pool.change_job(
             "hand_back", self._queue, job_id, token, now_ms(), int(not counts_as_start)
         ):
             raise JobLost("the job's lock was lost")
 
     async def wait_for_children(self, job: BullJob) -> bool:
-        return bool(await self._pool.value("wait_for_children", self._queue, job.id, job.token))
+        return bool((await self._pool.change_job("wait_for_children", self._queue, job.id, job.token))[0][0])
 
     async def wait_for_work(self, timeout: float) -> None:
         if not self._has_listened:

@@ -5,6 +5,7 @@ A claim ends only when the operator reports that its pod has, so the claims boun
 
 import asyncio
 import contextlib
+import logging
 import re
 import secrets
 from collections.abc import Callable, Iterable
@@ -20,11 +21,13 @@ from oxherd_backends.contract.consuming import (
     Outcome,
     Postponed,
 )
-from oxherd_backends.contract.errors import JobLost, Unsupported
+from oxherd_backends.contract.errors import BackendError, JobLost, Unsupported
 from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, renew_locks
 from oxherd_operator.api.pod_per_job import ClaimedJob, JobPod
 from oxherd_operator.manifests.job_pods import job_name
 from oxherd_operator.manifests.metadata import digest
+
+log = logging.getLogger(__name__)
 
 # What a status and an environment variable can hold.
 _FITS = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]{0,255}")
@@ -60,6 +63,7 @@ class Claims:
         self._deliveries: dict[str, Delivery] = {}
         self._consumers: dict[str, Consumer] = {}
         self._endings: dict[Delivery, Outcome] = {}  # of the jobs that were lost or cancelled
+        self._settling: dict[str, asyncio.Task[None]] = {}
         self.keeper: ClaimKeeper[Delivery] = ClaimKeeper(
             LOCK,
             lambda: {each: 0.0 for each in self._deliveries.values() if each not in self._endings},
@@ -101,22 +105,36 @@ class Claims:
     async def review(self, reports: Iterable[JobPod]) -> None:
         """Take up new claims, and settle those that have ended. Raises `BackendError`."""
         for claim in list(self.by_name.values()):
-            if not (claim.released_at or claim.name in self._deliveries):
+            if not (claim.released_at or claim.name in self._deliveries or claim.name in self._settling):
                 await self._take_over(claim)
         for name, delivery in list(self._deliveries.items()):
             if outcome := self._endings.get(delivery):
-                await self._settle(delivery, outcome)
-                self._release(name)
+                self._settle_then(name, outcome, self._release)
         for report in reports:
-            if report.has_ended and report.name in self.by_name:
-                if unsettled := self._deliveries.pop(report.name, None):
-                    await self._settle(unsettled, outcome_of(report))
-                del self.by_name[report.name]
-                self._on_change()
+            if report.has_ended and report.name in self._deliveries:
+                self._settle_then(report.name, outcome_of(report), self._remove)
+            elif report.has_ended and report.name in self.by_name and report.name not in self._settling:
+                self._remove(report.name)
+
+    def _settle_then(self, name: str, outcome: Outcome, then: Callable[[str], None]) -> None:
+        """In a task of its own, since a lock on one job can hold it up for minutes."""
+
+        async def settle(delivery: Delivery) -> None:
+            try:
+                await self._settle(delivery, outcome)
+            except BackendError as error:  # the next review takes the claim up again
+                log.warning("Cannot settle a job of Worker %s: %s", self._worker, error)
+            else:
+                then(name)
+            finally:
+                del self._settling[name]
+
+        self._settling[name] = asyncio.create_task(settle(self._deliveries.pop(name)))
 
     async def hand_back(self, keep: set[str]) -> None:
         for name in self._deliveries.keys() - keep:
-            await self._settle(self._deliveries.pop(name), HandedBack())
+            self._settle_then(name, HandedBack(), self._remove)
+        await asyncio.gather(*self._settling.values())
 
     async def _take_over(self, claim: ClaimedJob) -> None:
         try:
@@ -134,10 +152,16 @@ class Claims:
         with contextlib.suppress(JobLost):
             await self.consumer(delivery.queue).settle(delivery, outcome, take_next=False)
 
+    def _remove(self, name: str) -> None:
+        del self.by_name[name]
+        self._on_change()
+
     def _release(self, name: str) -> None:
         self._deliveries.pop(name, None)
         self.by_name[name] = self.by_name[name].model_copy(update={"released_at": datetime.now(UTC)})
         self._on_change()
 
     async def close(self) -> None:
+        for task in self._settling.values():
+            task.cancel()
         await asyncio.gather(*(consumer.close() for consumer in self._consumers.values()))

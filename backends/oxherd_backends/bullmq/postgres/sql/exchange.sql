@@ -3,11 +3,7 @@
 --
 -- A batch leaves out a job whose row is locked or no longer ours: waiting for one row while holding
 -- another would deadlock with BullMQ's check for stalled jobs, which updates all active rows.
--- It waits only briefly for any other lock. A caller's open transaction can hold a job's parent or its
--- deduplication id for minutes, and the worker needs this connection for its other jobs.
-WITH impatient AS MATERIALIZED (
-  SELECT set_config('lock_timeout', '500ms', true)
-), finished AS MATERIALIZED (
+WITH finished AS MATERIALIZED (
   SELECT n, token, next,
          CASE
            WHEN result IS NOT NULL THEN move_to_completed($1, id, token, result::jsonb, $3, remove, age, count)
@@ -20,9 +16,9 @@ WITH impatient AS MATERIALIZED (
   FROM jsonb_to_recordset($2) AS call (
     n int, id text, token text, next bool, result text, reason text, traces text, remove bool, age int, count int
   )
-  WHERE (id IS NULL OR EXISTS (SELECT FROM impatient)) AND ($7 = 1 OR EXISTS (
+  WHERE $7 = 1 OR EXISTS (
     SELECT FROM job WHERE queue = $1 AND id = call.id AND lock_token = call.token FOR UPDATE SKIP LOCKED
-  ))
+  )
 )
 SELECT n, id, name,
        CASE WHEN size <= $6 THEN data END AS data,
