@@ -110,6 +110,7 @@ async def test_a_blocked_loop_leaves_no_transaction_open_even_with_large_jobs(
 ):
     # A write of the metrics would take the one connection that knows the statement.
     monkeypatch.setattr("oxherd_backends.bullmq.postgres.metrics.FLUSH_SECONDS", 3600)
+    monkeypatch.setattr("oxherd_backends.connections.postgres.pool.RECHECK_SECONDS", 0)
     jobs = await taken(backend, consumer, queue, [NewJob()] * 5)
     await settle_together(
         consumer, jobs[:1], [DONE], take_next=True

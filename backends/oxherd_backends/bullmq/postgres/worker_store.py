@@ -149,7 +149,7 @@ class PostgresWorkerStore:
         return await self._replies(calls, rows, now)
 
     async def _exchange_as_set(self, arguments: tuple[Any, ...]) -> list[Record] | None:
-        if not (rows := await self._pool.rows("exchange_plain", *arguments, *self._set_path.start())):
+        if not (rows := await self._pool.write(sql("exchange_plain"), *arguments, *self._set_path.start())):
             self._set_path.note_unfit_queue()
             return None
         rows = [row for row in rows if row[0] is not None]
