@@ -21,8 +21,21 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("steady")
 
 
+def stop_on_timeout(loop, context):
+    """uvloop only logs what a signal handler raises, so a test that hangs would outlast its time limit."""
+    loop.default_exception_handler(context)
+    if isinstance(context.get("exception"), pytest.fail.Exception):
+        loop.stop()
+
+
+def new_event_loop():
+    loop = uvloop.new_event_loop()
+    loop.set_exception_handler(stop_on_timeout)
+    return loop
+
+
 def pytest_asyncio_loop_factories(config, item):
-    return {"uvloop": uvloop.new_event_loop}
+    return {"uvloop": new_event_loop}
 
 
 def pytest_collection_finish():

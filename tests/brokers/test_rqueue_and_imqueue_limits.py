@@ -8,6 +8,7 @@ import pytest
 
 from oxherd import JobOptions, NewJob
 from oxherd_backends.brokers.engine.broker import Queue
+from oxherd_backends.brokers.engine.driver import SHORTEST_VISIBILITY_MS
 from oxherd_backends.brokers.engine.history import History
 from oxherd_backends.brokers.imqueue.driver import Imqueue
 from oxherd_backends.brokers.imqueue.settings import ImqueueSettings
@@ -95,7 +96,7 @@ async def test_any_one_denied_command_is_named_and_neither_loses_nor_doubles_a_j
         line = await set_up(f"{queue}-{command}")
         await line.add("only")
         url = server.new_user(line.queue, "Consume", change=[f"-{command}"])
-        async with receiver_of(server.settings(url=url), line.queue, 200) as receiver:
+        async with receiver_of(server.settings(url=url), line.queue, SHORTEST_VISIBILITY_MS) as receiver:
             with pytest.raises(QueueDenied, match=f"no permissions to run the '{command}' command$"):
                 await go_through_every_state(receiver)
         counts = await line.counts()

@@ -100,3 +100,5 @@ def test_a_busy_pod_is_not_evicted_and_on_a_cordoned_node_it_becomes_idle(cluste
                 "waiting",
             ]
         wait_until(lambda: node.job("emails", waiting)["state"] == "active")
+        # Its pod would otherwise outlast the test by `drainTimeout`, and hold up a later test's drain.
+        namespace.exec(node.job("emails", waiting)["processedBy"], "touch", f"/tmp/release-{waiting}")

@@ -1,8 +1,10 @@
-"""An event loop whose clock jumps to the next timer, with the process's clocks following it."""
+"""An event loop whose clock jumps to the next timer, with its thread's clocks following it."""
 
 import asyncio
 import contextvars
 import selectors
+import threading
+import time
 from unittest import mock
 
 EPOCH = 1_800_000_000
@@ -34,6 +36,12 @@ def _task(loop, work, context=None):
     return task
 
 
+def _in_this_thread(virtual, real):
+    """Other tests' servers run in threads, and their timers must not go by the virtual clock."""
+    owner = threading.get_ident()
+    return lambda: virtual() if threading.get_ident() == owner else real()
+
+
 def run_on_virtual_time(work):
     loop = _Loop(_NoWaiting())
     loop.set_task_factory(_task)
@@ -42,6 +50,7 @@ def run_on_virtual_time(work):
         "time": lambda: EPOCH + loop.time(),
         "time_ns": lambda: int((EPOCH + loop.time()) * 10**9),
     }
+    clocks = {name: _in_this_thread(clock, getattr(time, name)) for name, clock in clocks.items()}
     with mock.patch.multiple("time", **clocks), asyncio.Runner(loop_factory=lambda: loop) as runner:
         return runner.run(work)
 
