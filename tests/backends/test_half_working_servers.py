@@ -12,7 +12,7 @@ import oxherd
 from hack.waiting import eventually
 from oxherd import JobOptions, NewJob
 from oxherd_backends.bullmq.engine.store import LOCK_MS
-from oxherd_backends.contract.consuming import Completed
+from oxherd_backends.contract.consuming import Completed, Postponed
 from oxherd_backends.contract.errors import JobLost, Unavailable
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.helpers.backoff import ExponentialBackoff
@@ -118,6 +118,30 @@ async def test_the_calls_of_locked_jobs_leave_connections_for_the_others(server,
     await caller.close()
     await counts_are(backend, queue, completed=7)
     assert server.call("SELECT count(*) FROM job WHERE data = to_jsonb(id) AND progress = '1'") == [(4,)]
+
+
+@on_postgres
+async def test_a_job_is_counted_as_passed_on_although_its_row_was_locked(server, backend, queue):
+    await backend.publish(queue, [NewJob()])
+    consumer = backend.consumers.consumer(queue, "test")
+    job = await consumer.poll()
+    caller = await asyncpg.connect(server.url)
+    async with caller.transaction():
+        await caller.execute("SELECT FROM bullmq.job FOR UPDATE")
+        settling = asyncio.create_task(consumer.settle(job, Postponed(1, passes_on=True), take_next=False))
+        await eventually(lambda: server.call("SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'"))
+    await caller.close()
+    await settling
+    assert (await eventually(consumer.poll)).times_passed_on == 1
+
+
+async def test_a_job_that_is_cancelled_as_it_is_passed_on_stays_cancelled(backend, queue):
+    [job_id] = await backend.publish(queue, [NewJob()])
+    consumer = backend.consumers.consumer(queue, "test")
+    job = await consumer.poll()
+    await backend.job_admin.cancel(JobRef(queue, job_id))
+    await consumer.settle(job, Postponed(60_000, passes_on=True), take_next=False)
+    await counts_are(backend, queue, timeout=5, failed=1, delayed=0)
 
 
 @on_postgres

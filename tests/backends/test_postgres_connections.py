@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 
+import psutil
 import pytest
 import trustme
 
@@ -26,7 +27,7 @@ PASSWORD = "p@ss/w#rd:%"
 
 
 @pytest.fixture(scope="module")
-def secured():
+def secured_server():
     """`postgres` needs a password, `certified` a client certificate, and `encrypted` TLS."""
     server = PostgresServer("ssl = on", "ssl_ca_file = '../ca'", password=PASSWORD)
     authority = plain_authority()
@@ -53,6 +54,14 @@ def secured():
         server.call("CREATE ROLE certified LOGIN")
         server.call("CREATE ROLE encrypted LOGIN")
         yield server
+
+
+@pytest.fixture
+async def secured(secured_server):
+    """asyncpg ends a refused login's TLS in the background, so the loop must run until that is done."""
+    yield secured_server
+    sockets = psutil.Process().net_connections
+    await eventually(lambda: secured_server.port not in [each.raddr.port for each in sockets() if each.raddr])
 
 
 @pytest.fixture
@@ -101,11 +110,11 @@ async def test_a_server_is_reached_as_its_rules_allow(secured, how, monkeypatch)
         assert (await describe(secured, **how)).version
 
 
-def test_neons_url_works_where_the_system_trusts_the_server_and_the_log_says_how(secured):
+def test_neons_url_works_where_the_system_trusts_the_server_and_the_log_says_how(secured_server):
     query = "sslmode=require&channel_binding=require"
-    url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{secured.port}/postgres?{query}"
-    settings = secured.settings(url=url, tls_server_name="db.test").model_dump_json()
-    done = oxherd("prepare", OXHERD_SETTINGS=settings, SSL_CERT_FILE=str(secured.folder / "ca"))
+    url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{secured_server.port}/postgres?{query}"
+    settings = secured_server.settings(url=url, tls_server_name="db.test").model_dump_json()
+    done = oxherd("prepare", OXHERD_SETTINGS=settings, SSL_CERT_FILE=str(secured_server.folder / "ca"))
     assert done.stderr.count("cannot do channel binding") == 1
     assert done.returncode == 0, done.stderr
 

@@ -130,7 +130,7 @@ class BullMq(Server):
         self.waiting.appendleft(job_id)
 
     @command()
-    def hold(self, held):
+    def hold(self, held, waits=False):
         return [self._hold(self.jobs[each.id], each) for each in held]
 
     def _hold(self, job, held):

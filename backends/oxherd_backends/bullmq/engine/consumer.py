@@ -182,11 +182,10 @@ class BullConsumer:
 
     async def settle(self, delivery: Delivery, outcome: Outcome, *, take_next: bool) -> Delivery | None:
         job = cast(BullJob, delivery)
+        if type(outcome) is Postponed and outcome.passes_on:
+            await self._pass_on(job, outcome)
+            return None
         try:
-            if type(outcome) is Postponed and outcome.passes_on:
-                note = job.stall_note or StallNote()
-                job.stall_note = replace(note, passed_on=note.passed_on + 1)
-                await self._store_note(job)
             fetched = await self._record(job, outcome, take_next)
         except BackendError as error:
             await self._settle_with_care(job, outcome, error)
@@ -199,14 +198,27 @@ class BullConsumer:
         self._idle = fetched
         return None
 
-    async def _settle_with_care(self, job: BullJob, outcome: Outcome, error: BackendError) -> None:
-        """Settle after a first try has failed. The lock may have expired, or have a cancel mark."""
+    async def _pass_on(self, job: BullJob, outcome: Postponed) -> None:
+        note = job.stall_note or StallNote()
+        job.stall_note = replace(note, passed_on=note.passed_on + 1)
+        try:
+            await self._settle_with_care(job, outcome)
+        finally:
+            self._held.discard(job.token)
+
+    async def _settle_with_care(
+        self, job: BullJob, outcome: Outcome, error: BackendError | None = None
+    ) -> None:
+        """Renew the lock, which may have expired or have a cancel mark, store the note, and then settle.
+
+        `error` is that of an earlier try.
+        """
         may_be_recorded = isinstance(error, Unreachable)
 
         async def lock_and_record() -> Hold:
             nonlocal outcome, may_be_recorded
             try:
-                [hold] = await self._store.hold([job])
+                [hold] = await self._store.hold([job], waits=True)
                 if hold.cancellation and not isinstance(outcome, Completed):
                     outcome = hold.cancellation
                 if not hold.loss:
@@ -221,7 +233,7 @@ class BullConsumer:
                 outcome = Failed(str(error), retry=not error.failed)
             elif isinstance(error, InvalidJob) and isinstance(outcome, Completed):
                 outcome = Failed(str(error), retry=False)  # the store cannot hold this result
-            elif not isinstance(error, Unavailable | JobLost):
+            elif error and not isinstance(error, Unavailable | JobLost):
                 raise error
             try:
                 hold = await self._outage.outlast(lock_and_record)
@@ -276,7 +288,7 @@ class BullConsumer:
 
     async def _store_note(self, job: BullJob) -> None:
         with contextlib.suppress(BackendError):  # the next renewal of its lock stores it, or reports why not
-            [hold] = await self._store.hold([job])
+            [hold] = await self._store.hold([job], waits=True)
             if hold is Hold.CANCELLED:
                 job.refusal = CANCELLED.reason
             elif hold.cancellation:  # a refusal would fail the whole job, so leave it to the next renewal

@@ -126,10 +126,11 @@ class WorkerStore(Protocol):
 class QueueStore(Protocol):
     def for_worker(self, worker_name: str) -> WorkerStore: ...
 
-    async def hold(self, jobs: Sequence[BullJob]) -> list[Hold]:
+    async def hold(self, jobs: Sequence[BullJob], *, waits: bool = False) -> list[Hold]:
         """Renew locks, and store stall notes.
 
-        A lock that has expired is taken again, if its job has not been moved since.
+        A lock that has expired is taken again, if its job has not been moved since. A job that another
+        session has locked is left as it is, unless the call `waits`, which it does briefly before `HeldUp`.
         """
 
     async def request_cancel(self, job_id: str, retry: bool) -> bool: ...

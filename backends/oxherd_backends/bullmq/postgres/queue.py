@@ -12,7 +12,7 @@ from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, WorkerStore
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb, without_nul
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
-from oxherd_backends.bullmq.postgres.statements import sql
+from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.bullmq.postgres.worker_store import PostgresWorkerStore
 from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.listener import Listener
@@ -39,12 +39,12 @@ class PostgresQueue:
     async def _value(self, statement: str, *arguments: Any) -> Any:
         return await self._pool.value(statement, self._name, *arguments)
 
-    async def hold(self, jobs: Sequence[BullJob]) -> list[Hold]:
+    async def hold(self, jobs: Sequence[BullJob], *, waits: bool = False) -> list[Hold]:
         notes = [str(job.stall_note) if job.stall_note else None for job in jobs]
         held = ([job.id for job in jobs], [job.token for job in jobs], notes)
-        rows = await self._rows(
-            "hold", *held, now_ms() + store.LOCK_MS, store.CANCEL_PREFIX, store.STALL_NOTE
-        )
+        terms = (now_ms() + store.LOCK_MS, store.CANCEL_PREFIX, store.STALL_NOTE)
+        text = impatient("hold").replace("SKIP LOCKED", "") if waits else sql("hold")
+        rows = await self._pool.use(lambda connection: connection.fetch(text, self._name, *held, *terms))
         return [Hold(answer) for (answer,) in rows]
 
     async def request_cancel(self, job_id: str, retry: bool) -> bool:

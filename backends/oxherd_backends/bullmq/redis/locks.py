@@ -14,7 +14,7 @@ from oxherd_backends.helpers.clock import now_ms
 
 
 class RedisLocks(QueueCalls):
-    async def hold(self, jobs: Sequence[BullJob]) -> list[Hold]:
+    async def hold(self, jobs: Sequence[BullJob], *, waits: bool = False) -> list[Hold]:
         common = (self._base, store.LOCK_MS, store.CANCEL_PREFIX, store.STALL_NOTE)
         answers = []
         for start in range(0, len(jobs) or 1, store.BULK_STEP):
