@@ -10,6 +10,8 @@ from pathlib import Path
 from hack.commands import run, succeeds
 from hack.waiting import wait_until
 
+_RUNNING_REQUESTS = "/debug/api_priority_and_fairness/dump_requests?includeRequestDetails=1"
+
 
 def signal_pod(cluster, pod, name):
     """Signal every process of a pod. Unlike a deletion, KILL leaves no time for last words."""
@@ -98,11 +100,22 @@ def throttling(cluster, namespace, account):
     cluster.kubectl.apply(level, version | {"kind": "FlowSchema", "spec": spec})
     as_account = f"--as=system:serviceaccount:{namespace}:{account}"
     path = f"/apis/apps/v1/namespaces/{namespace}/deployments"
-    wait_until(lambda: cluster.kubectl.get("flowschema", "oxherd-test")["status"].get("conditions"))
-    try:
-        # Even a level with no share serves one request at a time. One with no end takes that place.
-        command = [*cluster.kubectl.command, "create", "--raw", path, "--filename=-", as_account]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
-            yield
-    finally:
-        cluster.kubectl.delete("flowschema,prioritylevelconfiguration", "oxherd-test")
+    command = [*cluster.kubectl.command, "create", "--raw", path, "--filename=-", as_account]
+
+    def has_the_seat():
+        requests = cluster.kubectl("get", "--raw", _RUNNING_REQUESTS).splitlines()
+        return any(each.startswith("oxherd-test,") and f"{path}," in each for each in requests)
+
+    def take_the_seat(held):
+        """The account's own request may have the seat, or the server may not know the schema yet."""
+        with contextlib.ExitStack() as attempt:
+            attempt.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL))
+            wait_until(has_the_seat, timeout=5)
+            held.push(attempt.pop_all())
+        return True
+
+    with contextlib.ExitStack() as held:
+        held.callback(cluster.kubectl.delete, "flowschema,prioritylevelconfiguration", "oxherd-test")
+        # Even a level with no share serves one request at a time. One with no end takes that seat.
+        wait_until(lambda: take_the_seat(held))
+        yield
