@@ -4,6 +4,7 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from http import HTTPStatus
 from typing import Self
 from urllib.parse import urlencode
@@ -25,6 +26,8 @@ _LARGEST_OBJECT = 8 * 2**20
 _UNACKNOWLEDGED_MS = 2500
 """Less than the time between a leader's last write and a standby's first."""
 _Body = Json | list[Json] | bytes
+_fence: ContextVar[Callable[[], bool] | None] = ContextVar("fence", default=None)
+"""That of the write under way. All of a process's clients share one session, and so its hooks."""
 
 
 class ApiError(Exception):
@@ -52,6 +55,18 @@ def _open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return opened
 
 
+async def _check_fence(*_: object) -> None:
+    if (may_write := _fence.get()) and not may_write():
+        raise ApiError(None, "this replica does not lead")
+
+
+def _fencing() -> aiohttp.TraceConfig:
+    """Check again just before a request is sent, since connecting can take until a partition has ended."""
+    hooks = aiohttp.TraceConfig()
+    hooks.on_request_headers_sent.append(_check_fence)
+    return hooks
+
+
 class Client:
     def __init__(self, api: ApiClient, manager: str, may_write: Callable[[], bool] = lambda: True) -> None:
         self._api = api
@@ -75,6 +90,7 @@ class Client:
             ) as connector:
                 others = rest.configuration.client_session_kwargs or {}
                 rest.configuration.client_session_kwargs = others | {"connector": connector}
+                rest.configuration.trace_configs = [_fencing()]
                 yield cls(api, manager)
 
     @property
@@ -189,11 +205,14 @@ class Client:
         headers: dict[str, str] | None = None,
         data: _Body | None = None,
     ) -> Json:
-        if method != "GET" and not self._may_write():
-            raise ApiError(None, "this replica does not lead")
-        async with self._send(method, path, query or {}, headers or {}, data, REQUEST_TIMEOUT) as response:
-            answer: Json = from_json(await response.read())
-            return answer
+        token = _fence.set(None if method == "GET" else self._may_write)
+        try:
+            await _check_fence()
+            async with self._send(method, path, query or {}, headers or {}, data, REQUEST_TIMEOUT) as sent:
+                answer: Json = from_json(await sent.read())
+                return answer
+        finally:
+            _fence.reset(token)
 
     @asynccontextmanager
     async def _send(
