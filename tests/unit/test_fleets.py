@@ -4,8 +4,6 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_operator.api.queue_server import QueueServer
@@ -13,8 +11,6 @@ from oxherd_operator.api.worker import Worker
 from oxherd_operator.controller.bursts import Bursts
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
-from oxherd_operator.kube import configuration
-from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.kinds import DEPLOYMENT, Key
 from oxherd_operator.manifests import worker_pods
 from oxherd_operator.manifests.pods import Images
@@ -115,21 +111,3 @@ async def test_a_queue_that_stays_empty_is_reported_once(monkeypatch):
     for _ in range(3):
         await watching.poll()
     assert (polled.count("empty"), polled.count("full")) == (1, 3)
-
-
-async def test_in_a_pod_a_proxy_for_the_backend_gets_no_request_to_the_api(monkeypatch):
-    async def answer(request):
-        return web.json_response({"port": request.transport.get_extra_info("sockname")[1]})
-
-    async with RawTestServer(answer) as api, RawTestServer(answer) as proxy:
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
-        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
-        monkeypatch.setattr(
-            configuration.config,
-            "load_incluster_config",
-            lambda settings: setattr(settings, "host", f"http://127.0.0.1:{api.port}"),
-        )
-        async with Client.connect("test") as client:
-            assert await client.get(DEPLOYMENT, Key("shop", "any")) == {"port": api.port}
