@@ -100,7 +100,7 @@ def digest(*inputs):
 
 def once(stamp, inputs, title, action):
     """Do `action` unless it last ran to its end with the same inputs."""
-    wanted = digest(str(stamp), *inputs)
+    wanted = digest(str(stamp.resolve()), *inputs)
     if stamp.exists() and stamp.read_text() == wanted:
         return
     stamp.unlink(missing_ok=True)

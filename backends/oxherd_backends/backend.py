@@ -36,6 +36,7 @@ from oxherd_backends.contract.parts import (
     Scheduler,
     TransactionalPublisher,
     Watcher,
+    WorkerControl,
     refusal,
 )
 from oxherd_backends.contract.policies import QueuePolicy
@@ -97,6 +98,10 @@ class Backend:
     @property
     def discovery(self) -> Discovery:
         return self._require(Discovery)
+
+    @property
+    def worker_control(self) -> WorkerControl:
+        return self._require(WorkerControl)
 
     @property
     def event_log(self) -> EventLog:

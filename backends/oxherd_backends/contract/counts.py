@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class ServerInfo:
     usage: Usage = field(default=Usage(), compare=False)
 
 
+class HeardWorker(NamedTuple):
+    host: str
+    at: int
+    """When it last showed that it takes jobs."""
+
+
 @dataclass(frozen=True)
 class ScalingHints:
     """What autoscaling needs to know beside the counts."""
@@ -50,6 +56,11 @@ class ScalingHints:
     """At most so many jobs in so many milliseconds."""
     busy: dict[str, int] = field(default_factory=dict)
     """When the oldest running job of each named worker started."""
+    heard: tuple[HeardWorker, ...] | None = None
+    """The workers that take this queue's jobs, where running jobs are known only from the workers' own word.
+
+    `active` and `busy` then say nothing of a pod that is not among them.
+    """
     grouped: bool = False
     most_workers: int | None = None
     """How many workers the backend can give jobs to."""

@@ -286,6 +286,14 @@ class Discovery(Part, ABC):
         """The names of the workers that are connected, as far as the server tells."""
 
 
+class WorkerControl(Part, ABC):
+    action = "stop a worker that has missed its SIGTERM"
+
+    @abstractmethod
+    async def dismiss(self, host: str) -> None:
+        """Tell the workers on a host to take no more jobs, and to finish those that they run."""
+
+
 class EventLog(Part, ABC):
     action = "report a job's events or its result"
 

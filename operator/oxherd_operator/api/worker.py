@@ -160,6 +160,9 @@ class WorkerSpec(Model):
     drain_timeout: Duration = Field(default=cast(Any, "5m"), validate_default=True)
     """How long a stopping pod may finish its jobs before it hands them back. Sets the grace period,
     except with `scaleTargetRef`."""
+    longest_job: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
+    """The longest that a job takes, for your own image or a `scaleTargetRef`. A scale-down may stop a busy
+    pod whose grace period is at least this long. Default: it stops only pods that are known to be idle."""
     max_stalls: Annotated[int, Field(ge=0, le=100)] | None = None
     """How many times a job may crash its pod and still be run again. A crash counts only if the job was
     running alone, which it does after two. Default: 1."""

@@ -4,11 +4,20 @@ from datetime import timedelta
 
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.options import JobOptions
-from oxherd_backends.contract.parts import PARTS, Backups, Part, QueueCreator, TransactionalPublisher
+from oxherd_backends.contract.parts import (
+    PARTS,
+    Backups,
+    Part,
+    QueueCreator,
+    TransactionalPublisher,
+    WorkerControl,
+)
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
 
 # A queue begins with its first job, and backups and transactions are each store's own.
-_SHARED_PARTS = tuple(part for part in PARTS if part not in (QueueCreator, Backups, TransactionalPublisher))
+# Its workers take no commands.
+_NOT_SHARED = (QueueCreator, Backups, TransactionalPublisher, WorkerControl)
+_SHARED_PARTS = tuple(part for part in PARTS if part not in _NOT_SHARED)
 
 
 def of_bullmq(tested_against: str, *own_parts: type[Part]) -> Capabilities:

@@ -217,6 +217,15 @@ spec:
               drainTimeout: {default: 5m, description: 'How long a stopping pod may finish its jobs before it hands
                   them back. Sets the grace period, except with `scaleTargetRef`.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                 type: string}
+              longestJob:
+                description: 'The longest that a job takes, for your own image or a `scaleTargetRef`. A scale-down
+                  may stop a busy pod whose grace period is at least this long. Default: it stops only pods that
+                  are known to be idle.'
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
               maxStalls: {description: 'How many times a job may crash its pod and still be run again. A crash counts
                   only if the job was running alone, which it does after two. Default: 1.', maximum: 100, minimum: 0,
                 type: integer}
