@@ -120,7 +120,7 @@ async def test_running_prefetched_and_held_tasks_count_in_their_own_queues(shop,
     counts = await counts_are(backend, queue, waiting=3, active=2, delayed=0)
     assert counts.hints.busy == {"pod-a": pytest.approx(time.time() * 1000, abs=120_000)}
     held = await counts_are(backend, other, **IDLE, delayed=1)
-    assert held.hints.busy == {}
+    assert held.hints.busy == counts.hints.busy, "to stop the pod for this queue would stop the other's tasks"
     (restarted,) = await first_counts(shop.settings(), queue)
     assert restarted.active != 0
 
@@ -161,6 +161,50 @@ async def test_published_tasks_run_as_given_and_short_ones_are_noticed(shop, bac
     await counts_are(backend, queue, **IDLE, delayed=1)
 
 
+async def hears(backend, queue, *hosts):
+    async def check():
+        hints = (await backend.observe([queue]))[queue].hints
+        assert [each.host for each in hints.heard] == list(hosts)
+        return hints
+
+    return await eventually(check, 60, interval=0.1)
+
+
+@on_both
+async def test_a_dismissed_worker_finishes_its_task_and_is_heard_no_more(shop, backend, queue):
+    other = f"{queue}-other"
+    await hears(backend, queue)
+    shop.send("hold", queue, "long")
+    worker, neighbour = shop.worker(queue, pool="prefork"), shop.worker(other, host="pod-ab")
+    await eventually(lambda: shop.has_started("long"))
+    await hears(backend, other, "pod-ab")
+    async with watching(backend, queue) as reported:
+        began = time.time() * 1000
+
+        async def is_heard_anew():
+            return began <= (await hears(backend, queue, "pod-a")).heard[0].at <= time.time() * 1000
+
+        await eventually(is_heard_anew)
+        await eventually(lambda: reported)
+        await backend.worker_control.dismiss("pod-a")
+        await hears(backend, queue)
+    shop.send("note", queue, "next")
+    assert worker.poll() is None
+    shop.release("long")
+    await eventually(lambda: worker.poll() == 0)
+    await counts_are(backend, queue, waiting=1, active=0)
+    await hears(backend, other, "pod-ab")
+    assert (neighbour.poll(), shop.noted("next")) == (None, None)
+
+
+@on_redis
+async def test_without_remote_control_nobody_is_heard_or_dismissed(shop, queue):
+    async with opened(shop.settings(remoteControl=False)) as backend:
+        assert (await counts_are(backend, queue, active=None)).hints.heard is None
+        with pytest.raises(BackendError, match="remoteControl is false"):
+            await backend.worker_control.dismiss("pod-a")
+
+
 @on_both
 async def test_a_solo_worker_that_cannot_answer_is_never_taken_for_idle(
     kind, shop, backend, queue, monkeypatch
@@ -175,7 +219,8 @@ async def test_a_solo_worker_that_cannot_answer_is_never_taken_for_idle(
     await eventually(lambda: shop.has_started("long"))
 
     async def names_the_pod():
-        return "pod-a" in (await counts_are(backend, queue, waiting=0, active=1)).hints.busy
+        hints = (await counts_are(backend, queue, waiting=0, active=1)).hints
+        return "pod-a" in hints.busy and hints.heard == ()
 
     await eventually(names_the_pod)
     await counts_are(backend, other, **IDLE)
@@ -341,6 +386,8 @@ async def test_the_documented_rights_suffice_on_rabbitmq(broker, shop, queue):
         shop.worker(queue)
         await counts_are(backend, queue, waiting=0, delayed=1, active=2)
         assert (await backend.describe()).hazards == ()
+        await backend.worker_control.dismiss("pod-a")
+        await hears(backend, queue)
 
 
 @on_redis
@@ -354,9 +401,11 @@ async def test_the_documented_rights_suffice_on_redis(broker, shop, queue):
         shop.worker(queue)
         await counts_are(backend, queue, waiting=1, active=2)
         assert (await backend.describe()).hazards == ()
+        await backend.worker_control.dismiss("pod-b")
 
         broker.call("ACL", "SETUSER", "oxherd", "resetchannels")
         assert (await counts_are(backend, "idle", waiting=None)).active is None
+        assert (await hears(backend, queue)).busy.keys() == {"pod-a"}
         assert "cannot be asked" in (await backend.describe()).hazards[0].message
     with redis.Redis.from_url(shop.url) as client:
         assert client.keys("*oxherd*") == []

@@ -13,6 +13,7 @@ from oxherd_backends.contract.errors import BackendError, InvalidJob
 from oxherd_backends.contract.jobs import NewJob, Schedule, ScheduleState
 from oxherd_backends.contract.options import JobOptions
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.frameworks.sidekiq import processes
 from oxherd_backends.registry import open_backend
 from tests.support.ruby.sidekiq import Sidekiq, ruby
 from tests.support.servers.redis import RedisServer
@@ -133,7 +134,7 @@ async def test_running_jobs_count_and_name_their_pod_until_it_is_dead(redis, bac
             await eventually(has_noticed)
             found = await reaches(backend, waiting=0, active=1)
             assert found.hints.added == 1  # no list ever showed the job
-            assert reported == {"mail"}
+            assert reported == {"mail", "reports"}
         assert found.hints.busy.keys() == {"pod-7"}
         assert began <= found.hints.busy["pod-7"] / 1000 <= time.time()
         assert (await counts(backend, "reports")).active == 0
@@ -143,6 +144,49 @@ async def test_running_jobs_count_and_name_their_pod_until_it_is_dead(redis, bac
     assert 0 < redis.call("TTL", identity) <= 60
     redis.call("PEXPIRE", identity, 1)
     assert (await reaches(backend, active=0)).hints.busy == {}
+
+
+async def hears(backend, *hosts):
+    async def check():
+        hints = (await counts(backend)).hints
+        assert [each.host for each in hints.heard] == list(hosts)
+        return hints
+
+    return await eventually(check, interval=0.1)
+
+
+async def test_a_dismissed_process_finishes_its_job_and_takes_no_other(redis, connect):
+    backend = connect(namespace="shop")
+    await hears(backend)
+    await backend.publish("mail", [NewJob("Shop::Hold", ["released"])])
+    with Sidekiq(redis, "mail", host="pod-7", namespace="shop") as sidekiq:
+        await eventually(lambda: sidekiq.heard("started"))
+        redis.call("SADD", "shop:processes", "pod-77:1:ab")
+        redis.call("HSET", "shop:pod-77:1:ab", "beat", time.time())
+        await hears(backend, "pod-7")
+        await backend.worker_control.dismiss("pod-7")
+        await hears(backend)
+        assert "pod-7" in (await counts(backend)).hints.busy
+        await backend.publish("mail", [NewJob("Shop::Echo")])
+        redis.call("SET", "shop:released", 1)
+        await eventually(lambda: not sidekiq.answers())
+        assert (len(sidekiq.heard("finished")), sidekiq.heard("echo")) == (1, [])
+    assert redis.call("KEYS", "*-signals") == []
+
+
+async def test_a_process_whose_heartbeat_is_overdue_may_be_busy(redis, backend, monkeypatch):
+    heartbeat(redis, "a:1:ab")
+    hints = await hears(backend, "a")
+    assert (hints.heard[0].at, hints.busy) == (int(float(redis.call("HGET", "a:1:ab", "beat")) * 1000), {})
+    with monkeypatch.context() as patch:
+        patch.setattr(processes, "OVERDUE_MS", 500)
+        assert (await hears(backend)).busy.keys() == {"a"}
+    redis.call("HSET", "a:1:ab", "beat", 1000)  # its clock is far behind
+    await eventually(lambda: has_beat(backend, 1_000_000))
+
+
+async def has_beat(backend, at):
+    return (await counts(backend)).hints.heard == (("a", at),)
 
 
 def heartbeat(redis, identity, *running):
@@ -157,7 +201,7 @@ def heartbeat(redis, identity, *running):
 
 async def test_the_formats_of_sidekiq_8_are_read(redis, backend):
     redis.call("LPUSH", "queue:mail", stored(enqueued_at=1_790_000_000_123), stored(enqueued_at=1.8e9))
-    heartbeat(redis, "a:1:ab", ("mail", 1_790_000_005), ("mail", 1_790_000_002), ("sms", 1))
+    heartbeat(redis, "a:1:ab", ("mail", 1_790_000_005), ("mail", 1_790_000_003), ("sms", 1_790_000_002))
     heartbeat(redis, "b:1:cd", ("mail", 1_790_000_009))
     found = await counts(backend)
     assert (found.oldest_waiting_since, found.active) == (1_790_000_000_123, 3)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.frameworks.celery import roll_call
 from oxherd_backends.frameworks.celery.arrivals import UnseenArrivals
 from oxherd_backends.frameworks.celery.etas import Etas, Tally
@@ -21,6 +22,9 @@ class Fleet:
 
     def __init__(self):
         self.answering, self.silent, self.running = [], 0, []
+
+    async def tell(self, name, method):
+        raise AssertionError(f"{name} was told to {method}")
 
     async def ask(self, method, names=None, expected=0):
         by_name = {}
@@ -68,6 +72,16 @@ async def test_nothing_is_assumed_when_one_of_two_has_left_and_one_is_silent(cal
 async def test_workers_that_share_a_name_are_all_heard(call):
     roll = await call("aa", running=[{"time_start": 5.0}])
     assert (roll.of("a").running, roll.of("a").busy, roll.has_strangers) == (2, {"a": 5000}, False)
+    assert [each.host for each in roll.of("a").heard] == ["a", "a"]
+    with pytest.raises(BackendError, match="one cannot be stopped alone"):
+        await roll.dismiss("a")
+
+
+async def test_a_worker_is_heard_at_its_first_call_and_may_be_busy_at_its_first_miss(call):
+    seen = (await call("a")).of("a")
+    assert ([each.host for each in seen.heard], seen.busy) == (["a"], {})
+    seen = (await call("", silent=1)).of("a")
+    assert (seen.heard, seen.busy.keys()) == ((), {"a"})
 
 
 async def test_a_malformed_task_still_counts_as_running(call):

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import InvalidSettings, Unavailable
+from oxherd_backends.contract.errors import InvalidSettings, Unavailable, Unsupported
 from oxherd_backends.contract.jobs import NewJob
-from oxherd_backends.contract.parts import Observer, Publisher, Watcher
+from oxherd_backends.contract.parts import Observer, Publisher, Watcher, WorkerControl
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.celery.broker_url import RabbitMqBroker, RedisBroker, find_broker
 from oxherd_backends.frameworks.celery.redis.transport import RedisTransport
@@ -31,7 +31,7 @@ def _open_transport(broker: RedisBroker | RabbitMqBroker, options: CelerySetting
     return RabbitMqTransport(broker.settings, options)
 
 
-class CeleryDriver(Observer, Watcher, Publisher):
+class CeleryDriver(Observer, Watcher, Publisher, WorkerControl):
     def __init__(self, settings: ServerSettings, options: CelerySettings) -> None:
         self._settings = settings
         self._options = options
@@ -81,6 +81,11 @@ class CeleryDriver(Observer, Watcher, Publisher):
         messages = [task_message(job, self._options.serializer, transport.highest_priority) for job in jobs]
         await transport.send(queue, messages)
         return [message.id for message in messages]
+
+    async def dismiss(self, host: str) -> None:
+        if not self._options.remote_control:
+            raise Unsupported("celery cannot stop a worker while celery.remoteControl is false")
+        await (await self._transport()).roll_call.dismiss(host)
 
     async def close(self) -> None:
         if self._opened:

@@ -1,5 +1,6 @@
 """Celery's remote control, as `celery inspect` uses it: a question is broadcast, and workers reply."""
 
+import asyncio
 import secrets
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -34,6 +35,7 @@ class Mailbox(ABC):
         self.exchange = f"{options.control_exchange}.pidbox"
         self.inbox = f"oxherd.reply.{secrets.token_hex(8)}"
         self._serializer = options.serializer
+        self._turn = asyncio.Lock()  # a broadcast discards the replies to the one before
 
     @abstractmethod
     def reply_route(self) -> Route: ...
@@ -46,8 +48,18 @@ class Mailbox(ABC):
     async def receive(self, seconds: float) -> list[Reply]:
         """Return the replies that have come, after waiting at most so long for one."""
 
+    async def tell(self, name: str, method: str) -> None:
+        """Send one worker a command that has no reply."""
+        command = {"method": method, "arguments": {}, "destination": [name]}
+        async with self._turn:
+            await self.broadcast(serialize(command, self._serializer))
+
     async def ask(self, method: str, names: Collection[str] | None = None, expected: int = 0) -> Answers:
         """Ask all workers, or the `expected` number that have these names."""
+        async with self._turn:
+            return await self._ask(method, names, expected)
+
+    async def _ask(self, method: str, names: Collection[str] | None, expected: int) -> Answers:
         ticket, route = secrets.token_hex(8), self.reply_route()
         question = {
             "method": method,

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any
 
+from oxherd_backends.contract.counts import HeardWorker
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.frameworks.celery import workers
 from oxherd_backends.frameworks.celery.etas import Etas
@@ -41,6 +42,8 @@ class QueueWorkers:
     silent: int = 0
     """The other workers that are known to be connected."""
     busy: dict[str, int] = field(default_factory=dict)
+    """Their hosts that run or may run a task, of any queue: stopping the pod would stop that too."""
+    heard: tuple[HeardWorker, ...] = ()
     earliest_start: int | None = None
     """When the oldest of them started, or 0 if that is unknown. None if there is no worker."""
 
@@ -86,6 +89,19 @@ class RollCall:
         if self._called_at is None or monotonic() - self._called_at > limit:
             await self._calling.run(None, self._call)
 
+    async def dismiss(self, host: str) -> None:
+        """Start a warm shutdown. A worker that has never answered is reached if it has the default name."""
+        await self.refresh()
+        found = [worker for worker in self._workers.values() if worker.host == host]
+        shared = {worker.name for worker in found if worker.copies > 1}
+        for name in sorted({f"celery@{host}", *(worker.name for worker in found)} - shared):
+            await self._mailbox.tell(name, "shutdown")
+        if shared:
+            raise BackendError(
+                f"several Celery workers are named {min(shared)}, so one cannot be stopped alone: "
+                "end their --hostname in @%h"
+            )
+
     async def close(self) -> None:
         await self._calling.close()
 
@@ -109,7 +125,7 @@ class RollCall:
         else:
             silent = _silent_by_queue(missing, answering, self._consumers)
         self._workers = answering | _remembered(missing, silent, now_ms())
-        self._queues = _by_queue(self._workers)
+        self._queues = _by_queue(self._workers, began_at)
         self.answered_for.update(*(worker.queues for worker in answering.values()))
         self._called_at, self.began_at = monotonic(), began_at
 
@@ -196,9 +212,18 @@ def _remembered(missing: list[Worker], silent: list[Worker], now: int) -> dict[s
     return kept
 
 
-def _by_queue(known: dict[str, Worker]) -> dict[str, QueueWorkers]:
-    queues: dict[str, QueueWorkers] = defaultdict(QueueWorkers)
+def _busy_hosts(known: dict[str, Worker]) -> dict[str, int]:
+    hosts: dict[str, int] = {}
     for worker in known.values():
+        if (since := worker.busy_since) is not None:
+            hosts[worker.host] = min(since, hosts.get(worker.host, since))
+    return hosts
+
+
+def _by_queue(known: dict[str, Worker], asked_at: int) -> dict[str, QueueWorkers]:
+    queues: dict[str, QueueWorkers] = defaultdict(QueueWorkers)
+    busy = _busy_hosts(known)
+    for _, worker in sorted(known.items()):
         for view in (queues[queue] for queue in worker.queues):
             started_at = worker.started_at or 0
             if view.earliest_start is None or started_at < view.earliest_start:
@@ -208,7 +233,10 @@ def _by_queue(known: dict[str, Worker]) -> dict[str, QueueWorkers]:
                 view.accounted_for += worker.copies
             else:
                 view.silent += worker.copies
-                view.busy.setdefault(worker.host, worker.missed_at)
+            if worker.host in busy:
+                view.busy[worker.host] = busy[worker.host]
+            if worker.state == "answering":
+                view.heard += (HeardWorker(worker.host, asked_at),) * worker.copies
         _add_tasks(worker, queues)
     return dict(queues)
 
@@ -218,7 +246,6 @@ def _add_tasks(worker: Worker, queues: dict[str, QueueWorkers]) -> None:
         for view in (queues[queue] for queue in worker.queues_of(task.route)):
             view.running += 1
             view.running_unacked += not task.is_acked
-            view.busy[worker.host] = min(task.started_at, view.busy.get(worker.host, task.started_at))
     for route, count in Counter(worker.reserved).items():
         for queue in worker.queues_of(route):
             queues[queue].reserved += count

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from oxherd_backends.contract.capabilities import Capabilities
-from oxherd_backends.contract.parts import Publisher
+from oxherd_backends.contract.parts import Publisher, WorkerControl
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
 from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES, RedisFrameworkSettings
 from oxherd_backends.helpers.durations import Duration
 
 CAPABILITIES = Capabilities(
-    parts=(Publisher,),
+    parts=(Publisher, WorkerControl),
     options=("delay", "priority", "job_id"),
     longest_delay=timedelta(days=3650),
     largest_message=MAX_PAYLOAD_BYTES,

@@ -9,6 +9,7 @@ from oxherd_backends.contract.parts import Observer
 from oxherd_backends.frameworks.celery.arrivals import UnseenArrivals
 from oxherd_backends.frameworks.celery.etas import Tally
 from oxherd_backends.frameworks.celery.roll_call import RollCall
+from oxherd_backends.frameworks.celery.settings import CelerySettings
 from oxherd_backends.frameworks.celery.tasks import TaskMessage
 
 WARN_AFTER_SECONDS = 60.0
@@ -17,8 +18,9 @@ WARN_AFTER_SECONDS = 60.0
 class Transport(Observer, ABC):
     highest_priority: int
 
-    def __init__(self, roll_call: RollCall) -> None:
+    def __init__(self, roll_call: RollCall, options: CelerySettings) -> None:
         self.roll_call = roll_call
+        self._options = options
         self._strangers_since: float | None = None
         self._arrivals: dict[str, UnseenArrivals] = {}
 
@@ -32,7 +34,9 @@ class Transport(Observer, ABC):
     def hints(self, queue: str, tally: Tally) -> ScalingHints:
         figures = self.roll_call.started[queue], tally.waiting + tally.delayed
         added = self._arrivals.setdefault(queue, UnseenArrivals(*figures)).record(*figures)
-        return ScalingHints(added=added, busy=self.roll_call.of(queue).busy)
+        workers = self.roll_call.of(queue)
+        heard = workers.heard if self._options.remote_control else None
+        return ScalingHints(added=added, busy=workers.busy, heard=heard)
 
     def worker_hazards(self, has_strangers: bool) -> tuple[Hazard, ...]:
         """Warn of workers that have never answered, once that is more than a slow start."""

@@ -47,6 +47,12 @@ class Worker:
     def queues(self) -> set[str]:
         return {binding.queue for binding in self.bindings or ()}
 
+    @property
+    def busy_since(self) -> int | None:
+        """None if it is known to be idle."""
+        unheard_since = None if self.state == "answering" else self.missed_at
+        return min((task.started_at for task in self.running), default=unheard_since)
+
     def queues_of(self, route: Route) -> set[str]:
         """A task that fits none of the worker's queues is counted in all of them."""
         return (queues_of(route, self.bindings or ()) & self.queues) or self.queues

@@ -8,7 +8,7 @@ from oxherd_backends.connections.redis import health
 from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.counts import QueueCounts, ScalingHints
 from oxherd_backends.contract.jobs import NewJob
-from oxherd_backends.contract.parts import Discovery, Publisher
+from oxherd_backends.contract.parts import Discovery, Publisher, WorkerControl
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.engine.lengths import ListLengths
 from oxherd_backends.frameworks.engine.redis import RedisObserver
@@ -28,7 +28,7 @@ _LATEST_TIME_IN_SECONDS = 1e11  # as milliseconds, this would be 1973
 _ADD, _WAITING = (load_script(__file__, name) for name in ("add", "waiting"))
 
 
-class SidekiqDriver(RedisObserver, Publisher, Discovery):
+class SidekiqDriver(RedisObserver, Publisher, Discovery, WorkerControl):
     def __init__(self, settings: ServerSettings) -> None:
         options = settings.backend_options(SidekiqSettings)
         super().__init__(settings, options.topology())
@@ -65,6 +65,7 @@ class SidekiqDriver(RedisObserver, Publisher, Discovery):
             hints=ScalingHints(
                 added=self._passed_through[queue],
                 busy=self._processes.busy.get(queue, {}),
+                heard=self._processes.heard.get(queue, ()),
                 lead_ms=FIRST_POLL_MS,
             ),
         )
@@ -92,6 +93,8 @@ class SidekiqDriver(RedisObserver, Publisher, Discovery):
                 lengths[keys[queue]],
                 self._passed_through[queue],
                 self._processes.active[queue],
+                self._processes.busy.get(queue),
+                self._processes.heard.get(queue),
                 self._sets.revision(queue),
                 completeness,
             )
@@ -130,6 +133,9 @@ class SidekiqDriver(RedisObserver, Publisher, Discovery):
     async def workers(self, queues: Sequence[str]) -> dict[str, set[str]]:
         await self._processes.refresh()
         return {queue: self._processes.hosts.get(queue, set()) for queue in queues}
+
+    async def dismiss(self, host: str) -> None:
+        await self._processes.terminate(host)
 
     async def close(self) -> None:
         self._traffic.close()

@@ -6,13 +6,17 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from oxherd_backends.connections.redis.keyspace import Keyspace
+from oxherd_backends.contract.counts import HeardWorker
 from oxherd_backends.frameworks.engine.scripts import load_script
 from oxherd_backends.frameworks.engine.times import as_time
 from oxherd_backends.helpers.clock import now_ms
 
 _LEAST_SECONDS_BETWEEN_READS, _MOST_SECONDS_BETWEEN_READS = 1, 3
 _MEMBERS_AT_ONCE, _MEMBERS_A_SECOND = 500, 500
-_BEATS, _PROCESS = (load_script(__file__, name) for name in ("beats", "process"))
+# Heartbeats are 10 s apart. With the pause between reads, this stays within the backend's `counts_lag`.
+OVERDUE_MS = 12_000
+_SIGNAL_SECONDS = 60  # as long as a process's own record lasts
+_BEATS, _PROCESS, _SIGNAL = (load_script(__file__, name) for name in ("beats", "process", "signal"))
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,19 @@ class _Process:
     queues: set[str]
     jobs: list[tuple[str, int]]
     """The queue and start of each."""
+    is_quiet: bool
+    beat_at: int
+    """By the process's clock."""
+    reported_at: int
+    """The same moment by our clock."""
 
 
 class Processes:
     def __init__(self, redis: Keyspace, prefix: str) -> None:
         self.active: Counter[str] = Counter()
         self.busy: dict[str, dict[str, int]] = {}
-        """For each queue, when each host's oldest job started."""
+        """For each queue, its hosts that run or may run a job of any queue, and since when."""
+        self.heard: dict[str, tuple[HeardWorker, ...]] = {}
         self.hosts: dict[str, set[str]] = {}
         """For each queue, the hosts that take its jobs."""
         self._redis = redis
@@ -36,11 +46,13 @@ class Processes:
         self._known: dict[bytes, _Process] = {}
         self._refreshing = asyncio.Lock()
         self._read_at = 0.0
+        self._last_read_at = 0
 
     async def refresh(self) -> None:
         async with self._refreshing:
             if (now := time.monotonic()) < self._read_at:
                 return
+            began_at = now_ms()
             beats, members = await self._beats()
             changed = [
                 identity
@@ -49,9 +61,17 @@ class Processes:
             ]
             read = {identity: await self._read(identity, beats[identity]) for identity in changed}
             self._known = {identity: read.get(identity) or self._known[identity] for identity in beats}
+            self._last_read_at = began_at
             self._add_up()
             pause = max(_LEAST_SECONDS_BETWEEN_READS, members / _MEMBERS_A_SECOND)
             self._read_at = now + min(pause, _MOST_SECONDS_BETWEEN_READS)
+
+    async def terminate(self, host: str) -> None:
+        """Not TSTP: a process that is only quiet never pushes back the jobs that it cannot finish."""
+        await self.refresh()
+        found = [identity for identity, process in self._known.items() if process.host == host]
+        if keys := [f"{self._prefix}{_text(identity)}-signals" for identity in found]:
+            await self._redis.run(_SIGNAL, keys, "TERM", _SIGNAL_SECONDS)
 
     async def _beats(self) -> tuple[dict[bytes, bytes], int]:
         """The last heartbeat of each live process, and the size of the set, which also lists dead ones."""
@@ -69,25 +89,47 @@ class Processes:
 
     async def _read(self, identity: bytes, beat: bytes) -> _Process:
         key = self._prefix + _text(identity)
-        host, queues, jobs = await self._redis.run(_PROCESS, [key, f"{key}:work", f"{key}:workers"])
+        host, queues, jobs, is_quiet = await self._redis.run(_PROCESS, [key, f"{key}:work", f"{key}:workers"])
+        beat_at = _beat_time(beat)
         return _Process(
             beat,
             _text(host or identity.partition(b":")[0]),
             set(map(_text, queues)),
             [(_text(queue), as_time(float(start) * 1000) or now_ms()) for queue, start in jobs],
+            bool(is_quiet),
+            beat_at,
+            # It came between two reads, however wrong the process's clock is.
+            reported_at=min(max(beat_at, self._last_read_at), now_ms()),
         )
 
     def _add_up(self) -> None:
         active: Counter[str] = Counter()
-        busy: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        hosts = defaultdict(set)
-        for process in self._known.values():
+        since: dict[str, int] = {}
+        heard: defaultdict[str, tuple[HeardWorker, ...]] = defaultdict(tuple)
+        hosts, concerned = defaultdict(set), defaultdict(set)
+        for _, process in sorted(self._known.items()):
+            active.update(queue for queue, _ in process.jobs)
+            # A process whose heartbeat is held up may have started a job since.
+            is_overdue = now_ms() - process.reported_at > OVERDUE_MS
+            for start in [start for _, start in process.jobs] + [process.reported_at] * is_overdue:
+                since[process.host] = min(start, since.get(process.host, start))
             for queue in process.queues:
                 hosts[queue].add(process.host)
-            for queue, start in process.jobs:
-                active[queue] += 1
-                busy[queue][process.host] = min(start, busy[queue].get(process.host, start))
-        self.active, self.busy, self.hosts = active, dict(busy), dict(hosts)
+                if not (process.is_quiet or is_overdue):
+                    heard[queue] += (HeardWorker(process.host, process.beat_at),)
+            for queue in process.queues.union(queue for queue, _ in process.jobs):
+                concerned[queue].add(process.host)
+        self.active, self.heard, self.hosts = active, dict(heard), dict(hosts)
+        self.busy = {
+            queue: {host: since[host] for host in names & since.keys()} for queue, names in concerned.items()
+        }
+
+
+def _beat_time(beat: bytes) -> int:
+    try:
+        return as_time(float(beat) * 1000) or 0
+    except ValueError:
+        return 0
 
 
 def _text(stored: bytes) -> str:

@@ -6,12 +6,12 @@ from typing import Annotated
 from pydantic import Field
 
 from oxherd_backends.contract.capabilities import Capabilities
-from oxherd_backends.contract.parts import Discovery, Publisher
+from oxherd_backends.contract.parts import Discovery, Publisher, WorkerControl
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
 from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES, RedisFrameworkSettings
 
 CAPABILITIES = Capabilities(
-    parts=(Publisher, Discovery),
+    parts=(Publisher, Discovery, WorkerControl),
     adds_batches_atomically=True,
     options=("attempts", "delay", "job_id"),
     longest_delay=timedelta(days=3650),

@@ -34,14 +34,13 @@ class RabbitMqTransport(Transport):
     highest_priority = 255
 
     def __init__(self, settings: ServerSettings, options: CelerySettings) -> None:
-        self._options = options
         self._link = Link(settings)
         self._depths = Depths(self._link)
         self._peeker = Peeker(self._link)
         self._peeking = asyncio.Lock()
         self._publisher = Publisher(settings)
         self._mailbox = RabbitMqMailbox(settings, options)
-        super().__init__(RollCall(self._mailbox, self._depths.consumers))
+        super().__init__(RollCall(self._mailbox, self._depths.consumers), options)
 
     async def describe(self) -> ServerInfo:
         async with self._link.channel("") as channel:
@@ -59,7 +58,7 @@ class RabbitMqTransport(Transport):
     def _of_workers(self, queue: str, now: int) -> object:
         workers = self.roll_call.of(queue)
         tasks = workers.running, workers.reserved, workers.scheduled.tally(now), self.roll_call.started[queue]
-        return tasks, workers.accounted_for, workers.has_unlisted_etas
+        return tasks, workers.accounted_for, workers.has_unlisted_etas, workers.heard, workers.busy
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         async with self._peeking:  # a queue looks shorter while it is being read

@@ -48,7 +48,6 @@ class RedisTransport(Transport):
     highest_priority = 9
 
     def __init__(self, broker: RedisBroker, options: CelerySettings) -> None:
-        self._options = options
         self._router = Router(broker.settings, broker.topology)
         self._redis = Keyspace(self._router, "", "", slot=0)
         self._layout = Layout(options, broker.database)
@@ -56,7 +55,7 @@ class RedisTransport(Transport):
         self._unacked = Unacked(self._redis, self._layout)
         self._mailbox = RedisMailbox(self._redis, self._layout, options)
         self._reading_lists, self._reading_unacked = asyncio.Lock(), asyncio.Lock()
-        super().__init__(RollCall(self._mailbox))
+        super().__init__(RollCall(self._mailbox), options)
 
     async def describe(self) -> ServerInfo:
         info = await health.describe(self._router, self._redis.slot)
@@ -86,6 +85,8 @@ class RedisTransport(Transport):
                 swept.get(queue),
                 self.roll_call.of(queue).running + self.roll_call.of(queue).silent,
                 self._abandoned_before(queue) if queue in self._unacked.followed else None,
+                self.roll_call.of(queue).heard,
+                self.roll_call.of(queue).busy,
                 self.roll_call.has_strangers,
                 self.roll_call.started[queue],
             )

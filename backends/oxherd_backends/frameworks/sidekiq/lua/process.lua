@@ -16,4 +16,5 @@ for _, queue in each(info.queues) do queues[#queues + 1] = tostring(queue) end
 for _, capsule in each(info.capsules) do
   for queue in each(type(capsule) == 'table' and capsule.weights) do queues[#queues + 1] = tostring(queue) end
 end
-return {type(info.hostname) == 'string' and info.hostname or '', queues, jobs}
+local quiet = tolerant('HGET', KEYS[1], 'quiet')
+return {type(info.hostname) == 'string' and info.hostname or '', queues, jobs, quiet == 'true' or quiet == '1'}
