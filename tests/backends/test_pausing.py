@@ -7,7 +7,7 @@ import pytest
 
 from hack.waiting import eventually
 from oxherd import NewJob
-from oxherd.runtime.pausing import pausing_by_file
+from oxherd.runtime.pausing import PauseFile, pausing_by_files
 from tests.support.queues import counts_are, recorder
 from tests.support.workers import WorkerProcess
 
@@ -92,6 +92,6 @@ async def test_a_paused_worker_passes_its_wake_up_on(backend, queue, work, queue
 
 def test_a_pause_file_that_cannot_be_read_is_reported_and_pauses_nothing(tmp_path, caplog):
     calls = []
-    with pausing_by_file(str(tmp_path), calls.append):
+    with pausing_by_files([PauseFile(str(tmp_path))], calls.append):
         assert caplog.messages == [f"cannot read {tmp_path} (OXHERD_PAUSE_FILE): Is a directory"]
     assert not calls

@@ -95,11 +95,11 @@ async def test_a_broken_queue_stalls_only_its_own_worker_and_is_not_owned():
     ]
 
 
-MISSING = {"unreadableQueues": [{"name": "emails", "reason": "QueueMissing", "message": "it does not exist"}]}
+MISSING = reported("BackendReachable", False, "QueueMissing")
 
 
 @pytest.mark.parametrize(
-    ("backend", "report", "status", "pod_runs", "expected"),
+    ("backend", "report", "own", "pod_runs", "expected"),
     [
         ("rabbitmq", REACHABLE, None, True, ("Ready", "Scheduled")),
         ("redis", REACHABLE, None, False, ("Ready", "Scheduled")),
@@ -121,9 +121,9 @@ MISSING = {"unreadableQueues": [{"name": "emails", "reason": "QueueMissing", "me
         ("rabbitmq", REACHABLE, MISSING, True, ("Reconciling", "QueueMissing")),
     ],
 )
-def test_a_brokers_schedule_is_ready_only_while_it_can_be_sent(backend, report, status, pod_runs, expected):
-    server = parsed(queue_server(backend=backend, connection={"url": "amqp://broker"}), report, status=status)
-    scheduler = parsed(job_scheduler(), reported("Scheduled", True, "Scheduled"))
+def test_a_brokers_schedule_is_ready_only_while_it_can_be_sent(backend, report, own, pod_runs, expected):
+    server = parsed(queue_server(backend=backend, connection={"url": "amqp://broker"}), report)
+    scheduler = parsed(job_scheduler(), reported("Scheduled", True, "Scheduled"), *filter(None, [own]))
     assert outcome(scheduler, plan_schedule(scheduler, server, NOW, pod_runs)) == expected
 
 

@@ -32,7 +32,11 @@ def worker_plan(resource=WORKER, server=SERVER, rollout=None, code="code"):
 
 def stuck(state, last=None, template=DEPLOYMENT["spec"]["template"], **status):
     container = {"name": "worker", "image": "mine:1", "ready": False, "state": state, "lastState": last or {}}
-    pod = {"metadata": template["metadata"] | {"name": "pod"}, "status": {"containerStatuses": [container]}}
+    pod = {
+        "metadata": template["metadata"] | {"name": "pod"},
+        "spec": {},
+        "status": {"containerStatuses": [container]},
+    }
     return rolled_out(DEPLOYMENT, [pod], replicas=2, **status)
 
 
@@ -78,6 +82,7 @@ def test_pods_are_told_of_crashes_and_of_no_other_death():
         status = {"containerStatuses": [container], "conditions": list(conditions)}
         return {
             "metadata": {"name": name, "namespace": "shop", "labels": {}, "annotations": {}, **metadata},
+            "spec": {},
             "status": status,
         }
 

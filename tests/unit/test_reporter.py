@@ -4,13 +4,15 @@ import pytest
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import QueueMissing, Unreachable
+from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.worker import Worker
 from oxherd_operator.kube.kinds import Key
 from oxherd_operator.manifests.connection import server_settings
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.sidecar import monitor, reporter
-from tests.support.manifests import queue_server, worker
+from oxherd_operator.sidecar.statuses import MOST_QUEUES
+from tests.support.manifests import job_scheduler, queue_server, worker
 from tests.support.objects import parsed, stored
 from tests.support.status_api import StatusApi
 
@@ -26,7 +28,7 @@ class Sidecar:
         self.reporter = reporter.Reporter(context)
         self.reporter._queue = self
         self.workers = self.reporter.dependents[Worker.KIND]
-        self.api.by_kind = {QueueServer.KIND: context.servers, Worker.KIND: self.workers}
+        self.api.by_kind = {QueueServer.KIND: context.servers, **self.reporter.dependents}
         context.servers.put(stored(server, status))
         for each in workers:
             self.workers.put(stored(each))
@@ -128,3 +130,29 @@ async def test_a_deleted_workers_queue_leaves_the_servers_status_and_a_declared_
     assert [each["name"] for each in (await sidecar.poll())["jobs"]["queues"]] == ["emails", "images"]
     sidecar.workers.remove(stored(worker()))
     assert [each["name"] for each in (await sidecar.report())["jobs"]["queues"]] == ["images"]
+
+
+async def test_every_schedule_of_a_missing_queue_is_told_however_many_there_are():
+    sidecar, names = Sidecar(), [f"lost-{number}" for number in range(MOST_QUEUES + 1)]
+    for name in names:
+        sidecar.reporter.dependents[JobScheduler.KIND].put(stored(job_scheduler(name, queue=name)))
+    written = await sidecar.poll()
+    assert {reason(written[name]) for name in names} == {"QueueMissing"}
+    sidecar.waiting[names[-1]] = 0
+    sidecar.reporter.monitor.poll_soon(names[-1:])
+    assert (await sidecar.poll())[names[-1]]["conditions"] == []
+
+
+async def test_a_recount_is_answered_only_with_counts_that_were_read_after_it_was_asked_for():
+    sidecar = Sidecar(worker(autoscaling={}))
+    await sidecar.poll()
+    scaling = {"replicas": 2, "reason": "Recounting", "message": "", "recountAskedAt": "2027-01-01T00:00:00Z"}
+    [body] = sidecar.workers.bodies()
+    sidecar.workers.put(stored(worker(autoscaling={}), body["status"] | {"scaling": scaling}))
+    sidecar.waiting["emails"] = 1
+    assert await sidecar.report() == {}
+    written = (await sidecar.poll())["mailer"]
+    assert (written["podFindings"], written["queue"]["waiting"]) == (
+        {"recountedFor": "2027-01-01T00:00:00Z"},
+        1,
+    )

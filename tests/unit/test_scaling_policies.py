@@ -1,4 +1,4 @@
-"""`schedules`, `scaleUp` and the sparing of a target's busy pods, in the pure decision."""
+"""`schedules` and `scaleUp`, in the pure decision."""
 
 from datetime import datetime, timedelta
 
@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oxherd_operator.api.resource import QueueStatus
-from oxherd_operator.api.scaling import BusyPod, Load, Scaling
+from oxherd_operator.api.scaling import Load, Scaling
 from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
 from oxherd_operator.errors import TerminalError
-from oxherd_operator.scaling.busy import Pods
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.ramp import MOST_STEPS
 from tests.support.manifests import worker
@@ -25,14 +24,13 @@ def spec(concurrency=1, **autoscaling):
     return WorkerSpec.model_validate(worker(concurrency=concurrency, autoscaling=policy)["spec"])
 
 
-def decide(policy, now=NOW, before=None, why_unknown=None, pods=None, load=None, busy=(), **counts):
+def decide(policy, now=NOW, before=None, why_unknown=None, load=None, **counts):
     status = WorkerStatus(
         queue=QueueStatus(**{"waiting": 0, "active": 0} | counts),
         scaling=before,
         load=load,
-        busy_pods=[BusyPod(name=name, since=NOW) for name in busy],
     )
-    return decide_replicas(policy, status, now, why_unknown, pods)
+    return decide_replicas(policy, status, now, why_unknown)
 
 
 def choice(*arguments, **options):
@@ -123,33 +121,3 @@ def test_a_job_that_a_new_worker_is_slow_to_look_for_wakes_it_earlier():
     due = {"next_due_at": NOW + 25 * SECOND}
     assert choice(spec(), **due) == (0, "Idle")
     assert choice(spec(), load=Load(lead_seconds=15), **due) == (1, "DueSoon")
-
-
-NAMES = [f"app-{number}" for number in range(4)]
-TARGET = Pods(NAMES, 4, 30 * SECOND, hand_jobs_back=False)
-ORDERED = Pods(NAMES, 4, 30 * SECOND, dict(zip(NAMES, range(4), strict=True)), hand_jobs_back=False)
-
-
-@pytest.mark.parametrize(
-    ("pods", "seen", "expected"),
-    [
-        (TARGET, {"busy": ["app-0", "app-2", "elsewhere"]}, (2, "BusyPods")),
-        (ORDERED, {"busy": ["app-0", "app-2"]}, (3, "BusyPods")),
-        (ORDERED, {"busy": ["app-0"]}, (1, "Backlog")),
-        (TARGET, {"load": Load(last_finished_at=NOW - 31 * SECOND)}, (4, "BusyPods")),
-        (TARGET, {"load": Load(last_finished_at=NOW - 5 * SECOND)}, (1, "Backlog")),
-        (Pods(NAMES, 4, 30 * SECOND), {"busy": ["app-0", "app-2"]}, (1, "Backlog")),
-    ],
-)
-def test_a_target_does_not_shrink_past_its_busy_pods(pods, seen, expected):
-    assert choice(spec(10), before=having(4), pods=pods, active=3, **seen) == expected
-
-
-def test_a_pod_with_a_long_name_is_known_by_its_host_name():
-    names = ["x" * 62 + "-1", "y" * 70]
-    pods = Pods(names, 2, hand_jobs_back=False)
-    assert choice(spec(10), before=having(2), pods=pods, active=2, busy=["x" * 62, "y" * 63])[0] == 2
-
-
-def test_a_target_above_max_replicas_keeps_its_pods_until_its_jobs_are_known():
-    assert choice(spec(maxReplicas=2), before=having(4), pods=TARGET, why_unknown="new") == (4, "Holding")

@@ -20,6 +20,7 @@ CONSUMING = "Consuming"
 CLIENTS_SUPPORTED = "ClientsSupported"
 ACCEPTING_JOBS = "AcceptingJobs"
 COUNTS_CURRENT = "CountsCurrent"
+JOBS_VISIBLE = "JobsVisible"
 DATA_INTACT = "DataIntact"
 FAILURES_RELAYED = "FailuresRelayed"
 
@@ -37,8 +38,9 @@ class Author:
 OPERATOR = Author(
     "oxherd-operator",
     frozenset({"observed_generation", "replicas", "ready_replicas", "selector", "consumes", "scaling"})
-    | {"revision", "no_ready_pods_since", "volume_bytes", "scale_target", "job_pods", "recent_crashes"},
-    frozenset({READY, RECONCILING, STALLED, COUNTS_CURRENT, DATA_INTACT}),
+    | {"revision", "no_ready_pods_since", "volume_bytes", "scale_target", "job_pods", "recent_crashes"}
+    | {"watched_pods"},
+    frozenset({READY, RECONCILING, STALLED, COUNTS_CURRENT, JOBS_VISIBLE, DATA_INTACT}),
 )
 SCHEDULER = Author(
     "oxherd-scheduler",
@@ -59,6 +61,7 @@ SIDECAR = Author(
             "queue",
             "load",
             "busy_pods",
+            "pod_findings",
             "credentials",
         }
     ),

@@ -134,6 +134,11 @@ class QueueStatus(Reported):
     sampled_at: datetime | None = None
     """When the counts were taken, on a backend whose counts lag."""
 
+    @property
+    def startable(self) -> int:
+        """The jobs that a worker could start now."""
+        return 0 if self.paused else (self.waiting or 0) + (self.due or 0) - (self.held_back or 0)
+
 
 class Column(NamedTuple):
     """A column of `kubectl get`."""

@@ -1,7 +1,7 @@
 """A Worker's autoscaling: what people set, what the sidecar measures and what the operator decides."""
 
-from datetime import datetime
-from typing import Annotated, Any, cast
+from datetime import datetime, timedelta
+from typing import Annotated
 
 from pydantic import ConfigDict, Field, field_validator
 
@@ -9,7 +9,9 @@ from oxherd_backends.contract.options import Count, PositiveCount
 from oxherd_backends.cron import Cron, InvalidSchedule
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import Model
-from oxherd_operator.api.resource import LONGER_THAN_ZERO, OneLine, Reported, keyed_by, rules
+from oxherd_operator.api.resource import LONGER_THAN_ZERO, OneLine, Reported, rules
+
+_COOLDOWN, _WAKE_AHEAD = timedelta(minutes=1), timedelta(seconds=10)
 
 
 class ScheduledMinimum(Model):
@@ -65,10 +67,13 @@ class Autoscaling(Model):
     target_wait: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
     """How long a job may wait before it starts. The number of pods then follows the measured rates.
     Default: enough pods to run every waiting job at once."""
-    cooldown: Duration = Field(default=cast(Any, "1m"), validate_default=True)
-    """How long a pod stays after it was last needed."""
-    wake_ahead: Duration = Field(default=cast(Any, "10s"), validate_default=True)
-    """Start a pod this long before a delayed or scheduled job is due. Allow time for pulling its image."""
+    # With a factory, the CRD has no default, so a stored resource shows whether its author set the field.
+    cooldown: Duration = Field(default_factory=lambda: _COOLDOWN)
+    """How long a pod stays after it was last needed. Default: 1m. Where nothing tells of running jobs, pods
+    are removed only if you set it, and it must be longer than any job."""
+    wake_ahead: Duration = Field(default_factory=lambda: _WAKE_AHEAD)
+    """Start a pod this long before a delayed or scheduled job is due. Allow time for pulling its image.
+    Default: 10s."""
     fallback_replicas: Count | None = None
     """How many pods to run once the queue's counts have been unknown for 15 s. Default: keep the current
     number."""
@@ -78,6 +83,16 @@ class Autoscaling(Model):
     """Times with a higher minimum, such as office hours. Where several overlap, the highest applies."""
     scale_up: ScaleUp | None = None
     """A limit on how fast pods are added. The first pod, and `minReplicas`, never wait for it."""
+
+    @property
+    def has_explicit_cooldown(self) -> bool:
+        """The API server filled both defaults into the resources that were stored under an earlier CRD."""
+        given = self.model_fields_set
+        has_both_defaults = "wake_ahead" in given and (self.cooldown, self.wake_ahead) == (
+            _COOLDOWN,
+            _WAKE_AHEAD,
+        )
+        return "cooldown" in given and not has_both_defaults
 
 
 class Load(Reported):
@@ -99,16 +114,8 @@ class Load(Reported):
     """How far the backend's counts can lag. The cooldown is at least this long."""
     lead_seconds: float | None = None
     """How long a new worker takes before it looks for due jobs. It is added to `wakeAhead`."""
-
-
-class BusyPod(Reported):
-    name: str
-    """The worker name that is recorded on an active job."""
-    since: datetime
-    """When the oldest of its jobs started."""
-
-
-BusyPods = Annotated[list[BusyPod], Field(json_schema_extra=keyed_by("name"))]
+    uncounted_jobs: int | None = None
+    """The jobs that the pods say they run, where the backend counts them as neither waiting nor active."""
 
 
 class Peak(Reported):
@@ -146,7 +153,7 @@ class Scaling(Reported):
     message: str
     """Why, with the figures at the time of the choice."""
     demand: int | None = None
-    """How many pods the queue asks for, before the cooldown."""
+    """How many pods the queue asks for, before the cooldown. While suspended, how many there were."""
     peaks: list[Peak] | None = None
     """Higher demands whose cooldown has not passed, highest first."""
     unknown_since: datetime | None = None
@@ -155,3 +162,5 @@ class Scaling(Reported):
     """The pods added within `scaleUp.per`, oldest first."""
     claim: Claim | None = None
     """What it asks of its QueueServer's `maxPods`."""
+    recount_asked_at: datetime | None = None
+    """When a scale-down asked the sidecar to count the queue again."""

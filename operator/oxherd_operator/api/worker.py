@@ -24,7 +24,8 @@ from oxherd_operator.api.resource import (
     own_kind,
     rules,
 )
-from oxherd_operator.api.scaling import Autoscaling, BusyPods, Load, Scaling
+from oxherd_operator.api.scaling import Autoscaling, Load, Scaling
+from oxherd_operator.api.worker_pods import BusyPods, PodFindings, WatchedPod
 from oxherd_operator.kube.kinds import Json
 
 LONGEST_START = timedelta(seconds=110)
@@ -103,6 +104,10 @@ class WorkerSpec(Model):
                 "timeout needs a handler: your own image times its jobs",
             ),
             (
+                "!has(self.longestJob) || !(has(self.handler) || has(self.podPerJob))",
+                "longestJob excludes handler and podPerJob: their pods tell when they are busy",
+            ),
+            (
                 "has(self.handler) || !has(self.maxStalls)",
                 "maxStalls needs a handler: your own image recovers its jobs",
             ),
@@ -169,7 +174,7 @@ class WorkerSpec(Model):
     on_failure: OnFailure | None = None
     """Add a job to another queue for each job that fails for good, with its id, name, data and reason."""
     replicas: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
-    """How many pods to run. `kubectl scale` sets it. Default: 1."""
+    """How many pods to run. `kubectl scale` sets it. Default: 1, or as many as a `scaleTargetRef` has."""
     autoscaling: Autoscaling | None = None
     """Scale with the queue's backlog, in place of a fixed `replicas`."""
     pod_per_job: PodPerJob | None = None
@@ -251,7 +256,11 @@ class WorkerStatus(Status):
     load: Load | None = None
     """The queue's rates and limits, for `autoscaling`."""
     busy_pods: BusyPods | None = None
-    """The workers that have active jobs. They are the last to be stopped."""
+    """The workers that have active jobs. No scale-down stops them."""
+    watched_pods: list[WatchedPod] | None = None
+    """The pods that the operator wants the sidecar to look at."""
+    pod_findings: PodFindings | None = None
+    """What the sidecar has found out about single pods."""
     scaling: Scaling | None = None
     """How many pods there should be, and why."""
     claimed_jobs: ClaimedJobs | None = None

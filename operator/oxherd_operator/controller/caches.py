@@ -94,7 +94,6 @@ def _what_dependents_see(server: Json | None) -> object:
         server["metadata"]["generation"],
         [each for each in server["status"].get("conditions", []) if each["type"] in relevant],
         server["status"].get("unprovisionedQueues"),
-        server["status"].get("unreadableQueues"),
         # On a broker, the list also has the queue of each Worker, and nobody waits for those.
         {queue["name"] for queue in server["spec"].get("queues", ())}
         & set(server["status"].get("provisionedQueues", ())),
@@ -119,7 +118,7 @@ class Caches:
         self._wake = wake
         self._servers: dict[Key, QueueServer] = {}
         self.cordoned: frozenset[str] | None = None
-        """The cordoned nodes. None for an operator that may not read nodes."""
+        """The nodes that are being emptied. None while nodes are not watched, or may not be."""
         self.by_kind = {
             QueueServer.KIND: Cache(lambda body: [_owner_value(QueueServer.KIND, Key.of(body))]),
             Worker.KIND: Cache(_worker_index_values),
@@ -166,8 +165,8 @@ class Caches:
     def pods_of_job(self, job: Key) -> list[Json]:
         return self.by_kind[kinds.POD].by_index((kinds.JOB, job))
 
-    def wake_protected_workers(self) -> None:
-        self.wake(Worker.KIND, self.by_kind[Worker.KIND].keys_by_index(_PROTECTED))
+    def protected_workers(self) -> list[Key]:
+        return self.by_kind[Worker.KIND].keys_by_index(_PROTECTED)
 
     def users_of(self, config_map: Key) -> list[Key]:
         return self.by_kind[Worker.KIND].keys_by_index((kinds.CONFIG_MAP, config_map))

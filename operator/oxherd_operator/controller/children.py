@@ -94,6 +94,8 @@ class Children:
             return Event("Created", f"Created {title}")
         if revision(live) != revision(wanted):
             return Event("Updated", f"Updated {title}")
+        if "minAvailable" in wanted.get("spec", ()):
+            return None  # it follows the number of busy pods
         changed = _content(applied, wanted) != _content(live, wanted)
         return Event("Repaired", f"Undid an edit of {title}", warning=True) if changed else None
 

@@ -82,6 +82,10 @@ def progressing(message: str) -> TransientError:
     return TransientError(PROGRESSING, message)
 
 
+def some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+
+
 def earliest(*moments: datetime | None) -> datetime | None:
     return min(filter(None, moments), default=None)
 

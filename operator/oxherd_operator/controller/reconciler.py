@@ -49,6 +49,7 @@ from oxherd_operator.status import StatusWriter
 
 _MODELS: dict[Kind, type[AnyResource]] = {model.KIND: model for model in (QueueServer, Worker, JobScheduler)}
 _SOON = 5.0
+_MOST_UNPOSTED = 100
 _LONGEST_WAIT_IN_A_BURST = timedelta(seconds=30)
 
 
@@ -77,6 +78,7 @@ class Reconciler:
         self._secrets = ManagedSecrets(client, caches)
         self._status = StatusWriter(client, OPERATOR)
         self._budgets = Budgets(caches)
+        self._unposted: dict[Item, list[Event]] = {}
         self.targets = Targets(client, caches)
 
     async def reconcile(self, item: Item) -> float | None:
@@ -86,11 +88,19 @@ class Reconciler:
         return await self._reconcile(item)
 
     async def _reconcile(self, item: Item) -> float | None:
-        resource = self._caches.resource(_MODELS[item.kind], item.key)
+        """An Event waits for the status that it goes with, also through passes that fail."""
+        resource, events = self._caches.resource(_MODELS[item.kind], item.key), self._unposted.pop(item, [])
         if resource is None:
             return None
+        try:
+            return await self._pass(resource, events)
+        except ApiError:
+            if events:
+                self._unposted[item] = list(dict.fromkeys(events))[-_MOST_UNPOSTED:]
+            raise
+
+    async def _pass(self, resource: AnyResource, events: list[Event]) -> float | None:
         now = datetime.now(UTC)
-        events: list[Event] = []
         plan, failure = None, None
         may_only_wake = self._is_busy() and self._sleeps_outside_a_budget(resource)
         if isinstance(resource, Worker):
@@ -232,6 +242,8 @@ class Reconciler:
     async def _write_result(
         self, resource: AnyResource, plan: Plan, events: list[Event], now: datetime
     ) -> None:
+        news = [transition_event(resource, plan.readiness), *caveat_events(resource, plan), plan.warning]
+        events += filter(None, news)
         if not plan.release:
             status = status_from_plan(resource, plan, now)
             await self._status.write(resource, status, self._caches.by_kind[resource.KIND])
@@ -239,8 +251,7 @@ class Reconciler:
             others = [each for each in resource.metadata.finalizers if each != FINALIZER]
             await self._set_finalizers(resource, others)
         subject = resource.reference | {"namespace": resource.key.namespace}
-        news = [transition_event(resource, plan.readiness), *caveat_events(resource, plan), plan.warning]
-        for event in filter(None, [*events, *news]):
+        for event in dict.fromkeys(events):
             await post(self._client, subject, event, datetime.now(UTC))
 
     async def _set_finalizers(self, resource: AnyResource, finalizers: list[str]) -> None:

@@ -44,7 +44,11 @@ class Rollout:
 
 def trim_pod(pod: Json) -> Json:
     """The part of a pod that is cached."""
-    spec = {field: pod["spec"].get(field) for field in ("nodeName", "terminationGracePeriodSeconds")}
+    kept = ("nodeName", "terminationGracePeriodSeconds", "shareProcessNamespace")
+    spec = {field: pod["spec"].get(field) for field in kept}
+    spec["hasPreStop"] = any(
+        "preStop" in each.get("lifecycle", {}) for each in pod["spec"].get("containers", ())
+    )
     return {"metadata": pod["metadata"], "spec": spec, "status": pod.get("status", {})}
 
 

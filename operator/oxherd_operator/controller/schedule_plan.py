@@ -2,7 +2,6 @@
 
 from datetime import datetime
 
-from oxherd_backends.contract.errors import QueueMissing
 from oxherd_backends.contract.parts import NativeSchedules
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, SCHEDULED
@@ -33,21 +32,20 @@ def plan_schedule(
         return Plan(awaiting_report(server))
     capabilities = DRIVERS[server.raw_spec.get("backend", "redis")].capabilities
     is_sent_by_us = scheduled.holds and not capabilities.offers(NativeSchedules)
-    if is_sent_by_us and (not_ready := _why_nothing_sends(server, scheduler.spec.queue, scheduler_runs)):
+    if is_sent_by_us and (not_ready := _why_nothing_sends(server, scheduler, scheduler_runs)):
         return Plan(not_ready)
     if scheduled.holds or scheduled.reason in _INTENDED_STOPS:
         return Plan(Ready(scheduled.reason, scheduled.message))
     return Plan(reported_problem(scheduled))
 
 
-def _why_nothing_sends(server: QueueServer, queue: str, scheduler_runs: bool) -> NotReady | None:
+def _why_nothing_sends(server: QueueServer, scheduler: JobScheduler, scheduler_runs: bool) -> NotReady | None:
     """A broker holds no schedule, so its next tick needs the scheduler pod, the server and the queue."""
     if not scheduler_runs:
         return awaiting_report(server)
     for report in map(server.status.condition, (BACKEND_REACHABLE, ACCEPTING_JOBS)):
         if report and not report.holds:
             return reported_problem(report)
-    for problem in server.status.unreadable_queues or ():
-        if (problem.name, problem.reason) == (queue, QueueMissing.reason):
-            return provisioning_problem(server, [queue]) or reported_problem(problem)
+    if missing := scheduler.current(BACKEND_REACHABLE):
+        return provisioning_problem(server, [scheduler.spec.queue]) or reported_problem(missing)
     return None

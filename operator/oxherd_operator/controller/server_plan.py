@@ -18,6 +18,7 @@ from oxherd_operator.controller.plan import (
     plan_deletion,
     progressing,
     reported_problem,
+    some,
 )
 from oxherd_operator.controller.redis_plan import RedisFacts, RedisPlan, plan_redis
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
@@ -104,7 +105,7 @@ def _backend_readiness(server: QueueServer, remark: str = "") -> Readiness:
             return reported_problem(report)
     if provisioned is None or reachable is None:
         return progressing("Waiting for the scheduler pod to reach the backend")
-    but = f", but the queue {_some(unprovisioned)} cannot be set up" if unprovisioned else ""
+    but = f", but the queue {some(unprovisioned)} cannot be set up" if unprovisioned else ""
     return Ready("Connected", reachable.message + but + remark)
 
 
@@ -118,13 +119,9 @@ def plan_server_deletion(server: QueueServer, schedulers: list[JobScheduler], no
     """Keep the QueueServer, and so its pods, until they have removed its schedules and owned queues."""
     holders = [each.name for each in schedulers if each.status.applied]
     if holders:
-        return plan_deletion(server, f"the schedule of JobScheduler {_some(holders)}", now)
+        return plan_deletion(server, f"the schedule of JobScheduler {some(holders)}", now)
     owned = server.status.owned_queues
-    return plan_deletion(server, f"the queue {_some(owned)}" if owned else None, now)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+    return plan_deletion(server, f"the queue {some(owned)}" if owned else None, now)
 
 
 def server_absence(name: str, server: QueueServer | None) -> NotReady | None:

@@ -1,7 +1,8 @@
 """What a Worker should have, and whether it is ready."""
 
 from dataclasses import asdict, dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 
 from oxherd_operator.api.conditions import READY
 from oxherd_operator.api.queue_server import QueueServer
@@ -17,6 +18,7 @@ from oxherd_operator.controller.revisions import (
 from oxherd_operator.controller.server_plan import (
     stale_counts,
 )
+from oxherd_operator.controller.visibility import blind_spot, consumes_after_stop
 from oxherd_operator.controller.worker_readiness import (
     ServerView,
     readiness_problem,
@@ -27,15 +29,9 @@ from oxherd_operator.controller.workloads.base import Workload, WorkloadPlan
 from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.events import Event
 from oxherd_operator.scaling.budget import Budget
-from oxherd_operator.scaling.decision import SUSPENDED, decide_replicas
+from oxherd_operator.scaling.decision import decide_replicas, suspended
 
-# With a demand of 0, the pod gets no cooldown.
-_VERIFYING = {
-    "replicas": 1,
-    "demand": 0,
-    "reason": "Verifying",
-    "message": "this revision has not started yet",
-}
+_WHILE_PODS_STOP = timedelta(seconds=5)  # a preStop hook ends with no event
 
 
 @dataclass(frozen=True)
@@ -69,8 +65,8 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
     }
     caveats = stale_counts(facts.server, facts.sidecar_is_silent)
     # `suspend` is the emergency brake, so it works whatever else is wrong.
-    suspended = worker.raw_spec.get("suspend")
-    stop = facts.workload.stop() if suspended else []
+    is_suspended = worker.raw_spec.get("suspend")
+    stop = facts.workload.stop() if is_suspended else []
     try:
         adopted = facts.workload.replicas_to_adopt()
         server = usable_server(worker, facts.view, has_pods=facts.workload.exists())
@@ -78,41 +74,49 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
             worker = _with_scaling(worker, Scaling(replicas=adopted, reason="", message=""))
         why_unknown = why_counts_are_unknown(worker, server, facts.view)
         occupancy = facts.workload.occupancy(worker, now)
-        decision = decide_replicas(worker.spec, worker.status, now, why_unknown, occupancy, facts.budget)
-        workload = facts.workload.plan(worker, server, decision.scaling.replicas, now)
+        decide = partial(
+            decide_replicas, worker.spec, worker.status, now, why_unknown, occupancy, facts.budget
+        )
+        workload = facts.workload.plan(worker, server, decision := decide(), now)
     except NotReady as error:
-        if suspended:
-            status["scaling"] = SUSPENDED
-        scaled = _scaling_event(worker.status.scaling, SUSPENDED) if suspended else None
+        if is_suspended:
+            status["scaling"] = suspended(kept)
+        scaled = _scaling_event(worker.status.scaling, suspended(kept)) if is_suspended else None
         return Plan(error, status=status, patches=crash_marks + stop, caveats=caveats, scaled=scaled)
-    scaling, policy = decision.scaling, worker.spec.autoscaling
+    policy = worker.spec.autoscaling
     verifies = bool(
         policy
         and policy.verify
-        and not suspended
+        and not is_suspended
         and judge_revision(worker, workload, None).state != "Started"
     )
-    if verifies and not scaling.replicas:
-        scaling = scaling.model_copy(update=_VERIFYING)
-        workload = facts.workload.plan(worker, server, scaling.replicas, now)
+    if verifies:
+        workload = facts.workload.plan(worker, server, decision := decide(verifying=True), now)
+    scaling = decision.scaling
     since = no_ready_pods_since(worker, scaling.replicas, pods.ready_replicas, now)
     problem = pod_problem(workload, since, now)
     revision = judge_revision(worker, workload, problem)
-    if not scaling.replicas and not suspended:
+    if not scaling.replicas and not is_suspended:
         problem = failed_start(revision) or problem
     may_hide = not verifies and revision.state != "Failed" and _is_only_scaling(worker, workload)
     too_long_at = since and since + LONGEST_START
+    unseen, look_again_at = blind_spot(worker, occupancy, now)
     return Plan(
-        readiness_problem(worker, server, problem, may_hide, facts.view)
+        consumes_after_stop(worker, occupancy)
+        or readiness_problem(worker, server, problem, may_hide, facts.view)
         or _ready(worker, scaling.replicas, pods.ready_replicas, revision),
         children=workload.children,
         unwanted=workload.unwanted,
         patches=workload.patches + crash_marks + stop,
-        caveats=caveats,
-        status=status | {"scaling": scaling, "revision": revision, "no_ready_pods_since": since},
+        caveats=[*caveats, *filter(None, [unseen])],
+        status=status
+        | {"scaling": scaling, "revision": revision, "no_ready_pods_since": since}
+        | {"watched_pods": sorted(workload.watched, key=lambda pod: pod.name) or None},
         recheck_at=earliest(
             decision.recheck_at,
             workload.recheck_at,
+            look_again_at,
+            now + _WHILE_PODS_STOP if occupancy.stopping and not occupancy.can_retire else None,
             too_long_at if too_long_at and too_long_at > now else None,
         ),
         scaled=_scaling_event(worker.status.scaling, scaling) or workload.scaled,

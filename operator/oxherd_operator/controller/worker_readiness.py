@@ -68,8 +68,11 @@ def _require_support(worker: Worker, server: QueueServer) -> None:
     capabilities = DRIVERS[backend].capabilities
     if worker.spec.handler and not capabilities.offers(ConsumerFactory):
         raise TerminalError(Unsupported.reason, f"spec.handler: {refusal(backend, ConsumerFactory)}")
-    if worker.spec.protect_busy_pods and not (worker.spec.pod_per_job or capabilities.names_busy_workers):
-        message = f"spec.protectBusyPods: {backend} cannot tell which pods are busy"
+    tells_busy_pods = worker.spec.handler or worker.spec.pod_per_job or capabilities.names_busy_workers
+    if worker.spec.protect_busy_pods and not tells_busy_pods:
+        message = (
+            f"spec.protectBusyPods: {backend} cannot tell which pods are busy, unless they run a handler"
+        )
         raise TerminalError(Unsupported.reason, message)
     if worker.spec.on_failure and not (worker.spec.handler or capabilities.offers(FailureLog)):
         raise TerminalError(Unsupported.reason, f"spec.onFailure: {refusal(backend, FailureLog)}")

@@ -12,7 +12,7 @@ from typing import Any
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.resource import GROUP, AnyResource
 from oxherd_operator.api.worker import Worker
-from oxherd_operator.kube.kinds import Json, Key, Kind
+from oxherd_operator.kube.kinds import DISRUPTION_BUDGET, Json, Key, Kind
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "oxherd"}
 COMPONENT = "app.kubernetes.io/component"
@@ -59,8 +59,9 @@ def selector_text(labels: dict[str, str]) -> str:
 
 
 def child(owner: AnyResource, kind: Kind, name: str, component: str, **fields: Any) -> Json:
-    # The digest leaves out `replicas`, so that scaling does not change the revision.
-    unscaled = fields | {"spec": fields["spec"] | {"replicas": None}} if "spec" in fields else fields
+    # The digest leaves out the numbers of pods, so that scaling does not change the revision.
+    counts = {"replicas": None} | ({"minAvailable": None} if kind == DISRUPTION_BUDGET else {})
+    unscaled = fields | {"spec": fields["spec"] | counts} if "spec" in fields else fields
     metadata = {
         "labels": MANAGED_BY | selector(owner, component),
         "annotations": {REVISION: digest(unscaled)},

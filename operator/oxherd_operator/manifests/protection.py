@@ -10,7 +10,6 @@ BUSY = f"{GROUP}/busy"
 CORDONED = f"{GROUP}/cordoned"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-_MORE_THAN_THERE_ARE = 2**31 - 1
 
 
 def marks(is_busy: bool) -> Json:
@@ -25,10 +24,13 @@ def marks(is_busy: bool) -> Json:
     }
 
 
-def disruption_budget(worker: Worker, component: str) -> Json:
-    """It covers only the busy pods, and allows none of them to go."""
+def disruption_budget(worker: Worker, component: str, busy_pods: int) -> Json:
+    """It covers only the busy pods, and allows none of them to go.
+
+    A higher number, or a percentage of the workload's replicas, would fire `KubePdbNotEnoughHealthyPods`.
+    """
     spec = {
-        "minAvailable": _MORE_THAN_THERE_ARE,
+        "minAvailable": busy_pods,
         "selector": {"matchLabels": selector(worker, component) | {BUSY: "true"}},
     }
     return child(worker, DISRUPTION_BUDGET, child_name(worker.name, "busy"), component, spec=spec)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from oxherd_backends.contract.crashes import CRASHES_FILE_VARIABLE
 from oxherd_backends.helpers.durations import format_duration
+from oxherd_backends.helpers.pod_report import RETIRING_FILE_VARIABLE
 from oxherd_operator.api.handler import Handler
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.resource import GROUP
@@ -39,6 +40,7 @@ from oxherd_operator.manifests.pods import (
 COMPONENT = "worker"
 CONTAINER = "worker"
 CRASHES = f"{GROUP}/crashes"
+RETIRING = f"{GROUP}/retiring"
 _BULLMQ_BACKENDS = ("redis", "postgres")
 _FIRST_PROBE_PORT = 9750
 _CODE_DIRECTORY = "/var/run/oxherd/handler"
@@ -51,6 +53,8 @@ _ISTIO_OUTLASTS_THE_DRAIN = {
     "sidecar.istio.io/nativeSidecar": "true",
     "proxy.istio.io/config": '{"proxyMetadata": {"EXIT_ON_ZERO_ACTIVE_CONNECTIONS": "true"}}',
 }
+# The cluster autoscaler removes no node for a pod with an emptyDir that this does not name.
+_SCRATCH_MAY_GO = {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "oxherd-tmp"}
 
 
 def name(worker: Worker) -> str:
@@ -64,6 +68,7 @@ def deployment(
     pod = runtime_pod(worker, server, images) if handler else _own_image_pod(worker, server)
     if handler:
         pod = merge(pod, annotation_file(CONTAINER, "crashes", CRASHES, CRASHES_FILE_VARIABLE))
+        pod = merge(pod, annotation_file(CONTAINER, "retiring", RETIRING, RETIRING_FILE_VARIABLE))
     if worker.spec.protect_busy_pods:
         pod = merge(pod, protection.pause_file(CONTAINER))
     theirs = with_sidecars(worker.spec.template) if handler and handler.http else worker.spec.template
@@ -96,7 +101,7 @@ def draining_template(
         component,
         pod,
         images,
-        annotations=_ISTIO_OUTLASTS_THE_DRAIN,
+        annotations=_ISTIO_OUTLASTS_THE_DRAIN | (_SCRATCH_MAY_GO if worker.spec.handler else {}),
         override=merge(theirs or {}, {"spec": {"terminationGracePeriodSeconds": grace}}),
         field="spec.template",
         rolls_with=rolls_with,

@@ -3,27 +3,30 @@
 All that it remembers is in the status that it returns, so an operator restart changes nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.api.scaling import Autoscaling, Load, Peak, Scaling
 from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
 from oxherd_operator.scaling.budget import Budget
-from oxherd_operator.scaling.busy import Pods
 from oxherd_operator.scaling.demand import Demand, demand
+from oxherd_operator.scaling.evidence import Evidence
+from oxherd_operator.scaling.guard import Decision, guarded
 from oxherd_operator.scaling.limits import apply_limits
+from oxherd_operator.scaling.pods import Pods
 from oxherd_operator.scaling.schedules import Minimum, scheduled_minimum
 
 FALLBACK_AFTER = timedelta(seconds=15)  # longer than a restart of the scheduler pod
 MOST_PEAKS = 10
-SUSPENDED = Scaling(replicas=0, reason="Suspended", message="spec.suspend is true")
-
-
-@dataclass(frozen=True)
-class Decision:
-    scaling: Scaling
-    recheck_at: datetime | None = None
+_SUSPENDED = "Suspended"
+# With a demand of 0, the pod gets no cooldown.
+_VERIFYING = {
+    "replicas": 1,
+    "demand": 0,
+    "reason": "Verifying",
+    "message": "this revision has not started yet",
+}
 
 
 def decide_replicas(
@@ -33,28 +36,49 @@ def decide_replicas(
     why_unknown: str | None = None,
     pods: Pods | None = None,
     budget: Budget | None = None,
+    *,
+    verifying: bool = False,
 ) -> Decision:
     """`why_unknown` is set when the counts in the status cannot be trusted, and gives the cause."""
-    before = status.scaling or Scaling(replicas=0, reason="", message="")
+    before, pods = status.scaling or Scaling(replicas=0, reason="", message=""), pods or Pods()
+    evidence = Evidence(spec, status, pods, now, counts_known=not why_unknown)
+
+    def guard(wanted: Scaling) -> Decision:
+        if verifying and not wanted.replicas:
+            wanted = wanted.model_copy(update=_VERIFYING)
+        return guarded(wanted, status, pods, evidence, now)
+
     if spec.suspend:
-        decision = Decision(SUSPENDED)
+        decision = Decision(suspended(before))
     elif spec.autoscaling is None:
-        replicas = 1 if spec.replicas is None else spec.replicas
-        cause = (
-            "neither replicas nor autoscaling is set" if spec.replicas is None else "spec.replicas says so"
-        )
-        decision = Decision(Scaling(replicas=replicas, reason="Fixed", message=cause))
+        decision = guard(_fixed(spec, before, pods))
     else:
         minimum = scheduled_minimum(spec.autoscaling.schedules or (), now)
         wanted = _wanted(spec.autoscaling, spec.slots, minimum, status, before, why_unknown, now)
-        limited = apply_limits(spec.autoscaling, wanted.scaling, before, status, pods or Pods(), budget, now)
-        rechecks = (minimum.changes_at, wanted.recheck_at, limited.recheck_at)
-        decision = Decision(limited.scaling, min(filter(None, rechecks), default=None))
+        decision = apply_limits(spec.autoscaling, wanted.scaling, before, evidence, pods, budget, guard, now)
+        rechecks = (minimum.changes_at, wanted.recheck_at, decision.recheck_at)
+        decision = replace(decision, recheck_at=min(filter(None, rechecks), default=None))
     after = decision.scaling
     if (after.replicas, after.reason) == (before.replicas, before.reason) and not after.unknown_since:
         # Keep the old message, so that new figures for the same decision cause no status write.
-        return Decision(after.model_copy(update={"message": before.message}), decision.recheck_at)
+        return replace(decision, scaling=after.model_copy(update={"message": before.message}))
     return decision
+
+
+def suspended(before: Scaling | None) -> Scaling:
+    """The emergency brake, which no guard holds up."""
+    had = before and (before.demand if before.reason == _SUSPENDED else before.replicas)
+    return Scaling(replicas=0, reason=_SUSPENDED, message="spec.suspend is true", demand=had or None)
+
+
+def _fixed(spec: WorkerSpec, before: Scaling, pods: Pods) -> Scaling:
+    if spec.replicas is not None:
+        return Scaling(replicas=spec.replicas, reason="Fixed", message="spec.replicas says so")
+    cause = "neither replicas nor autoscaling is set"
+    if spec.scale_target_ref is None:
+        return Scaling(replicas=1, reason="Fixed", message=cause)
+    replicas = pods.replicas or ((before.demand or 1) if before.reason == _SUSPENDED else 0)
+    return Scaling(replicas=replicas, reason="AsFound", message=f"{cause}, so the target keeps its own")
 
 
 def _wanted(

@@ -25,7 +25,7 @@ class Demand:
 
 
 def demand(policy: Autoscaling, concurrency: int, queue: QueueStatus, load: Load, now: datetime) -> Demand:
-    active, ready = queue.active or 0, (queue.waiting or 0) + (queue.due or 0) - (queue.held_back or 0)
+    active, ready = (queue.active or 0) + (load.uncounted_jobs or 0), queue.startable
     running = math.ceil(active / concurrency)
     if queue.paused:
         return Demand(running, "Paused", f"the queue is paused, with {active} active")

@@ -1,8 +1,11 @@
 """Combining a Worker's queues into one set of counts, for scaling and for `kubectl get`."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from oxherd_backends.contract.counts import QueueCounts, ScalingHints
 from oxherd_operator.api.scaling import Load
@@ -22,6 +25,23 @@ def _known(values: Iterable[int | None]) -> list[int]:
     return [value for value in values if value is not None]
 
 
+def _total(counts: list[int | None]) -> int | None:
+    """With some unknown, the others' sum still shows that there are jobs, but not that there are none."""
+    return sum(_known(counts)) or (None if None in counts else 0)
+
+
+def combined_hints(every: Sequence[QueueCounts]) -> ScalingHints:
+    busy = sorted((pair for each in every for pair in each.hints.busy.items()), key=lambda pair: -pair[1])
+    heard = [Counter(each.hints.heard) for each in every if each.hints.heard is not None]
+    limits = filter(None, (each.hints.rate_limit for each in every if not each.paused))
+    return ScalingHints(
+        busy=dict(busy),
+        heard=tuple(reduce(or_, heard).elements()) if heard else None,  # one of several queues counts once
+        # Only the window is used: it is how long a backlog may stand still without counting as stuck.
+        rate_limit=max(limits, key=lambda limit: limit[1], default=None),
+    )
+
+
 def _startable(counts: QueueCounts, load: Load) -> int:
     """How many more jobs of one queue could start.
 
@@ -39,9 +59,12 @@ def combine(meters: Sequence[RateMeter]) -> CombinedQueue:
     every, loads = [meter.counts for meter in meters], [meter.load() for meter in meters]
     if len(meters) == 1:
         return CombinedQueue(every[0], loads[0], meters[0].moved_at)
-    sums = {name: sum(known) for name in _SUMMED if (known := _known(getattr(each, name) for each in every))}
+    sums = {
+        name: total
+        for name in _SUMMED
+        if (total := _total([getattr(each, name) for each in every])) is not None
+    }
     moving = [each for each in every if not each.paused]
-    busy = sorted((pair for each in every for pair in each.hints.busy.items()), key=lambda pair: -pair[1])
     counts = QueueCounts(
         **sums,
         older_client=None,  # each queue reports its own
@@ -49,13 +72,7 @@ def combine(meters: Sequence[RateMeter]) -> CombinedQueue:
         paused=not moving,
         oldest_waiting_since=min(_known(each.oldest_waiting_since for each in moving), default=None),
         next_due_at=min(_known(each.next_due_at for each in moving), default=None),
-        hints=ScalingHints(
-            busy=dict(busy),
-            # Only the window is used: it is how long a backlog may stand still without counting as stuck.
-            rate_limit=max(
-                filter(None, (each.hints.rate_limit for each in moving)), key=lambda r: r[1], default=None
-            ),
-        ),
+        hints=combined_hints(every),
     )
     # A job's time is the mean over the jobs that there are to run.
     timed = [

@@ -45,6 +45,8 @@ class QueueMonitor:
         self.meters: dict[str, RateMeter] = {}
         self.unreadable: dict[str, ReadFailure] = {}
         """The queues that cannot be read, although the server answers."""
+        self.read_at: dict[str, float] = {}
+        """When each queue's last successful reading began, on the monotonic clock."""
         self._backend = backend
         self._on_poll = on_poll
         self._poll_at: dict[str, float] = {}
@@ -59,6 +61,7 @@ class QueueMonitor:
             return
         for gone in self._poll_at.keys() - queues:
             self.meters.pop(gone, None)
+            self.read_at.pop(gone, None)
             self._rest_until.pop(gone, None)
             self.unreadable.pop(gone, None)
         self._unwatched |= queues - self._poll_at.keys()
@@ -76,7 +79,7 @@ class QueueMonitor:
         self._wake_up.set()
         self._on_poll([], True)
 
-    def _signalled(self, queues: Iterable[str]) -> None:
+    def poll_soon(self, queues: Iterable[str]) -> None:
         now = time.monotonic()
         for queue in queues:
             soonest = max(now, self._rest_until.get(queue, 0))
@@ -84,6 +87,9 @@ class QueueMonitor:
                 self._poll_at[queue] = soonest
                 self._rest_until[queue] = soonest + _BETWEEN_SIGNALS
                 self._wake_up.set()
+
+    def poll_if_older(self, queues: Iterable[str], seconds: float) -> None:
+        self.poll_soon(queue for queue in queues if self.read_at.get(queue, 0) < time.monotonic() - seconds)
 
     async def run(self) -> None:
         await process.until_first_ends(self._keep_polling(), self._keep_listening())
@@ -94,13 +100,13 @@ class QueueMonitor:
             self._unwatched.clear()
             queues = sorted(self._poll_at)
             try:
-                listening = self._backend().watch(queues, self._signalled)
+                listening = self._backend().watch(queues, self.poll_soon)
                 await process.until_first_ends(listening, self._until_worth_a_new_watch(len(queues)))
             except BackendError as error:
                 log.debug("Polling, since the backend cannot be watched: %s", error)
                 self._describe_at = 0
                 self._wake_up.set()
-                self._signalled(queues)
+                self.poll_soon(queues)
                 await asyncio.sleep(_AFTER_A_FAILURE)
 
     async def _until_worth_a_new_watch(self, watched: int) -> None:
@@ -173,7 +179,7 @@ class QueueMonitor:
         ended, now, changed = time.monotonic(), time.time(), unreadable != self.unreadable
         rest = min((ended - began) * _REST_PER_SECOND_OF_POLLING, _WHILE_JOBS_WAIT)
         for queue in observed.keys() & self._poll_at.keys():
-            counts = observed[queue]
+            counts, self.read_at[queue] = observed[queue], began
             meter = self.meters.get(queue)
             if counts.older_client and not (meter and meter.counts.older_client == counts.older_client):
                 log.warning("%s", counts.older_client.message)

@@ -8,26 +8,36 @@ import asyncio
 import time
 from datetime import UTC, datetime, timedelta
 
+from oxherd_backends.contract.counts import ServerInfo
+from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.registry import DRIVERS
 from oxherd_operator import process
 from oxherd_operator.api.conditions import SCHEDULED, SIDECAR
 from oxherd_operator.api.job_scheduler import JobScheduler, JobSchedulerStatus
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.worker import Worker, WorkerStatus, queue_names
+from oxherd_operator.api.worker_pods import PodFindings, WatchedPod
 from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.kinds import Json, Key, Kind
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.server_context import ServerContext
-from oxherd_operator.sidecar.monitor import QueueMonitor
+from oxherd_operator.sidecar.combining import combined_hints
+from oxherd_operator.sidecar.findings import PodFacts, with_pods
+from oxherd_operator.sidecar.lingering import Lingering
+from oxherd_operator.sidecar.monitor import QueueMonitor, ReadFailure
+from oxherd_operator.sidecar.pod_poller import PodPoller
+from oxherd_operator.sidecar.recounts import Recounts
 from oxherd_operator.sidecar.rotation import Rotation
-from oxherd_operator.sidecar.statuses import server_status, worker_status
+from oxherd_operator.sidecar.statuses import schedule_status, server_status, worker_status
 from oxherd_operator.sidecar.tallies import Tallies
 from oxherd_operator.status import STEADY_INTERVAL, StatusWriter
 
 _CONCURRENT_WRITES = 4
 # The QueueServer's status is built from every queue, and any of them can ask for it again.
 _REST_PER_QUEUE, _LONGEST_REST = 0.001, 2.0
+_WHILE_RECOUNTING, _WHILE_PODS_COME_OR_GO = 0.05, 1.0
 
 
 def _queue_of(body: Json) -> list[str]:
@@ -69,6 +79,9 @@ def is_urgent(worker: Worker, seen: WorkerStatus, now: datetime) -> bool:
         most = 2 * policy.get("maxPods", 1)
         before, after = (min(most, (each.queue and each.queue.waiting) or 0) for each in both)
         return before != after
+    known, found = (each.pod_findings or PodFindings() for each in both)
+    if found.model_copy(update={"heard": known.heard, "unreachable": known.unreachable}) != known:
+        return True
     was_busy, is_busy = ({pod.name for pod in each.busy_pods or ()} for each in both)
     return bool(worker.raw_spec.get("protectBusyPods") and was_busy != is_busy) or alters_scaling(
         worker, seen, now
@@ -83,6 +96,9 @@ class Reporter:
         self._ready_since: dict[Key, float] = {}
         self._workers = Cache(_queue_of)
         self.monitor = QueueMonitor(context.backend, self._polled)
+        self._pods = PodPoller(lambda key: self._queue.add((Worker.KIND, key)))
+        self._lingering = Lingering(context.backend)
+        self._recounts = Recounts(self.monitor)
         self.tallies = Tallies(context.backend)
         self.server = context.server
         self._rotation = Rotation(context, lambda: self._polled([], True))
@@ -97,6 +113,7 @@ class Reporter:
     async def run(self) -> None:
         await process.until_first_ends(
             self.monitor.run(),
+            self._pods.run(),
             self.tallies.run(),
             self._rotation.run(),
             self._queue.run(self.report, _CONCURRENT_WRITES),
@@ -121,43 +138,66 @@ class Reporter:
             self._ready_since.setdefault(key, time.time())
         else:
             self._ready_since.pop(key, None)
+        self._pods.follow(
+            key, [WatchedPod(**each) for each in new["status"].get("watchedPods", ())] if new else []
+        )
+        if new is None:
+            self._lingering.forget(key)
+            self._recounts.forget(key)
         self._queue.add((Worker.KIND, key))
 
     def _scheduler_changed(self, old: Json | None, new: Json | None) -> None:
+        if new and not (old and old["spec"] == new["spec"]):
+            self._queue.add((JobScheduler.KIND, Key.of(new)))
         if _next_tick(old) != _next_tick(new):
             self._polled([queue for body in (old, new) if body for queue in _queue_of(body)], False)
 
     def _polled(self, queues: list[str], changed: bool) -> None:
-        self._queue.add(
-            *((Worker.KIND, key) for queue in queues for key in self._workers.keys_by_index(queue))
-        )
+        for kind, cache in self.dependents.items():
+            self._queue.add(*((kind, key) for queue in queues for key in cache.keys_by_index(queue)))
         self.tallies.count_soon(queues)
         if changed:
             self._queue.add((QueueServer.KIND, self._context.key))
 
     async def report(self, item: tuple[Kind, Key]) -> float | None:
         await self._context.until_leading()
-        (kind, key), now = item, datetime.now(UTC)
-        server_info, meters = self.monitor.server_info, self.monitor.meters
+        (kind, key), server_info = item, self.monitor.server_info
         if server_info is None:
             return None
         if kind == QueueServer.KIND:
-            server = self._context.server()
-            if server is None or not self._context.has_settings_of(server):
-                return None
-            credentials = {"credentials": self._rotation.credentials or server.status.credentials}
-            overview = server_status(server, server_info, meters, now, self.monitor.unreadable)
-            overview = overview.model_copy(update=credentials)
-            wait = await self._writer.write(server, overview, self._context.servers)
-            await asyncio.sleep(min(len(meters) * _REST_PER_QUEUE, _LONGEST_REST))
-            return wait
-        if (body := self._workers.get(key)) is None:
+            return await self._report_server(server_info)
+        if (body := self.dependents[kind].get(key)) is None:
             return None
-        worker = Worker.model_validate(body)
-        queues = queue_names(worker.raw_spec)
+        if kind == JobScheduler.KIND:
+            return await self._report_schedule(JobScheduler.model_validate(body))
+        return await self._report_worker(Worker.model_validate(body), server_info)
+
+    async def _report_server(self, server_info: ServerInfo | ReadFailure) -> float | None:
+        server, meters = self._context.server(), self.monitor.meters
+        if server is None or not self._context.has_settings_of(server):
+            return None
+        credentials = {"credentials": self._rotation.credentials or server.status.credentials}
+        overview = server_status(server, server_info, meters, datetime.now(UTC), self.monitor.unreadable)
+        wait = await self._writer.write(
+            server, overview.model_copy(update=credentials), self._context.servers
+        )
+        await asyncio.sleep(min(len(meters) * _REST_PER_QUEUE, _LONGEST_REST))
+        return wait
+
+    async def _report_schedule(self, scheduler: JobScheduler) -> float | None:
+        [queue] = queue_names(scheduler.raw_spec)
+        problem = self.monitor.unreadable.get(queue)
+        if not (problem or queue in self.monitor.meters):
+            return None  # it has not been read yet
+        status = schedule_status(scheduler, problem, datetime.now(UTC))
+        return await self._writer.write(scheduler, status, self._schedulers)
+
+    async def _report_worker(self, worker: Worker, server_info: ServerInfo | ReadFailure) -> float | None:
+        queues, now = queue_names(worker.raw_spec), datetime.now(UTC)
         server_info = next(filter(None, map(self.monitor.unreadable.get, queues)), server_info)
-        own = [meters.get(queue) for queue in queues]
-        if (status := worker_status(worker, server_info, own, self._ready_since.get(key, 0), now)) is None:
+        meters = [self.monitor.meters.get(queue) for queue in queues]
+        status = worker_status(worker, server_info, meters, self._ready_since.get(worker.key, 0), now)
+        if status is None:
             return None
         ticks = [_next_tick(body) for queue in queues for body in self._schedulers.by_index(queue)]
         if status.queue and any(ticks):
@@ -165,6 +205,26 @@ class Reporter:
             status = status.model_copy(
                 update={"queue": status.queue.model_copy(update={"next_due_at": due_at})}
             )
+        hints = combined_hints([meter.counts for meter in meters if meter and status.queue])
+        stopping = [pod.name for pod in worker.status.watched_pods or () if pod.stopping]
+        facts = PodFacts(
+            self._pods.of(worker.key),
+            self._lingering.find(worker.key, stopping, hints, now_ms()),
+            self._recounts.answered(worker),
+            waiting_includes_running="active"
+            not in DRIVERS[self._context.settings.backend].capabilities.counts,
+        )
+        status = with_pods(status, hints, facts)
         # Most passes write nothing or are not held back, and deciding on replicas is their largest cost.
         urgent = self._writer.is_quiet(worker) and is_urgent(worker, status, now)
-        return await self._writer.write(worker, status, self._workers, urgent=urgent)
+        try:
+            waits = [await self._writer.write(worker, status, self._workers, urgent=urgent)]
+        finally:
+            await self._lingering.dismiss(worker.key, now_ms())
+        if status.queue and self._recounts.is_pending(worker):
+            waits.append(_WHILE_RECOUNTING)
+        if stopping or (hints.heard is not None and len(hints.heard) != (worker.status.ready_replicas or 0)):
+            # A worker that comes or goes changes no count, so nothing else would cause a poll.
+            self.monitor.poll_if_older(queues, _WHILE_PODS_COME_OR_GO)
+            waits.append(_WHILE_PODS_COME_OR_GO)
+        return min(filter(None, waits), default=None)

@@ -2,10 +2,11 @@
 
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import PublishingBlocked
+from oxherd_backends.contract.errors import PublishingBlocked, QueueMissing
 from oxherd_operator.api.conditions import (
     ACCEPTING_JOBS,
     BACKEND_REACHABLE,
@@ -16,6 +17,7 @@ from oxherd_operator.api.conditions import (
     condition,
     from_millis,
 )
+from oxherd_operator.api.job_scheduler import JobScheduler, JobSchedulerStatus
 from oxherd_operator.api.queue_server import (
     BackendStatus,
     NamedQueueStatus,
@@ -24,7 +26,6 @@ from oxherd_operator.api.queue_server import (
     QueueServerStatus,
 )
 from oxherd_operator.api.resource import AnyResource, Condition, QueueStatus
-from oxherd_operator.api.scaling import BusyPod
 from oxherd_operator.api.worker import LONGEST_START, Worker, WorkerStatus
 from oxherd_operator.sidecar.capacity import capacity_hazards
 from oxherd_operator.sidecar.combining import CombinedQueue, combine
@@ -35,8 +36,7 @@ from oxherd_operator.sidecar.monitor import ReadFailure
 STUCK_WITH_FREE_SLOTS = 30
 STUCK_WITH_BUSY_SLOTS = 900
 MOST_QUEUES = 200
-_MOST_BUSY_PODS = 500
-_LONGEST_POD_NAME = 253
+_TIME_TO_BE_HEARD = 30
 
 
 def server_status(
@@ -92,20 +92,29 @@ def worker_status(
     if not all(meters):
         return None
     combined = combine([each for each in meters if each])
-    busy = sorted(
-        (since, name) for name, since in combined.counts.hints.busy.items() if len(name) <= _LONGEST_POD_NAME
-    )
+    counts = combined.counts
+    has_waited = worker.status.ready_replicas and now.timestamp() > ready_since + _TIME_TO_BE_HEARD
+    if counts.hints.heard == () and has_waited and not counts.active:
+        counts = replace(counts, active=None)  # ready pods that nobody hears from may be running anything
     return WorkerStatus(
-        queue=QueueStatus(**combined.counts.shown(from_millis)),
+        queue=QueueStatus(**counts.shown(from_millis)),
         load=combined.load if "autoscaling" in worker.raw_spec else None,
-        busy_pods=[BusyPod(name=name, since=from_millis(since)) for since, name in busy[:_MOST_BUSY_PODS]]
-        or None,
         conditions=[
             reachable,
             _consuming(worker, combined, ready_since, now),
             *_blocked(worker, server_info, now),
             *_older_clients(worker, filter(None, meters), now),
         ],
+    )
+
+
+def schedule_status(
+    scheduler: JobScheduler, problem: ReadFailure | None, now: datetime
+) -> JobSchedulerStatus:
+    """The condition is present only while the queue is missing."""
+    is_missing = problem and problem.reason == QueueMissing.reason
+    return JobSchedulerStatus(
+        conditions=[_reachable(scheduler, problem, now)] if problem and is_missing else []
     )
 
 

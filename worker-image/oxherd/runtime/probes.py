@@ -7,8 +7,16 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from oxherd_backends.helpers import pod_report
+from oxherd_backends.helpers.pod_report import PodReport
 
-def serve_probes(port: int, checks: Mapping[str, Callable[[], bool]], metrics: Callable[[], bytes]) -> None:
+
+def serve_probes(
+    port: int,
+    checks: Mapping[str, Callable[[], bool]],
+    metrics: Callable[[], bytes],
+    report: Callable[[], PodReport] | None = None,
+) -> None:
     """Serve until the process ends."""
 
     class Probe(BaseHTTPRequestHandler):
@@ -16,16 +24,21 @@ def serve_probes(port: int, checks: Mapping[str, Callable[[], bool]], metrics: C
 
         def do_GET(self) -> None:
             if self.path == "/metrics":
-                self.send_response(HTTPStatus.OK)
-                self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-                self.end_headers()
-                self.wfile.write(metrics())
-                return
-            if check := checks.get(self.path):
-                self.send_response(HTTPStatus.OK if check() else HTTPStatus.SERVICE_UNAVAILABLE)
+                self._answer("text/plain; version=0.0.4; charset=utf-8", metrics())
+            elif self.path == pod_report.PATH and report:
+                self._answer("application/json", report().model_dump_json().encode())
             else:
-                self.send_response(HTTPStatus.NOT_FOUND)
+                check = checks.get(self.path)
+                failure = HTTPStatus.SERVICE_UNAVAILABLE if check else HTTPStatus.NOT_FOUND
+                self.send_response(HTTPStatus.OK if check and check() else failure)
+                self.end_headers()
+
+        def _answer(self, content_type: str, body: bytes) -> None:
+            self.send_response(HTTPStatus.OK)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
+            self.wfile.write(body)
 
         def log_message(self, *_: Any) -> None:
             pass

@@ -13,11 +13,12 @@ import uvloop
 from oxherd import collector
 from oxherd.handlers.base import Handler
 from oxherd.runtime.lock_renewal import LockRenewer, renewing_locks
-from oxherd.runtime.pausing import PAUSE_FILE_VARIABLE, pausing_by_file
+from oxherd.runtime.pausing import PAUSE_FILE_VARIABLE, PauseFile, pausing_by_files
 from oxherd.runtime.probes import serve_probes
 from oxherd.runtime.worker import Worker, WorkerOptions
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.helpers.pod_report import RETIRING_FILE_VARIABLE
 from oxherd_backends.registry import open_backend
 
 log = logging.getLogger(__name__)
@@ -50,23 +51,25 @@ async def work(
     backend = open_backend(settings)
     try:
         worker = make_worker(backend, handler, options)
+        paused, retiring = (
+            PauseFile(os.environ.get(each)) for each in (PAUSE_FILE_VARIABLE, RETIRING_FILE_VARIABLE)
+        )
         if probe_port:
+            checks = {"/livez": worker.is_live, "/readyz": worker.is_ready}
             serve_probes(
-                probe_port, {"/livez": worker.is_live, "/readyz": worker.is_ready}, worker.metrics.exposition
+                probe_port, checks, worker.metrics.exposition, lambda: worker.report(retiring.content)
             )
-        await handler.open()
-        collector.tune_for_jobs(options.concurrency)
-        try:
-            with (
-                renewing_locks(settings, worker) as renewer,
-                pausing_by_file(os.environ.get(PAUSE_FILE_VARIABLE), worker.set_paused),
-            ):
-                _stop_on_signals(worker, renewer)
-                fields = {"queue": ", ".join(options.queues), "concurrency": options.concurrency}
-                log.info("worker started", extra=fields)
-                await worker.run()
-        finally:
-            await _close(handler)
+        with pausing_by_files([paused, retiring], worker.set_paused):
+            await handler.open()
+            collector.tune_for_jobs(options.concurrency)
+            try:
+                with renewing_locks(settings, worker) as renewer:
+                    _stop_on_signals(worker, renewer)
+                    fields = {"queue": ", ".join(options.queues), "concurrency": options.concurrency}
+                    log.info("worker started", extra=fields)
+                    await worker.run()
+            finally:
+                await _close(handler)
     finally:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(backend.close(), 0.5)

@@ -7,6 +7,7 @@ next job in the same call, so under load the fetching task sleeps and a job cost
 import asyncio
 import contextvars
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from dataclasses import dataclass
@@ -38,6 +39,7 @@ from oxherd_backends.contract.consuming import (
 from oxherd_backends.contract.crashes import ReadCrashes, lone_job_message
 from oxherd_backends.contract.errors import BackendError, JobLost
 from oxherd_backends.helpers.durations import format_duration
+from oxherd_backends.helpers.pod_report import PodReport
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +95,7 @@ class Worker:
         )
         self._shares = FairShares(options.queues) if len(options.queues) > 1 else None
         self._polling = 0
+        self._is_running = False
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self._timeout = options.timeout.total_seconds() if options.timeout else None
@@ -119,6 +122,23 @@ class Worker:
         self._limiter.paused = paused
         self._loop.call_soon_threadsafe(self._limiter.review)
 
+    def report(self, retiring: str) -> PodReport:
+        """Safe to call from any thread.
+
+        A job passes from the limiter's room to a poll to an attempt, each held before the last is let go, so
+        reading them in that order misses none.
+        """
+        takes_none = self._limiter.paused and not (self._is_running and self._limiter.limit)
+        is_polling, attempts = self._polling, self.attempts.copy()
+        return PodReport(
+            name=self.options.name,
+            jobs=len(attempts),
+            oldest_job_seconds=max(
+                0, time.monotonic() - min((a.started for a in attempts), default=math.inf)
+            ),
+            retired=retiring if retiring and takes_none and not (is_polling or attempts) else None,
+        )
+
     def is_connected(self) -> bool:
         return self.can_renew() and all(consumer.connected for consumer in self.consumers.values())
 
@@ -138,7 +158,7 @@ class Worker:
 
     async def run(self) -> None:
         """Work until `stop`, then drain. An error of our own tasks ends the worker in the same way."""
-        self._lone_jobs = self._handler.lone_jobs
+        self._is_running, self._lone_jobs = True, self._handler.lone_jobs
         self._limiter.review()
         helpers = [asyncio.create_task(work) for work in self._upkeep()]
         fetching = [asyncio.create_task(self._fetch(queue)) for queue in self.consumers]
@@ -193,11 +213,11 @@ class Worker:
             if self._has_room():
                 self._polling += 1
                 delivery = await consumer.poll()
-                self._polling -= 1
                 if delivery:
                     self._start(delivery)
-                    if len(self.attempts) == 1:  # let the first job start before fetching more
-                        await asyncio.sleep(0)
+                self._polling -= 1
+                if delivery and len(self.attempts) == 1:  # let the first job start before fetching more
+                    await asyncio.sleep(0)
 
     async def _wait_for_room(self) -> None:
         while not (self._has_room() or self._stopping.is_set()):
@@ -287,13 +307,13 @@ class Worker:
         except Exception as error:
             self._fail(error)
         finally:
-            self.attempts.remove(attempt)
             if shares:
                 shares.ended(delivery.queue, time.monotonic() - attempt.started)
             if following:
                 self._start(following)
             else:
                 self._slot_freed.set()
+            self.attempts.remove(attempt)
 
     def _time_out_after(self, seconds: float, attempt: Attempt, waited: float) -> None:
         """Time in which handlers wait for the backend does not count."""

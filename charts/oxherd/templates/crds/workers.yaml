@@ -60,6 +60,8 @@ spec:
                 || !(has(self.handler) || has(self.template))'}
             - {message: 'timeout needs a handler: your own image times its jobs', rule: has(self.handler) || has(self.podPerJob)
                 || !has(self.timeout)}
+            - {message: 'longestJob excludes handler and podPerJob: their pods tell when they are busy', rule: '!has(self.longestJob)
+                || !(has(self.handler) || has(self.podPerJob))'}
             - {message: 'maxStalls needs a handler: your own image recovers its jobs', rule: has(self.handler) ||
                 !has(self.maxStalls)}
             - {message: podPerJob excludes replicas, rule: '!has(self.podPerJob) || !has(self.replicas)'}
@@ -237,8 +239,8 @@ spec:
                 properties:
                   queue: {description: 'The queue, on the same QueueServer.', maxLength: 255, minLength: 1, pattern: '^[^\x00-\x1f\x7f]*$',
                     type: string}
-              replicas: {description: 'How many pods to run. `kubectl scale` sets it. Default: 1.', maximum: 2147483647,
-                minimum: 0, type: integer}
+              replicas: {description: 'How many pods to run. `kubectl scale` sets it. Default: 1, or as many as
+                  a `scaleTargetRef` has.', maximum: 2147483647, minimum: 0, type: integer}
               autoscaling:
                 description: Scale with the queue's backlog, in place of a fixed `replicas`.
                 type: object
@@ -260,10 +262,11 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
-                  cooldown: {default: 1m, description: How long a pod stays after it was last needed., maxLength: 32,
-                    pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
-                  wakeAhead: {default: 10s, description: Start a pod this long before a delayed or scheduled job
-                      is due. Allow time for pulling its image., maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                  cooldown: {description: 'How long a pod stays after it was last needed. Default: 1m. Where nothing
+                      tells of running jobs, pods are removed only if you set it, and it must be longer than any
+                      job.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
+                  wakeAhead: {description: 'Start a pod this long before a delayed or scheduled job is due. Allow
+                      time for pulling its image. Default: 10s.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
                     type: string}
                   fallbackReplicas: {description: 'How many pods to run once the queue''s counts have been unknown
                       for 15 s. Default: keep the current number.', maximum: 2147483647, minimum: 0, type: integer}
@@ -4936,17 +4939,61 @@ spec:
                       long., type: number}
                   leadSeconds: {description: How long a new worker takes before it looks for due jobs. It is added
                       to `wakeAhead`., type: number}
+                  uncountedJobs: {description: 'The jobs that the pods say they run, where the backend counts them
+                      as neither waiting nor active.', type: integer}
               busyPods:
-                description: The workers that have active jobs. They are the last to be stopped.
+                description: The workers that have active jobs. No scale-down stops them.
                 items:
                   required: [name, since]
                   type: object
                   properties:
-                    name: {description: The worker name that is recorded on an active job., type: string}
+                    name: {description: 'The pod''s name, or the worker name that is recorded on an active job.',
+                      type: string}
                     since: {description: When the oldest of its jobs started., format: date-time, type: string}
                 type: array
                 x-kubernetes-list-map-keys: [name]
                 x-kubernetes-list-type: map
+              watchedPods:
+                description: The pods that the operator wants the sidecar to look at.
+                items:
+                  required: [name]
+                  type: object
+                  properties:
+                    name: {description: The pod's name., type: string}
+                    address: {description: Where a pod that runs a handler tells what it is doing., type: string}
+                    retiring: {description: 'Whether it has been told to take no more jobs, ahead of a scale-down.',
+                      type: boolean}
+                    stopping: {description: Whether Kubernetes has told it to stop., type: boolean}
+                type: array
+              podFindings:
+                description: What the sidecar has found out about single pods.
+                type: object
+                properties:
+                  retired:
+                    description: The pods that run no job and will take none.
+                    items:
+                      required: [name, mark]
+                      type: object
+                      properties:
+                        name: {description: The pod's name., type: string}
+                        mark: {description: 'The value of its annotation `oxherd.dev/retiring`, as the pod has read
+                            it.', type: string}
+                    type: array
+                  unreachable:
+                    description: The pods that run a handler, and have never answered the sidecar.
+                    items: {type: string}
+                    type: array
+                  heard:
+                    description: The host name of each worker that was heard from. It is present only for Celery
+                      and Sidekiq, whose running jobs are known from the workers alone.
+                    items: {type: string}
+                    type: array
+                  consumingAfterStop:
+                    description: The Terminating pods that went on taking jobs.
+                    items: {type: string}
+                    type: array
+                  recountedFor: {description: The `scaling.recountAskedAt` after which the counts were read., format: date-time,
+                    type: string}
               scaling:
                 description: How many pods there should be, and why.
                 required: [replicas, reason, message]
@@ -4955,7 +5002,8 @@ spec:
                   replicas: {description: How many pods were chosen., type: integer}
                   reason: {description: 'Why, as one word that programs can match.', type: string}
                   message: {description: 'Why, with the figures at the time of the choice.', type: string}
-                  demand: {description: 'How many pods the queue asks for, before the cooldown.', type: integer}
+                  demand: {description: 'How many pods the queue asks for, before the cooldown. While suspended,
+                      how many there were.', type: integer}
                   peaks:
                     description: Higher demands whose cooldown has not passed, highest first.
                     items:
@@ -4990,6 +5038,8 @@ spec:
                       pods: {description: 'How many of the budget it takes up, stopping pods included.', type: integer}
                       since: {description: 'Since when it has had pods, or has waited for its first.', format: date-time,
                         type: string}
+                  recountAskedAt: {description: When a scale-down asked the sidecar to count the queue again., format: date-time,
+                    type: string}
               claimedJobs:
                 description: With `podPerJob`, the jobs that the scheduler pod has taken from the queue.
                 items:

@@ -1,13 +1,16 @@
 """Giving up the ownership of a target's replicas.
 
 Server-side apply, as in Helm 4, refuses to change a field that another manager owns. With Oxherd's entry gone
-from `managedFields`, a chart that names `replicas` still upgrades.
+from `managedFields`, a chart that names `replicas` still upgrades. Argo CD needs no such help, since it
+forces its changes, and its `managedFieldsManagers` ignores the replicas only while Oxherd owns them.
 """
 
 from http import HTTPStatus
 
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.kube.kinds import DEPLOYMENT, STATEFUL_SET, Json, Key, Kind
+
+_ARGO_CD = "argocd-controller"
 
 
 def managers_of(body: Json) -> list[list[str]]:
@@ -17,7 +20,8 @@ def managers_of(body: Json) -> list[list[str]]:
 async def disown_replicas(client: Client, kind: Kind, key: Key, managers: list[list[str]]) -> None:
     ours = [client.manager, "Update"]
     may_patch = kind in (DEPLOYMENT, STATEFUL_SET)
-    if not (may_patch and ours in managers and any(operation == "Apply" for _, operation in managers)):
+    appliers = {manager for manager, operation in managers if operation == "Apply"}
+    if not (may_patch and ours in managers and appliers) or _ARGO_CD in appliers:
         return
     path = f"/metadata/managedFields/{managers.index(ours)}"
     is_ours = {"op": "test", "path": f"{path}/manager", "value": client.manager}

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.worker import Crash, ScaleTargetRef, Worker
+from oxherd_operator.api.worker_pods import WatchedPod
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import is_alive
 from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.events import Event
 from oxherd_operator.kube.kinds import Json, Kind
-from oxherd_operator.scaling.busy import Pods
+from oxherd_operator.scaling.guard import Decision
+from oxherd_operator.scaling.pods import Pods
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class WorkloadPlan:
     children: list[Json] = field(default_factory=list)
     unwanted: list[Kind] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
+    watched: list[WatchedPod] = field(default_factory=list)
     scaled: Event | None = None
     recheck_at: datetime | None = None
 
@@ -65,17 +67,9 @@ class Workload(ABC):
         return None
 
     @abstractmethod
-    def plan(self, worker: Worker, server: QueueServer, replicas: int, now: datetime) -> WorkloadPlan:
+    def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
         """Raises `NotReady` while something that the pods need is missing."""
 
     @abstractmethod
     def stop(self) -> list[Patch]:
         """What takes the pods to zero, with no need of a spec that is valid."""
-
-
-def occupancy_of(pods: list[Json], grace: timedelta, now: datetime) -> Pods:
-    running = [pod for pod in pods if is_alive(pod) and pod["status"].get("phase") == "Running"]
-    # A pod on a lost node stays listed past its deadline.
-    deadlines = (pod["metadata"].get("deletionTimestamp") for pod in pods)
-    stopping = sum(datetime.fromisoformat(deadline) > now for deadline in deadlines if deadline)
-    return Pods([pod["metadata"]["name"] for pod in running], sum(map(is_alive, pods)) + stopping, grace)

@@ -1,26 +1,30 @@
 """The Deployment that Oxherd creates for a Worker."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
+from oxherd_backends.registry import DRIVERS
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.worker import Crash, Worker
+from oxherd_operator.api.worker_pods import WatchedPod
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import Rollout, is_ready, rollout_problem
-from oxherd_operator.controller.spare_pods import with_spares
+from oxherd_operator.controller.rollout import Rollout, is_alive, is_ready, rollout_problem
+from oxherd_operator.controller.spare_pods import SPARE_PODS, with_spares
 from oxherd_operator.controller.worker_readiness import require_code
-from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan, occupancy_of
-from oxherd_operator.controller.workloads.busy_marks import busy_marks
+from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan
+from oxherd_operator.controller.workloads.busy_marks import busy_marks, protected_pods
 from oxherd_operator.controller.workloads.crashes import crash_marks, recent_crashes
-from oxherd_operator.controller.workloads.deletion_cost import deletion_costs
+from oxherd_operator.controller.workloads.leaving import deletion_costs, retiring_marks
+from oxherd_operator.controller.workloads.occupancy import occupancy_of, stopping_pods
 from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Key
 from oxherd_operator.manifests import protection, worker_pods
 from oxherd_operator.manifests.metadata import revision, selector, selector_text
 from oxherd_operator.manifests.pods import Images, disruption_budget
-from oxherd_operator.scaling.busy import Pods
+from oxherd_operator.scaling.guard import Decision
+from oxherd_operator.scaling.pods import Pods
 
 
 @dataclass(frozen=True)
@@ -45,24 +49,31 @@ class OwnDeployment(Workload):
         return ScaleStatus(self.rollout.count("replicas"), self.rollout.count("readyReplicas"), labels)
 
     def occupancy(self, worker: Worker, now: datetime) -> Pods:
-        return occupancy_of(self.rollout.pods, worker.spec.drain_timeout, now)
+        live, replicas = self.rollout.live, 0
+        if live:
+            spares = live["metadata"].get("annotations", {}).get(SPARE_PODS, "")
+            replicas = max(0, live["spec"]["replicas"] - (int(spares) if spares.isdecimal() else 0))
+        pods = occupancy_of(live, replicas, self.rollout.pods, worker.spec.drain_timeout, now)
+        return replace(pods, can_retire=worker.spec.handler is not None)
 
     def crashes(self, worker: Worker, now: datetime) -> tuple[list[Crash], list[Patch]]:
         pods = self.rollout.pods if "handler" in worker.raw_spec else []
         crashes = recent_crashes(worker.status.recent_crashes or [], pods, now)
         return crashes, crash_marks(crashes, pods)
 
-    def plan(self, worker: Worker, server: QueueServer, replicas: int, now: datetime) -> WorkloadPlan:
+    def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
         require_code(worker, self.code_digest)
+        replicas, pods = decision.scaling.replicas, self.rollout.pods
         deployment = worker_pods.deployment(worker, server, self.images, replicas, self.code_digest)
         live, spared = self.rollout.live, with_spares(deployment, self.rollout, now)
         budgets, marks = [], []
         if worker.spec.protect_busy_pods:  # Kubernetes cannot evict a pod that two budgets cover
-            budgets = [protection.disruption_budget(worker, worker_pods.COMPONENT)]
-            marks = busy_marks(worker, self.rollout.pods, self.cordoned)
+            budgets = [
+                protection.disruption_budget(worker, worker_pods.COMPONENT, len(protected_pods(worker, pods)))
+            ]
+            marks = busy_marks(worker, pods, self.cordoned)
         elif replicas > 1:
             budgets = [disruption_budget(worker, worker_pods.name(worker), worker_pods.COMPONENT)]
-        before = live["spec"]["replicas"] if live else 0
         return WorkloadPlan(
             not_ready=rollout_problem(spared.deployment, self.rollout),
             changes_pods=live is None or revision(live) != revision(deployment),
@@ -70,11 +81,28 @@ class OwnDeployment(Workload):
             has_started=any(map(is_ready, self.rollout.pods_of(deployment))),
             children=[spared.deployment, *budgets],
             unwanted=[DISRUPTION_BUDGET],
-            patches=marks
-            + deletion_costs(worker, self.rollout.pods, before, spared.deployment["spec"]["replicas"], now),
+            patches=marks + retiring_marks(pods, decision, now) + deletion_costs(worker, pods, decision, now),
+            watched=self._watched(worker, server, decision, now),
             scaled=spared.event,
             recheck_at=spared.recheck_at,
         )
+
+    def _watched(
+        self, worker: Worker, server: QueueServer, decision: Decision, now: datetime
+    ) -> list[WatchedPod]:
+        """Where the backend names the busy pods, only those that are retiring need to be asked."""
+        if not worker.spec.handler:
+            return stopping_pods(self.rollout.pods, server, now)
+        are_named, watched = DRIVERS[server.spec.backend].capabilities.names_busy_workers, []
+        port = worker_pods.free_port(worker.spec.template)
+        for pod in filter(is_alive, self.rollout.pods):
+            name, host = pod["metadata"]["name"], pod["status"].get("podIP")
+            if host and (name in decision.retiring or not are_named):
+                address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+                watched.append(
+                    WatchedPod(name=name, address=address, retiring=name in decision.retiring or None)
+                )
+        return watched
 
     def stop(self) -> list[Patch]:
         live = self.rollout.live

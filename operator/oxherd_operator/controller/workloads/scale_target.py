@@ -7,11 +7,13 @@ from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import is_alive, is_ready, why_pods_lack
-from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan, occupancy_of
-from oxherd_operator.controller.workloads.deletion_cost import deletion_costs
+from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan
+from oxherd_operator.controller.workloads.leaving import deletion_costs
+from oxherd_operator.controller.workloads.occupancy import occupancy_of, stopping_pods
 from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, STATEFUL_SET, Json, Key, Kind
-from oxherd_operator.scaling.busy import Pods
+from oxherd_operator.scaling.guard import Decision
+from oxherd_operator.scaling.pods import Pod, Pods
 
 SCALE = "scale"
 
@@ -80,15 +82,18 @@ class ScaleTarget(Workload):
     def occupancy(self, worker: Worker, now: datetime) -> Pods:
         state = self._usable()
         grace = min((pod["spec"]["terminationGracePeriodSeconds"] or 0 for pod in state.pods), default=0)
-        pods = replace(occupancy_of(state.pods, timedelta(seconds=grace), now), hand_jobs_back=False)
+        pods = occupancy_of(state.live, state.replicas, state.pods, timedelta(seconds=grace), now)
+        if not state.selector:  # its pods cannot be found, so one entry stands for them all
+            return replace(pods, alive=[Pod(str(self.reference), runs_since=now)], is_order_known=False)
         if state.kind.name != STATEFUL_SET.name:
             return pods
+        numbered = [(pod, pod.name.rpartition("-")[2]) for pod in pods.alive]
         first = state.live["firstOrdinal"]
-        numbers = {name: name.rpartition("-")[2] for name in pods.running}
-        return replace(pods, ordinals={name: int(n) - first for name, n in numbers.items() if n.isdecimal()})
+        alive = [replace(pod, ordinal=int(number) - first) for pod, number in numbered if number.isdecimal()]
+        return replace(pods, alive=alive, is_order_known=True)
 
-    def plan(self, worker: Worker, server: QueueServer, replicas: int, now: datetime) -> WorkloadPlan:
-        state, pods = self._usable(), self.pods(worker)
+    def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
+        state, pods, replicas = self._usable(), self.pods(worker), decision.scaling.replicas
         is_settled = state.replicas == pods.replicas == pods.ready_replicas == replicas
         return WorkloadPlan(
             not_ready=None if is_settled else why_pods_lack(str(self.reference), state.live, state.pods),
@@ -96,8 +101,8 @@ class ScaleTarget(Workload):
             revision=state.live["revision"],
             has_started=pods.ready_replicas > self._pods_of_earlier_revisions(state, pods),
             unwanted=[DEPLOYMENT, DISRUPTION_BUDGET],  # left from before it had a target
-            patches=deletion_costs(worker, state.pods, state.replicas, replicas, now)
-            + state.resize(replicas),
+            patches=deletion_costs(worker, state.pods, decision, now) + state.resize(replicas),
+            watched=stopping_pods(state.pods, server, now),
         )
 
     @staticmethod

@@ -68,7 +68,9 @@ def plan_pod_per_job(
         plan,
         readiness=problem or (plan.readiness if view.sidecar_runs else awaiting_report(server)),
         creations=jobs,
-        children=[protection.disruption_budget(worker, job_pods.COMPONENT)] if is_protected else [],
+        children=[protection.disruption_budget(worker, job_pods.COMPONENT, len(followed.runs) + len(jobs))]
+        if is_protected
+        else [],
         unwanted=[DEPLOYMENT, DISRUPTION_BUDGET],
         recheck_at=starts.recheck_at,
     )

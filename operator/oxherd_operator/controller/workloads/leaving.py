@@ -1,0 +1,43 @@
+"""Telling pods to retire, and telling Kubernetes which of them a scale-down is to remove."""
+
+from datetime import datetime
+
+from oxherd_operator.api.worker import Worker
+from oxherd_operator.controller.plan import Patch
+from oxherd_operator.controller.rollout import DELETION_COST, is_alive
+from oxherd_operator.controller.workloads.occupancy import retiring_since
+from oxherd_operator.kube.kinds import POD, Json, Key
+from oxherd_operator.manifests.worker_pods import RETIRING
+from oxherd_operator.scaling.guard import Decision
+from oxherd_operator.scaling.pods import busy_since, retiring_mark
+
+
+def retiring_marks(pods: list[Json], decision: Decision, now: datetime) -> list[Patch]:
+    """A pod that is leaving keeps its mark."""
+    retiring, patches = set(decision.retiring), []
+    for pod in filter(is_alive, pods):
+        if pod["metadata"]["name"] not in decision.leaving:
+            is_retiring = pod["metadata"]["name"] in retiring
+            patches += _annotate(
+                pod, RETIRING, retiring_mark(retiring_since(pod) or now) if is_retiring else None
+            )
+    return patches
+
+
+def deletion_costs(worker: Worker, pods: list[Json], decision: Decision, now: datetime) -> list[Patch]:
+    """The pods that are leaving cost least, and those with the oldest jobs most."""
+    if not (decision.leaving and decision.scaling.replicas):
+        return []
+    busy, patches = busy_since(worker.status, [pod["metadata"]["name"] for pod in pods]), []
+    for pod in filter(is_alive, pods):
+        since = busy.get(name := pod["metadata"]["name"])
+        age = min(1 + max(0, int((now - since).total_seconds())), 2**31 - 1) if since else 0
+        cost = -1 if name in decision.leaving else age
+        patches += _annotate(pod, DELETION_COST, str(cost) if cost else None)
+    return patches
+
+
+def _annotate(pod: Json, name: str, value: str | None) -> list[Patch]:
+    if pod["metadata"].get("annotations", {}).get(name) == value:
+        return []
+    return [Patch(POD, Key.of(pod), {"metadata": {"annotations": {name: value}}})]
