@@ -136,14 +136,30 @@ async def test_a_busy_partition_stays_until_its_job_ends_and_the_others_move_mea
     await eventually(lambda: not partitions_on_loan(first))
 
 
-async def test_a_busy_partition_moves_once_its_job_has_outlasted_the_drain_timeout(set_up):
-    line, (starts, hold, _), (moved, handle) = await set_up(), holding(), recorder()
+async def test_a_new_worker_takes_no_partition_from_a_job_that_has_outlasted_the_drain_timeout(set_up):
+    line, (starts, hold, ends), (moved, handle) = await set_up(), holding(), recorder()
     await line.add(*range(6))
-    await line.work(hold, concurrency=6, drain_timeout=timedelta(seconds=1))
+    first = await line.work(hold, concurrency=6, drain_timeout=timedelta(0))
     await eventually(lambda: len(starts) == 6)
     await line.work(handle)
-    await waits(line.backend, line.queue, 3)
-    assert (len(starts), len(moved)) == (6, 3)
+    await eventually(lambda: len(partitions_on_loan(first)) == 3)
+    ends[0].set()
+    await eventually(lambda: len(partitions_on_loan(first)) == 2)  # after a second rebalance
+    assert (len(first.attempts), moved) == (5, [])
+
+
+async def test_a_paused_worker_keeps_only_the_partition_of_its_running_job(set_up):
+    line, (starts, hold, ends), (moved, handle) = await set_up(), holding(), recorder()
+    await line.add(0)
+    paused = await line.work(hold, concurrency=6)
+    await eventually(lambda: starts)
+    await line.work(handle)
+    paused.set_paused(True)
+    await line.add(*range(1, 7))
+    await eventually(lambda: len(moved) == 5)
+    ends[0].set()
+    await eventually(lambda: len(moved) == 6)
+    assert (starts, sorted(job.data for job in moved)) == ([0], [*range(1, 7)])
 
 
 async def test_a_group_with_another_client_waits_for_running_jobs_beyond_the_session(server, set_up):

@@ -3,10 +3,21 @@ from itertools import pairwise
 
 import pytest
 
+from tests.cluster.test_scale_targets import HOLDER, held_by
 from tests.support.cluster.images import nats_image
-from tests.support.cluster.resources import all_ready, kill, settles, start_server, status
+from tests.support.cluster.resources import (
+    PATIENCE,
+    all_ready,
+    event_reasons,
+    kill,
+    let_finish,
+    pod_names,
+    settles,
+    start_server,
+    status,
+)
 from tests.support.cluster.waiting import wait_until
-from tests.support.manifests import example, job_scheduler, secret
+from tests.support.manifests import code, example, job_scheduler, queue_server, secret, worker
 
 
 def start_nats(cluster, namespace):
@@ -81,3 +92,28 @@ def test_the_same_worker_and_schedule_go_from_zero_and_back(cluster, namespace, 
     namespace.delete(schedule)
     namespace.patch("worker", "shipper", {"spec": {"autoscaling": {"cooldown": "1s"}}})
     settles(namespace, "worker/shipper", "ScaledToZero")
+
+
+def test_a_broker_workers_busy_pod_is_known_protected_and_the_one_that_stays(cluster, namespace):
+    def budget():
+        found = namespace.get("poddisruptionbudget", "mailer-busy")["status"]
+        return found["desiredHealthy"], found["currentHealthy"], found["disruptionsAllowed"]
+
+    start_nats(cluster, namespace)
+    server = queue_server(backend="nats", connection={"urlFrom": {"name": "broker", "key": "url"}})
+    manifest = worker(
+        protectBusyPods=True, drainTimeout="0s", autoscaling={"minReplicas": 3, "cooldown": "0s"}
+    )
+    namespace.apply(secret("broker", url="nats://jobs:secret@nats:4222"), server, code(HOLDER), manifest)
+    wait_until(lambda: status(namespace, "worker/mailer")["readyReplicas"] == 3, timeout=PATIENCE)
+    add = ["oxherd", "add", "emails", "--data", '{"hold": true}']
+    namespace.exec("deployment/jobs-scheduler", *add, container="scheduler")
+    [busy] = held_by(namespace, 1)
+    wait_until(lambda: budget() == (1, 1, 0))
+
+    namespace.patch("worker", "mailer", {"spec": {"autoscaling": {"minReplicas": 0}}})
+    wait_until(lambda: pod_names(namespace, "oxherd.dev/worker=mailer") == {busy})
+    let_finish(namespace, busy)
+    settles(namespace, "worker/mailer", "ScaledToZero")
+    wait_until(lambda: budget() == (0, 0, 0))
+    assert "Repaired" not in event_reasons(namespace, "mailer")

@@ -5,33 +5,22 @@ import json
 import pytest
 
 from tests.cluster.test_brokers import start_rabbitmq
-from tests.support.celery.image import celery_image
-from tests.support.cluster.resources import all_ready, kill, pod_names, start_redis, status
+from tests.support.celery.image import celery_deployment, celery_image
+from tests.support.cluster.resources import (
+    PATIENCE,
+    all_ready,
+    event_reasons,
+    kill,
+    let_finish,
+    pod_names,
+    settles,
+    start_redis,
+    status,
+)
 from tests.support.cluster.waiting import wait_until
 from tests.support.manifests import example, job_scheduler, secret
 
 PODS = "app=billing"
-
-
-def deployment(image):
-    container = {
-        "name": "celery",
-        "image": image,
-        "args": ["worker", "--concurrency=2", "--without-heartbeat", "--without-mingle"],
-        "envFrom": [{"secretRef": {"name": "app"}}],
-        "resources": {"requests": {"cpu": "100m"}},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-    }
-    user = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
-    labels = {"app": "billing"}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [container], "securityContext": user}}
-    spec = {"selector": {"matchLabels": labels}, "template": template}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": "billing-worker"},
-        "spec": spec,
-    }
 
 
 @pytest.mark.parametrize(
@@ -57,7 +46,7 @@ def test_celery_sleeps_on_an_eta_and_keeps_a_long_task_through_a_restart(cluster
     image = celery_image(cluster)
     start(cluster, namespace)
     manifests = example("celery.yaml")
-    namespace.apply(secret("app", CELERY_BROKER_URL=url), deployment(image), manifests["QueueServer"])
+    namespace.apply(secret("app", CELERY_BROKER_URL=url), celery_deployment(image), manifests["QueueServer"])
     all_ready(namespace)
     wait_until(lambda: add("fail_once", "retried", 3600) is None)  # on RabbitMQ, once the queue is declared
     manifests["Worker"]["spec"]["autoscaling"]["cooldown"] = "0s"
@@ -76,3 +65,29 @@ def test_celery_sleeps_on_an_eta_and_keeps_a_long_task_through_a_restart(cluster
 
     namespace.exec(busy["name"], "touch", "/tmp/long.released")
     wait_until(is_asleep)
+
+
+def test_a_terminating_pod_that_goes_on_consuming_is_reported_and_finishes_its_task(cluster, namespace):
+    """The shell is process 1, and ignores SIGTERM as Celery does while it starts."""
+    behind_a_shell = ["sh", "-c", 'python -m celery --app=shop "$@"; true', "sh"]
+    deployment = celery_deployment(celery_image(cluster), grace=600, command=behind_a_shell)
+    deployment["spec"]["replicas"] = 1
+    start_redis(cluster, namespace, "hay")
+    manifests = example("celery.yaml")
+    del manifests["Worker"]["spec"]["autoscaling"]
+    namespace.apply(
+        secret("app", CELERY_BROKER_URL="redis://:hay@redis:6379/1"), deployment, *manifests.values()
+    )
+    all_ready(namespace)
+    add = ["oxherd", "add", "celery", "--name=shop.hold", '--data={"args": ["long"]}']
+    namespace.exec("deployment/tasks-scheduler", *add, container="scheduler")
+    [busy] = wait_until(lambda: status(namespace, "worker/billing").get("busyPods"), timeout=PATIENCE)
+
+    namespace("scale", "deployment/billing-worker", "--replicas=0")
+    settles(namespace, "worker/billing", "TerminatingPodConsumes", state="Reconciling", saying=busy["name"])
+    wait_until(lambda: "TerminatingPodConsumes" in event_reasons(namespace, "billing"))
+    wait_until(lambda: status(namespace, "worker/billing")["podFindings"]["heard"] == [])
+    assert namespace.get("pod", busy["name"])["status"]["phase"] == "Running"
+    let_finish(namespace, busy["name"], "/tmp/long.released", "celery")
+    wait_until(lambda: namespace.get("pods", selector=PODS) == [])
+    settles(namespace, "worker/billing", "ScaledToZero")

@@ -100,5 +100,11 @@ def test_a_busy_pod_is_not_evicted_and_on_a_cordoned_node_it_becomes_idle(cluste
                 "waiting",
             ]
         wait_until(lambda: node.job("emails", waiting)["state"] == "active")
+        pod, first_node = node.job("emails", waiting)["processedBy"], cluster.provider.first_node
+        cluster.kubectl("taint", "node", first_node, "karpenter.sh/disrupted:NoSchedule")
+        try:
+            wait_until(lambda: "no new jobs" in namespace.logs(pod))
+        finally:
+            cluster.kubectl("taint", "node", first_node, "karpenter.sh/disrupted-")
         # Its pod would otherwise outlast the test by `drainTimeout`, and hold up a later test's drain.
-        namespace.exec(node.job("emails", waiting)["processedBy"], "touch", f"/tmp/release-{waiting}")
+        namespace.exec(pod, "touch", f"/tmp/release-{waiting}")

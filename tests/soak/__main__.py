@@ -12,6 +12,7 @@ from hack.commands import say
 from tests.benchmarks.cluster import namespace_of_its_own
 from tests.benchmarks.harness import show
 from tests.soak.broker_chaos import CLUSTERS, BrokerSoak
+from tests.soak.celery_rollouts import CelerySoak
 from tests.soak.chaos import Soak
 from tests.soak.job_pods import JobPodSoak
 from tests.soak.long_jobs import LONG_JOBS
@@ -104,6 +105,14 @@ def with_job_pods(options):
     return problems
 
 
+def with_celery(options):
+    with namespace_of_its_own() as (cluster, namespace):
+        began = time.monotonic()
+        figures, audits = CelerySoak(cluster, namespace, options.seed).run(options.celery_minutes * 60)
+    report(options, began, figures)
+    return report_audits(options, began, audits)
+
+
 def on_broker(name, options):
     began = time.monotonic()
     audit = uvloop.run(BrokerSoak(name, options.seed).run(options.rounds))
@@ -130,7 +139,7 @@ def with_long_jobs(name, options):
     )
 
 
-PARTS = {"kubernetes": in_kubernetes, "nodes": on_nodes, "job-pods": with_job_pods}
+PARTS = {"kubernetes": in_kubernetes, "nodes": on_nodes, "job-pods": with_job_pods, "celery": with_celery}
 PARTS |= {name: partial(with_long_jobs, name) for name in LONG_JOBS}
 PARTS |= {name: partial(on_broker, name) for name in CLUSTERS}
 
@@ -139,6 +148,7 @@ parser.add_argument("--only", action="append", choices=PARTS, help="default: all
 parser.add_argument("--jobs", type=int, default=100_000, help="on Redis")
 parser.add_argument("--other-jobs", type=int, default=100_000, help="on PostgreSQL, and a tenth by HTTP")
 parser.add_argument("--pod-jobs", type=int, default=200, help="with a pod for each")
+parser.add_argument("--celery-minutes", type=float, default=20, help="how long tasks and rollouts go on")
 parser.add_argument("--rounds", type=int, default=3, help="how often each fault strikes")
 parser.add_argument("--seed", type=int, default=1)
 chosen = parser.parse_args()

@@ -7,12 +7,15 @@ from datetime import timedelta
 
 import pytest
 
+from oxherd_backends.contract.counts import HeardWorker, QueueCounts, ScalingHints
 from oxherd_operator.api.worker import WorkerStatus
 from oxherd_operator.controller.visibility import TIME_TO_BE_HEARD, blind_spot, consumes_after_stop
 from oxherd_operator.controller.workloads.occupancy import occupancy_of
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.guard import RECOUNT_LASTS
 from oxherd_operator.scaling.pods import Pod, Pods
+from oxherd_operator.sidecar.meter import RateMeter
+from oxherd_operator.sidecar.recounts import shows_every_job
 from tests.support.manifests import worker
 from tests.support.objects import NOW, parsed
 from tests.support.simulation import scaling as simulation
@@ -115,6 +118,25 @@ def choice(pods=FOUR, why_unknown=None, now=NOW, **facts):
 )
 def test_a_target_shrinks_only_by_the_pods_that_are_known_to_be_idle(facts, expected):
     assert choice(**facts) == expected
+
+
+@pytest.mark.parametrize(
+    ("lag", "heard_at", "job_at", "expected"),
+    [
+        (0, [], 100, True),
+        (15, [], 90, False),
+        (15, [], 80, True),
+        (10, [89], 0, False),
+        (10, [99, 100], 100, True),
+        (15, [92, 100], 95, False),
+        (15, [92, 100], 91, True),
+    ],
+)
+def test_late_counts_answer_a_recount_only_if_no_job_has_moved_since(lag, heard_at, job_at, expected):
+    hints = ScalingHints(lag_ms=1000 * lag, heard=tuple(HeardWorker("pod", 1000 * at) for at in heard_at))
+    meter = RateMeter(QueueCounts(waiting=1), 0)
+    meter.record(QueueCounts(waiting=0, hints=hints), job_at)
+    assert shows_every_job(meter, asked_at=90, now=100) == expected
 
 
 def test_fallback_replicas_removes_no_pod_that_runs():

@@ -40,3 +40,10 @@ def test_scaling_counts_every_queue_up_to_its_own_pause_and_limit():
     ]
     total = combine([RateMeter(each, 0) for each in counts]).counts
     assert (total.waiting, total.active, total.waiting - total.held_back, total.paused) == (155, 2, 7, False)
+
+
+def test_one_queue_with_no_count_keeps_the_sum_from_reading_as_zero():
+    def active(*counts):
+        return combine([RateMeter(QueueCounts(waiting=0, active=each), 0) for each in counts]).counts.active
+
+    assert (active(0, 0), active(0, None), active(2, None)) == (0, None, 2)

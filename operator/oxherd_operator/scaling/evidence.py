@@ -21,7 +21,7 @@ class Hold(Enum):
     UNSEEN = "NoActiveCount", "running jobs cannot be seen, and autoscaling.cooldown is not set"
     UNCOUNTED = "Holding", "the queue's counts are unknown, so any pod may be running a job"
     UNORDERED = "BusyPods", "Kubernetes might remove a busy pod, as it can during a rollout"
-    UNCONFIRMED = "Recounting", "the queue is being counted again first"
+    UNCONFIRMED = "Recounting", "the counts may not show the latest job yet (see spec.longestJob)"
 
     def __init__(self, reason: str, cause: str) -> None:
         self.reason, self.cause = reason, cause

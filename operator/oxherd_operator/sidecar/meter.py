@@ -33,7 +33,7 @@ class RateMeter:
         self._polled_at = now
         self._arrived: Counter[int] = Counter()  # by the second
         self._finished: Counter[int] = Counter()
-        self._last_finished_at: float | None = None
+        self.last_finished_at: float | None = None
         self._busy_seconds = 0.0
         self._jobs_timed = 0.0
 
@@ -54,7 +54,7 @@ class RateMeter:
             self._busy_seconds += (before.active + counts.active) / 2 * max(0, now - self._polled_at)
         self._jobs_timed += finished
         if finished:
-            self._last_finished_at = now
+            self.last_finished_at = now
         if finished or not backlog(before) or backlog(counts) < backlog(before):
             self.moved_at = now
         self.counts, self._polled_at = counts, now
@@ -77,7 +77,7 @@ class RateMeter:
             if known and self.counts.active is not None
             else None,
             last_finished_at=from_millis(
-                int(self._last_finished_at * 1000) if self._last_finished_at else None
+                int(self.last_finished_at * 1000) if self.last_finished_at else None
             ),
             concurrency_limit=self.counts.hints.concurrency,
             rate_limit=1000 * limit[0] / limit[1] if limit else None,

@@ -1,20 +1,43 @@
 """Reading a Worker's queues again when the operator is about to stop pods on the strength of their counts.
 
-Only a living sidecar can answer, so counts from before a silence or a restart never stop a pod.
+Only a living sidecar can answer, so counts from before a silence or a restart never stop a pod. Nor do counts
+that the backend itself gives late, while a job may have started since they were taken.
 """
 
 import time
+from dataclasses import dataclass
 from datetime import datetime
 
 from oxherd_operator.api.worker import Worker, queue_names
 from oxherd_operator.kube.kinds import Key
+from oxherd_operator.sidecar.meter import RateMeter
 from oxherd_operator.sidecar.monitor import QueueMonitor
+
+_PROMPT_SECONDS = 3
+_BETWEEN_POLLS = 0.25
+
+
+@dataclass
+class _Request:
+    asked_at: datetime
+    seen_at: float
+    """On the monotonic clock."""
+    is_answered: bool = False
+
+
+def shows_every_job(meter: RateMeter, asked_at: float, now: float) -> bool:
+    """Whether counts that have just been read can lack no running job. Times are seconds since the epoch."""
+    hints = meter.counts.hints
+    true_at = min(each.at for each in hints.heard) / 1000 if hints.heard else now - hints.lag_ms / 1000
+    if hints.heard and true_at < asked_at:
+        return False
+    return now - true_at <= _PROMPT_SECONDS or (meter.last_finished_at or 0) < true_at
 
 
 class Recounts:
     def __init__(self, monitor: QueueMonitor) -> None:
         self._monitor = monitor
-        self._asked: dict[Key, tuple[datetime, float]] = {}  # the request, and when it was first seen
+        self._requests: dict[Key, _Request] = {}
 
     def answered(self, worker: Worker) -> datetime | None:
         """The Worker's request, once each of its queues has been read since."""
@@ -22,14 +45,22 @@ class Recounts:
         if not asked_at:
             self.forget(worker.key)
             return None
-        if worker.key not in self._asked or self._asked[worker.key][0] != asked_at:
-            self._asked[worker.key] = asked_at, time.monotonic()
-            self._monitor.poll_soon(queue_names(worker.raw_spec))
-        return None if self.is_pending(worker) else asked_at
+        request, now = self._requests.get(worker.key), time.monotonic()
+        if request is None or request.asked_at != asked_at:
+            request = self._requests[worker.key] = _Request(asked_at, now)
+        queues, waited = queue_names(worker.raw_spec), now - request.seen_at
+        request.is_answered = request.is_answered or all(self._is_read(queue, waited) for queue in queues)
+        if not request.is_answered:
+            self._monitor.poll_if_older(queues, min(waited, _BETWEEN_POLLS))
+        return asked_at if request.is_answered else None
 
-    def is_pending(self, worker: Worker) -> bool:
-        asked, read_at = self._asked.get(worker.key), self._monitor.read_at
-        return bool(asked and any(read_at.get(queue, 0) < asked[1] for queue in queue_names(worker.raw_spec)))
+    def _is_read(self, queue: str, waited: float) -> bool:
+        meter, now = self._monitor.meters.get(queue), time.time()
+        age = time.monotonic() - self._monitor.read_at.get(queue, 0)
+        return meter is not None and age <= waited and shows_every_job(meter, now - waited, now - age)
+
+    def is_pending(self, worker: Key) -> bool:
+        return worker in self._requests and not self._requests[worker].is_answered
 
     def forget(self, worker: Key) -> None:
-        self._asked.pop(worker, None)
+        self._requests.pop(worker, None)

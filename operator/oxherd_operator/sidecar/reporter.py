@@ -37,7 +37,7 @@ from oxherd_operator.status import STEADY_INTERVAL, StatusWriter
 _CONCURRENT_WRITES = 4
 # The QueueServer's status is built from every queue, and any of them can ask for it again.
 _REST_PER_QUEUE, _LONGEST_REST = 0.001, 2.0
-_WHILE_RECOUNTING, _WHILE_PODS_COME_OR_GO = 0.05, 1.0
+_WHILE_RECOUNTING, _WHILE_PODS_COME_OR_GO = 0.15, 1.0
 
 
 def _queue_of(body: Json) -> list[str]:
@@ -221,9 +221,9 @@ class Reporter:
             waits = [await self._writer.write(worker, status, self._workers, urgent=urgent)]
         finally:
             await self._lingering.dismiss(worker.key, now_ms())
-        if status.queue and self._recounts.is_pending(worker):
+        if status.queue and self._recounts.is_pending(worker.key):
             waits.append(_WHILE_RECOUNTING)
-        if stopping or (hints.heard is not None and len(hints.heard) != (worker.status.ready_replicas or 0)):
+        if stopping or (hints.heard is not None and len(hints.heard) < (worker.status.ready_replicas or 0)):
             # A worker that comes or goes changes no count, so nothing else would cause a poll.
             self.monitor.poll_if_older(queues, _WHILE_PODS_COME_OR_GO)
             waits.append(_WHILE_PODS_COME_OR_GO)

@@ -5,6 +5,7 @@ import os
 import time
 from pathlib import Path
 
+import redis
 from celery import Celery
 
 NOTES = Path(os.environ.get("NOTES", "/tmp"))
@@ -42,3 +43,15 @@ def fail_once(task, name, countdown):
         raise task.retry(countdown=countdown)
     print(f"retried {name}")
     (NOTES / f"{name}.json").write_text(json.dumps({"retries": task.request.retries}))
+
+
+@app.task(name="shop.work", bind=True)
+def work(task, lane, seconds):
+    """It keeps the soak's ledger."""
+    ledger, entry = (
+        redis.from_url(os.environ["LEDGER_URL"]),
+        {"id": task.request.id, "added": 0, "start": time.time()},
+    )
+    ledger.rpush(lane, json.dumps(entry))
+    time.sleep(seconds)
+    ledger.rpush(lane, json.dumps(entry | {"end": time.time()}))

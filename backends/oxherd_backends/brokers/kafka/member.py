@@ -25,10 +25,15 @@ LAST_COMMIT_SECONDS = 0.8
 SHORT_JOB_SECONDS = 0.5
 """A rebalance waits this long for running jobs, which saves a second one when they are short."""
 LONGEST_SESSION_MS = 300_000
+SHORT_PAUSE_SECONDS = 3
+"""A worker that takes no jobs for longer than this lets the others have its free partitions."""
 
 
 def _can_be_given_up(lane: Partition) -> bool:
-    return lane.give_up_at is not None and (not lane.is_busy() or time.monotonic() > lane.give_up_at)
+    """A running job keeps its partition however long it takes. One that waits for a retry does not."""
+    if lane.give_up_at is None or lane.running:
+        return False
+    return not lane.is_busy() or time.monotonic() > lane.give_up_at
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -43,6 +48,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self.is_leaving = False
         self.is_rebalancing = False
         self.failure: Exception | None = None
+        self.paused_at: float | None = None
         self._queue = queue
         self._width = width
         self._offer = offer
@@ -100,11 +106,16 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(self._limits.commit_seconds)
             if not self.is_rebalancing:
                 await self.commit()
-            # A worker that is leaving gives its partitions up as it exits.
-            if not (self.is_rebalancing or self.is_leaving) and any(
-                map(_can_be_given_up, self._lanes.values())
-            ):
+            if (
+                self.is_rebalancing or self.is_leaving
+            ):  # one that is leaving gives its partitions up as it exits
+                continue
+            has_changed = self._stands_aside() != self._assignor.standing.is_leaving
+            if has_changed or any(map(_can_be_given_up, self._lanes.values())):
                 clients.rejoin(self._consumer)
+
+    def _stands_aside(self) -> bool:
+        return self.paused_at is not None and time.monotonic() > self.paused_at + SHORT_PAUSE_SECONDS
 
     def has_running_jobs(self) -> bool:
         return any(lane.running for lane in self._lanes.values())
@@ -174,7 +185,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             self._generation,
             busy=[lane.partition.partition for lane in lanes if lane.is_busy()],
             idle=[lane.partition.partition for lane in lanes if not lane.is_busy()],
-            is_leaving=self.is_leaving,
+            is_leaving=self.is_leaving or self._stands_aside(),
         )
 
     async def _wait_for_jobs(self, seconds: float) -> None:

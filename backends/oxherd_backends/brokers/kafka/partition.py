@@ -39,7 +39,7 @@ class Partition:
         self.is_paused = False
         self.is_lost = False
         self.give_up_at: float | None = None
-        """If another worker is waiting for it: when it goes at the latest, on the monotonic clock."""
+        """If another worker is waiting for it: when a retry stops holding it, on the monotonic clock."""
         self._width = width
 
     def add(self, records: Sequence[Any]) -> None:

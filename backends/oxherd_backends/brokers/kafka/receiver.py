@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -190,6 +191,10 @@ class KafkaReceiver(Receiver):
     async def flush(self) -> None:
         if member := self._member:
             await member.commit()
+
+    async def set_capacity(self, jobs: int) -> None:
+        if member := self._member:
+            member.paused_at = None if jobs else time.monotonic()
 
     async def leave(self) -> None:
         await self.close()
