@@ -35,6 +35,7 @@ class Stored:
 
 
 class Broker(Server):
+    longest_provisioned_name = 255
     stores_checkpoints = False
 
     def __init__(self, chance):

@@ -180,6 +180,9 @@ class Receiver(ABC):
 
 
 class Broker(ABC):
+    longest_provisioned_name: float = math.inf
+    """The longest queue name that leaves room for those derived from it, such as its dead-letter queue's."""
+
     @abstractmethod
     async def describe(self) -> ServerInfo: ...
 

@@ -36,13 +36,19 @@ class BrokerDeadLetters(DeadLetters):
     async def _dead_letter_count(self, queue: Queue) -> int | None:
         return None if self._counts_are_late else (await self._broker.count(queue)).dead_lettered
 
+    def _source(self, name: str) -> Queue:
+        queue = self._queue(name)
+        if len(name) > self._broker.longest_provisioned_name:
+            raise Unsupported(f"the name of queue {name} leaves no room for a dead-letter queue of Oxherd's")
+        return queue
+
     async def each_failed(self, queue: str, offset: int, limit: int) -> AsyncGenerator[JobRecord, None]:
         if (wanted := offset + limit) > MOST_LISTED:
             raise Unsupported(f"{self._name} can list only the first 1,000 dead letters")
-        known = await self._dead_letter_count(self._queue(queue))
+        known = await self._dead_letter_count(source := self._source(queue))
         held: list[Received] = []  # released any sooner, they would be received again
         step = 1
-        async with _closing(self._broker.dead_letters(self._queue(queue), wanted)) as receiver:
+        async with _closing(self._broker.dead_letters(source, wanted)) as receiver:
             try:
                 while len(held) < min(wanted, known or wanted) and (
                     more := await receiver.receive(min(step, wanted - len(held)))
@@ -57,7 +63,7 @@ class BrokerDeadLetters(DeadLetters):
                 await asyncio.gather(*map(receiver.release, held))
 
     async def retry_failed(self, queue: str) -> AsyncIterator[int]:
-        began, target = now_ms(), self._queue(queue)
+        began, target = now_ms(), self._source(queue)
         left = await self._dead_letter_count(target) or float("inf")
         # Jobs that fail again during the replay are held aside, since older dead letters may follow them.
         new: list[Received] = []

@@ -16,7 +16,7 @@ from oxherd_backends.brokers.engine.settings import BrokerSettings
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.consuming import DEFAULT_MAX_STALLS, Consumer, Surroundings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import InvalidJob
+from oxherd_backends.contract.errors import InvalidJob, QueueConflict
 from oxherd_backends.contract.jobs import NewJob
 from oxherd_backends.contract.parts import (
     ConsumerFactory,
@@ -58,6 +58,21 @@ class BrokerDriver(
         self._running: set[Intake] = set()
 
     def _resolve(self, name: str) -> Queue:
+        """A queue whose name is too long to provision is someone else's. It can be counted and added to."""
+        queue = self._configured(name)
+        return replace(queue, is_ours=False) if len(name) > self._broker.longest_provisioned_name else queue
+
+    def _with_dead_letter_queue(self, name: str) -> Queue:
+        """The queue, for a caller that relies on its dead-letter queue unless it has `provision: false`."""
+        queue, most = self._configured(name), self._broker.longest_provisioned_name
+        if queue.is_ours and len(name) > most:
+            raise QueueConflict(
+                f"the name of queue {name} leaves no room for those derived from it, such as its dead-letter "
+                f"queue's: use at most {most} characters, or set provision: false"
+            )
+        return queue
+
+    def _configured(self, name: str) -> Queue:
         layers = (DEFAULT_RULES, self._common_rules, self._own_rules.get(name, DeliveryRules()))
         rules = {field: value for layer in layers for field, value in layer if value is not None}
         return Queue(
@@ -87,7 +102,7 @@ class BrokerDriver(
         await self._broker.describe()
 
     async def create_queue(self, queue: str) -> None:
-        if (resolved := self._resolve(queue)).is_ours:
+        if (resolved := self._with_dead_letter_queue(queue)).is_ours:
             await self._broker.provision(resolved)
 
     async def delete_queue(self, queue: str) -> AsyncIterator[int]:
@@ -115,7 +130,7 @@ class BrokerDriver(
         surroundings: Surroundings | None = None,
     ) -> Consumer:
         resolved = replace(
-            self._resolve(queue),
+            self._with_dead_letter_queue(queue),
             failures=self._resolve(self._failure_queue) if self._failure_queue else None,
             worker_name=worker_name,
             surroundings=surroundings or Surroundings(),

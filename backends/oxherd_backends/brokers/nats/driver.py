@@ -37,6 +37,10 @@ class Nats(Broker):
     def __init__(self, settings: ServerSettings, options: NatsSettings) -> None:
         self._link = Link(settings, options.domain)
         self._options = options
+        if uses := options.stream.count("{queue}"):
+            self.longest_provisioned_name = (
+                255 - len(options.stream.replace("{queue}", "") + "_dlq")
+            ) // uses
         self._provisioner = Provisioner(self._link, options)
         self._denied_account_info: NatsClient | None = None
 

@@ -11,7 +11,7 @@ CAPABILITIES = Capabilities(
     parts=BROKER_PARTS,
     options=("job_id",),
     largest_message=2**20,
-    queue_names=r"[-\w]{1,100}(\.[-\w]{1,20}){0,5}",
+    queue_names=r"(?=.{1,255}$)[-\w]+(\.[-\w]+)*",
     counts=("waiting", "active", "dead_lettered"),
     deduplication="for 2 minutes",
     suits_short_lived_workers=True,

@@ -34,6 +34,8 @@ class PubSubDriver(BrokerDriver):
 
 
 class PubSub(Broker):
+    longest_provisioned_name = 255 - len("-dlq")
+
     def __init__(self, settings: ServerSettings, options: PubSubSettings) -> None:
         self._link = Link(settings, options.emulator_host)
         self._topics = options.topics or {}

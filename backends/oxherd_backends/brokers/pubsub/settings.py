@@ -12,7 +12,7 @@ CAPABILITIES = Capabilities(
     parts=BROKER_PARTS,
     options=("job_id",),
     largest_message=10_000_000,
-    queue_names=r"(?!goog)[a-zA-Z][-a-zA-Z0-9_.~+]{2,250}",
+    queue_names=r"(?!goog)[a-zA-Z][-a-zA-Z0-9_.~+]{2,254}",
     counts=("waiting", "dead_lettered"),
     counts_lag=timedelta(minutes=4),
     poll_seconds=15,

@@ -21,7 +21,7 @@ from oxherd_backends.brokers.engine.broker import Queue
 from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.properties import DELAY_HEADER, received_of
 from oxherd_backends.connections.amqp import Link
-from oxherd_backends.contract.errors import BackendError, QueueDenied, QueueMissing
+from oxherd_backends.contract.errors import BackendError, InvalidJob, QueueDenied, QueueMissing
 from oxherd_backends.helpers.clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,10 @@ TRUSTED_SECONDS = 5
 # Peeking counts as a delivery, and only a queue with a delivery limit requeues at the front.
 MANY_DELIVERIES = 2**31 - 1
 AFTER_A_FAILURE_MS, AFTER_A_DENIAL_MS = 5000, 60_000
+LONGEST_DELAYED_NAME = 255 - len(".delay.2097152000ms.p255.relay")
+"""The longest queue name that leaves room for the name of any delay queue."""
+# A relay is also an exchange, and the client library takes no exchange name of over 127 characters.
+_LONGEST_RELAYED_NAME = LONGEST_DELAYED_NAME - 128
 # A delay queue without "ms" in its name was made by an earlier release, and expires.
 _SUFFIX = re.compile(r"\.delay\.(\d+)(ms(\.p\d+)?(\.relay)?)?")
 
@@ -95,7 +99,12 @@ class Delays:
         """Declare what a delay needs, and return the exchange and the routing key to publish with."""
         if not delay_ms:
             return "", queue
-        if len(steps := steps_of(delay_ms)) > 1 and time.monotonic() > self._without_relays.get(queue, 0):
+        if len(queue) > LONGEST_DELAYED_NAME:
+            raise InvalidJob(f"the name of queue {queue} leaves no room for the names of its delay queues")
+        may_relay = len(queue) <= _LONGEST_RELAYED_NAME and time.monotonic() > self._without_relays.get(
+            queue, 0
+        )
+        if len(steps := steps_of(delay_ms)) > 1 and may_relay:
             try:
                 return await self._lay_out(queue, steps, priority)
             except QueueDenied as denial:

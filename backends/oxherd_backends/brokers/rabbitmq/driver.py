@@ -10,7 +10,7 @@ from typing import Any
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.rabbitmq.consumer_timeout import NO_TIMEOUT_MS
-from oxherd_backends.brokers.rabbitmq.delays import Delays, passing_on_to
+from oxherd_backends.brokers.rabbitmq.delays import LONGEST_DELAYED_NAME, Delays, passing_on_to
 from oxherd_backends.brokers.rabbitmq.letters import Letters
 from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.properties import properties_of
@@ -40,6 +40,8 @@ def _arguments(queue: Queue) -> dict[str, Any]:
 
 
 class RabbitMq(Broker):
+    longest_provisioned_name = LONGEST_DELAYED_NAME
+
     def __init__(self, settings: ServerSettings, options: RabbitMqSettings) -> None:
         self._link = Link(settings)
         # Consuming has its own connection: some refusals close a connection, which would lose the running

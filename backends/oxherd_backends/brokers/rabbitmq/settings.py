@@ -13,7 +13,7 @@ CAPABILITIES = Capabilities(
     options=("delay", "job_id"),
     longest_delay=timedelta(days=40),
     largest_message=16 * 2**20,
-    queue_names=r"(?!amq\.)[ -~]{1,200}",
+    queue_names=r"(?!amq\.)[ -~]{1,255}",
     counts=("waiting", "active", "delayed", "dead_lettered"),
     counts_lag=timedelta(seconds=15),
     poll_seconds=1,

@@ -26,6 +26,8 @@ def open_sqs(settings: ServerSettings) -> BrokerDriver:
 
 
 class Sqs(Broker):
+    longest_provisioned_name = 80 - len("-dlq")
+
     def __init__(self, settings: ServerSettings, options: SqsSettings) -> None:
         self._link = Link(settings, options)
         self._options = options

@@ -13,7 +13,7 @@ CAPABILITIES = Capabilities(
     options=("delay", "job_id", "group"),
     longest_delay=timedelta(minutes=15),
     largest_message=2**20,
-    queue_names=r"[-a-zA-Z0-9_]{1,71}(\.fifo)?",
+    queue_names=r"[-a-zA-Z0-9_]{1,80}|[-a-zA-Z0-9_]{1,75}\.fifo",
     counts=("waiting", "active", "delayed", "dead_lettered"),
     counts_lag=timedelta(minutes=1),
     poll_seconds=2,
