@@ -116,6 +116,19 @@ async def test_a_new_group_can_start_at_the_end_and_then_misses_nothing(server, 
     assert [job.data for job in seen] == ["while no worker ran"]
 
 
+async def test_someone_elses_group_that_starts_at_the_end_is_counted_and_not_written_to(server, set_up):
+    line, group = await set_up(options={"partitions": 2}), "$Default"
+    await line.add(*range(10))
+    options = {"startFrom": "latest", "storeStart": False, "provision": False, "group": group}
+    async with opened(server.settings(options=options)) as backend, administering(server) as admin:
+        await counts_are(backend, line.queue, waiting=2)
+        assert not await admin.list_consumer_group_offsets(group)
+        async with AIOKafkaConsumer(bootstrap_servers=server.address, group_id=group) as theirs:
+            theirs.assign([first := TopicPartition(line.queue, 0)])
+            await theirs.commit({first: 2})
+        await counts_are(backend, line.queue, waiting=3 + 1)
+
+
 async def test_a_key_goes_to_the_partition_that_other_producers_choose(set_up):
     line, keys, partitions = await set_up(), ["a", "tenant-7", "größe"], list(range(6))
     ids = [(await line.add(1, group={"id": key}))[0] for key in keys]

@@ -34,10 +34,13 @@ def _lag(partitions: dict[int, topics.Unread]) -> int:
 
 
 class Kafka(Broker):
+    longest_provisioned_name = 249 - len(dead(""))
+
     def __init__(self, settings: ServerSettings, options: KafkaSettings) -> None:
         self._link = Link(settings, options)
         self._options = options
         self._start_from = options.start_from or "earliest"
+        self._stores_start = options.store_start is not False
         self._provisioner = Provisioner(self._link, options)
         self._senders: dict[str, Sender] = {}
         self._uncounted: set[str] = set()
@@ -51,7 +54,7 @@ class Kafka(Broker):
 
     async def provision(self, queue: Queue) -> None:
         await self._provisioner.provision(queue.name)
-        if self._start_from == "latest":  # before the first job can be added
+        if self._start_from == "latest" and self._stores_start:  # before the first job can be added
             await self._link.ask(
                 queue.name, partial(topics.start_at_end, topic=queue.name, group=self._group(queue))
             )
@@ -60,7 +63,9 @@ class Kafka(Broker):
         await self._provisioner.delete(queue.name)
 
     async def _unread(self, topic: str, group: str, start_from: str = "earliest") -> dict[int, topics.Unread]:
-        return await self._link.ask(topic, lambda client: topics.unread(client, topic, group, start_from))
+        return await self._link.ask(
+            topic, lambda client: topics.unread(client, topic, group, start_from, self._stores_start)
+        )
 
     async def _count_dead_letters(self, queue: Queue) -> int | None:
         """Return None if they cannot be counted, so that the queue's workers still scale."""

@@ -12,7 +12,7 @@ CAPABILITIES = Capabilities(
     parts=BROKER_PARTS,
     options=("job_id", "group"),
     largest_message=1_000_000,
-    queue_names=r"[-\w][-\w.]{0,244}",
+    queue_names=r"[-\w][-\w.]{0,248}",
     counts=("waiting", "dead_lettered"),
     poll_seconds=1,
     tested_against="Apache Kafka 4.1",
@@ -41,7 +41,7 @@ class KafkaSettings(BrokerSettings):
     """How many replicas a topic that Oxherd creates has. Default: 3, or the number of brokers, up or down, if
     there are fewer.
     """
-    group: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_{}.]{1,200}$")] = "{queue}"
+    group: Annotated[str, Field(pattern=r"^[ -~]{1,255}$")] = "{queue}"
     """The consumer group of a queue's workers. `{queue}` stands for the queue's name."""
     ordered: bool = True
     """Run one job of a partition at a time. False runs them side by side."""
@@ -53,6 +53,9 @@ class KafkaSettings(BrokerSettings):
     """For `saslMechanism: AWS_MSK_IAM`. Default: the region in the broker's host name."""
     start_from: Literal["earliest", "latest"] | None = None
     """Where a group with no offsets in a topic begins. Default: earliest."""
+    store_start: bool | None = None
+    """With `startFrom: latest`, whether counting stores the topic's end as the offsets of a group that has
+    none. With false it writes nothing, and a partition with no offset counts as one job. Default: true."""
     event_hubs: bool | None = None
     """Use the timeouts and the size limit of Azure Event Hubs. Default: true for its host names."""
 

@@ -62,19 +62,25 @@ async def known_brokers(client: Any) -> set[int]:
     return holders | {each[0] for each in answer.brokers}
 
 
-async def unread(client: Any, topic: str, group: str, start_from: str = "earliest") -> dict[int, Unread]:
+async def unread(
+    client: Any, topic: str, group: str, start_from: str = "earliest", stores_start: bool = True
+) -> dict[int, Unread]:
     brokers = await leaders(client, topic)
     # The ends are read last, so that no commit is beyond them.
     committed = await _committed(client, topic, group, list(brokers))
     starts, ends = [await _offsets(client, topic, brokers, edge) for edge in (_EARLIEST, _LATEST)]
-    if start_from == "latest" and max(committed.values()) < 0:
+    unstarted = {}
+    if start_from == "latest" and not stores_start:
+        # Such a partition's messages are skipped unless a consumer is there, so it asks for one.
+        unstarted = {each: Unread(end - 1, end) for each, end in ends.items() if committed[each] < 0}
+    elif start_from == "latest" and max(committed.values()) < 0:
         await start_at_end(client, topic, group)
         committed = ends
     # A consumer that has no offset, or one outside the log, begins at the earliest.
     return {
         each: Unread(committed[each] if starts[each] <= committed[each] <= end else starts[each], end)
         for each, end in ends.items()
-    }
+    } | unstarted
 
 
 async def start_at_end(client: Any, topic: str, group: str) -> bool:

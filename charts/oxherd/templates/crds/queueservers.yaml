@@ -2592,7 +2592,7 @@ spec:
                   replicationFactor: {description: 'How many replicas a topic that Oxherd creates has. Default:
                       3, or the number of brokers, up or down, if there are fewer.', maximum: 9, minimum: 1, type: integer}
                   group: {default: '{queue}', description: 'The consumer group of a queue''s workers. `{queue}`
-                      stands for the queue''s name.', pattern: '^[-A-Za-z0-9_{}.]{1,200}$', type: string}
+                      stands for the queue''s name.', pattern: '^[ -~]{1,255}$', type: string}
                   ordered: {default: true, description: Run one job of a partition at a time. False runs them side
                       by side., type: boolean}
                   saslMechanism:
@@ -2618,6 +2618,9 @@ spec:
                     description: 'Where a group with no offsets in a topic begins. Default: earliest.'
                     enum: [earliest, latest]
                     type: string
+                  storeStart: {description: 'With `startFrom: latest`, whether counting stores the topic''s end
+                      as the offsets of a group that has none. With false it writes nothing, and a partition with
+                      no offset counts as one job. Default: true.', type: boolean}
                   eventHubs: {description: 'Use the timeouts and the size limit of Azure Event Hubs. Default: true
                       for its host names.', type: boolean}
               pubsub:
