@@ -11,6 +11,8 @@ from tests.support.keda import (
     deployment,
     in_app,
     one_of_each,
+    redis_list,
+    scaled_job,
     scaled_object,
     trigger,
 )
@@ -39,7 +41,7 @@ def test_a_namespace_converts_to_manifests_that_the_api_server_accepts(cluster, 
     objects = [
         *one_of_each(),
         scaled_object(from_variables),
-        scaled_object(name="batch") | {"kind": "ScaledJob"},
+        scaled_job(redis_list("celery"), name="batch"),
         deployment(
             envFrom=[{"configMapRef": {"name": "settings"}}],
             env=[{"name": "PASSWORD", "valueFrom": {"secretKeyRef": in_app("password")}}],

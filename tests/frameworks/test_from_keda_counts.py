@@ -2,7 +2,9 @@
 
 import pytest
 
+from hack.waiting import eventually
 from oxherd_backends.contract.settings import ServerSettings
+from tests.support.celery.application import Shop
 from tests.support.keda import converted, redis_list, scaled_object, trigger
 from tests.support.queues import counts_are, opened
 from tests.support.servers.redis import RedisServer
@@ -38,6 +40,18 @@ async def test_a_redis_list(redis, key, framework):
     result = converted(scaled_object(source), flags=["--framework", framework])
     async with backend_of(result) as backend:
         await counts_are(backend, result.worker["queue"], waiting=3)
+
+
+async def test_a_celery_task_that_runs_behind_a_key_prefix_is_active(redis):
+    address = f"127.0.0.1:{redis.port}"
+    result = converted(scaled_object(redis_list("shop:celery", address=address)))
+    with Shop(f"redis://{address}", {"broker_transport_options": {"global_keyprefix": "shop:"}}) as shop:
+        shop.send("hold", "celery", "long")
+        assert redis.call("LLEN", "shop:celery") == 1
+        shop.worker("celery")
+        await eventually(lambda: shop.has_started("long"), timeout=60)
+        async with backend_of(result) as backend:
+            await counts_are(backend, result.worker["queue"], waiting=0, active=1)
 
 
 @pytest.mark.on("postgres")

@@ -36,6 +36,28 @@ def scaled_object(*triggers, name="mailer", metadata=None, **spec):
     }
 
 
+def scaled_job(*triggers, name="encoder", container=None, pod=None, job=None, metadata=None, **spec):
+    pod = {"containers": [{"name": "app", "image": "encoder"} | (container or {})]} | (pod or {})
+    return {
+        "apiVersion": "keda.sh/v1alpha1",
+        "kind": "ScaledJob",
+        "metadata": {"name": name} | (metadata or {}),
+        "spec": {
+            "jobTargetRef": {"template": {"spec": pod}} | (job or {}),
+            "triggers": list(triggers or [redis_list(listLength="1")]),
+        }
+        | spec,
+    }
+
+
+def variables(**values):
+    return [{"name": name, "value": value} for name, value in values.items()]
+
+
+def queues_of(worker):
+    return [worker["queue"]] if "queue" in worker else [each["name"] for each in worker["queues"]]
+
+
 def authentication(*parameters, name="login", kind="TriggerAuthentication", **spec):
     """Each parameter comes from the key of the same name in the Secret `app`."""
     references = [{"parameter": each, "name": "app", "key": each} for each in parameters]
@@ -150,4 +172,11 @@ def one_of_each():
             )
             for pods in "02"
         ),
+        scaled_object(name="paused", metadata={"annotations": {"autoscaling.keda.sh/paused": "true"}}),
+        scaled_job(
+            container={"env": variables(LEVEL="3", PASSWORD="hunter2"), "ports": [{"containerPort": 80}]},
+            pod={"terminationGracePeriodSeconds": 60, "securityContext": {"runAsNonRoot": True}},
+            job={"activeDeadlineSeconds": 600, "ttlSecondsAfterFinished": 0},
+        ),
+        scaled_job(triggers["sqs"], name="resizer", container={"command": ["resize"], "args": ["-q", "9"]}),
     ]

@@ -107,6 +107,11 @@ def test_bad_input_gets_its_cause(text, message):
     assert "hunter2" not in result.stdout + result.stderr
 
 
+def test_a_shell_variable_is_not_blamed_for_an_earlier_error():
+    assert "placeholder" not in from_keda(stdin="a:\n\tb: 1\nc: echo ${D}").stderr
+    assert "Line 1 has a placeholder" in from_keda(stdin="a: {b: ${C}}").stderr
+
+
 def test_text_from_a_manifest_cannot_leave_its_comment_or_reach_the_terminal():
     result = converted(scaled_object(**{"a\n---\nkind: Pod\x1b[2J\u2028b": 1}))
     assert [each["kind"] for each in result.objects] == ["QueueServer", "Worker"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oxherd_backends.cron import Cron
 from oxherd_operator.api.worker import WorkerSpec
 from oxherd_operator.scaling.schedules import scheduled_minimum
-from tests.support.keda import converted, cron, deployment, redis_list, scaled_object
+from tests.support.keda import converted, cron, deployment, redis_list, scaled_object, trigger
 
 DEFAULTS = {"minReplicas": 0, "maxReplicas": 100, "cooldown": "5m"}
 
@@ -39,6 +39,7 @@ def test_kedas_defaults_carry_over():
     [
         ({"minReplicaCount": 2, "maxReplicaCount": "9"}, {"minReplicas": 2, "maxReplicas": 9}, None),
         ({"cooldownPeriod": 0}, {"cooldown": "0s"}, None),
+        ({"cooldownPeriod": 30, "minReplicaCount": 1}, {"minReplicas": 1, "cooldown": "30s"}, "for 5m"),
         ({"idleReplicaCount": 0, "minReplicaCount": 1}, {}, None),
         ({"idleReplicaCount": 0, "minReplicaCount": 3}, {}, "spec.minReplicaCount"),
         ({"fallback": {"replicas": 4, "failureThreshold": 3}}, {"fallbackReplicas": 4}, "failureThreshold"),
@@ -73,9 +74,58 @@ def test_kedas_defaults_carry_over():
     ],
 )
 def test_limits_and_timings(spec, autoscaling, named):
-    result = converted(scaled_object(redis_list("bull:a:prioritized", listLength="1"), **spec))
+    target = deployment(args=["celery", "worker", "--pool=solo"])
+    result = converted(scaled_object(redis_list("celery", listLength="1"), **spec), target)
     assert result.worker["autoscaling"] == DEFAULTS | autoscaling
     assert result.says(named) if named else result.stderr.startswith("Converted 1 of 1")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        redis_list("jobs"),
+        redis_list("celery", "redis-cluster"),
+        trigger("redis-streams", address="a:1", stream="s"),
+        trigger("rabbitmq", host="amqp://mq", queueName="a"),
+        trigger("kafka", bootstrapServers="a:1", consumerGroup="g", topic="t"),
+        trigger("postgresql", host="db", query="SELECT count(*) FROM jobs WHERE active"),
+        trigger("gcp-pubsub", subscriptionName="projects/shop/subscriptions/mail"),
+        trigger("azure-servicebus", namespace="shop", queueName="a"),
+    ],
+    ids=lambda source: source["type"],
+)
+def test_with_no_count_of_running_jobs_only_the_users_own_cooldown_is_written(source):
+    for spec in ({}, behavior(scaleDown={"stabilizationWindowSeconds": 600})):
+        result = converted(scaled_object(source, **spec))
+        assert "cooldown" not in result.worker["autoscaling"]
+        assert result.says("to do", "set autoscaling.cooldown", "does not scale down")
+
+    result = converted(scaled_object(source, cooldownPeriod=120))
+    assert result.worker["autoscaling"]["cooldown"] == "2m"
+    assert result.says("check: spec.cooldownPeriod", "longest job")
+    assert not result.says("longestJob")
+
+
+@pytest.mark.parametrize(
+    ("source", "is_suggested"),
+    [
+        (redis_list("bull:a:wait"), True),
+        (redis_list("bull:a:priority"), True),
+        (redis_list("rq:queue:a"), True),
+        (trigger("redis-streams", address="a:1", stream="s", consumerGroup="g"), True),
+        (trigger("rabbitmq", host="http://mq:15672", queueName="a"), True),
+        (trigger("aws-sqs-queue", queueURL="a", awsRegion="r"), True),
+        (redis_list("celery"), False),
+        (trigger("rabbitmq", host="amqp://mq", queueName="celery"), False),
+        (redis_list("queue:a"), False),
+    ],
+)
+def test_longest_job_is_suggested_where_busy_pods_have_no_names_and_is_never_set(source, is_suggested):
+    target = deployment()
+    target["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 90
+    result = converted(scaled_object(source), target)
+    assert result.says("set longestJob", "1m30s") == is_suggested
+    assert ("longestJob" in result.worker, result.worker["autoscaling"]["cooldown"]) == (False, "5m")
 
 
 def test_a_field_that_is_unknown_is_named_wherever_it_is():
@@ -104,10 +154,10 @@ def test_pauses():
 
     assert paused("paused-replicas", "0").worker["suspend"] is True
     assert "suspend" not in paused("paused", "false").worker
-    for result in (paused("paused-replicas", "3"), paused("paused", "true", deployment(replicas=3))):
-        assert (result.worker["replicas"], "autoscaling" in result.worker) == (3, False)
+    fixed, as_found = paused("paused-replicas", "3"), paused("paused", "true", deployment(replicas=3))
+    for result, replicas in ((fixed, 3), (as_found, None)):
+        assert (result.worker.get("replicas"), "autoscaling" in result.worker) == (replicas, False)
         assert result.says("To resume", '"maxReplicas": 100')
-    assert paused("paused", "true").says("to do", "would resume scaling")
     assert paused("paused-scale-in", "true").says("not carried over", "paused-scale-in")
 
 
@@ -198,7 +248,7 @@ def test_a_window_that_is_not_exact_is_named(source, note):
     ("source", "cause"),
     [
         (scaled_object(cron("0 8 * * *", "0 9 * * *")), "a Worker needs a queue"),
-        (scaled_object() | {"kind": "ScaledJob"}, "rewrite it for podPerJob"),
+        (scaled_object() | {"kind": "ScaledJob"}, "spec.jobTargetRef.template.spec.containers is missing"),
         (scaled_object() | {"kind": "Scaledobject"}, "its kind is not ScaledObject"),
         (scaled_object() | {"apiVersion": "keda.k8s.io/v1alpha1"}, "KEDA 1"),
         (scaled_object(minReplicaCount=5, maxReplicaCount=2), "spec.maxReplicaCount"),

@@ -11,16 +11,15 @@ from tests.support.keda import (
     deployment,
     in_app,
     one_of_each,
+    queues_of,
     redis_list,
     scaled_object,
     trigger,
+    variables,
 )
 
 PASSWORD = "hunter2"
-
-
-def queues_of(worker):
-    return [worker["queue"]] if "queue" in worker else [each["name"] for each in worker["queues"]]
+FROM_THE_END = {"startFrom": "latest", "storeStart": False}
 
 
 def test_every_backend_gets_a_valid_worker():
@@ -67,8 +66,8 @@ def test_bull_or_bullmq_is_asked_only_where_the_keys_do_not_tell():
     )
 
 
-def test_the_targets_command_tells_that_a_list_is_celerys():
-    result = converted(scaled_object(redis_list("default")), deployment(args=["celery -A shop worker"]))
+def test_the_targets_image_suggests_that_a_list_is_celerys():
+    result = converted(scaled_object(redis_list("default")), deployment(image="shop/celery-worker"))
     assert result.server["backend"] == "celery"
     assert result.says("taken to be Celery's")
 
@@ -159,7 +158,7 @@ def test_sentinels_clusters_and_streams():
                 "usernameFrom": in_app("username"),
                 "passwordFrom": in_app("password"),
             },
-            {"kafka": {"provision": False, "group": "g", "saslMechanism": "SCRAM-SHA-512"}},
+            {"kafka": {"provision": False, "group": "g", "saslMechanism": "SCRAM-SHA-512"} | FROM_THE_END},
             "t",
             10,
         ),
@@ -242,6 +241,84 @@ def test_kafkas_mechanism_is_guessed_only_if_it_is_in_a_secret():
     assert mechanism(sasl="scram_sha256", awsRegion="eu-west-1") == ("SCRAM-SHA-256", False)
 
 
+@pytest.mark.parametrize(
+    ("policy", "settings"), [(None, FROM_THE_END), ("latest", FROM_THE_END), ("earliest", {})]
+)
+def test_a_kafka_group_with_no_offsets_begins_where_keda_has_it_begin(policy, settings):
+    source = trigger(
+        "kafka", bootstrapServers="a:1", consumerGroup="$Default", topic="t", offsetResetPolicy=policy
+    )
+    result = converted(scaled_object(source))
+    assert result.server["kafka"] == {"provision": False, "group": "$Default"} | settings
+    assert not result.says("not carried over")
+
+
+@pytest.mark.parametrize(
+    ("source", "concurrency"),
+    [
+        (trigger("rabbitmq", host="amqp://mq", queueName="a"), 20),
+        (
+            trigger(
+                "redis-streams",
+                address="a:1",
+                stream="s",
+                consumerGroup="g",
+                lagCount="0",
+                pendingEntriesCount="3",
+            ),
+            3,
+        ),
+    ],
+)
+def test_the_target_is_the_one_that_keda_would_use(source, concurrency):
+    assert converted(scaled_object(source)).worker["concurrency"] == concurrency
+
+
+def test_a_parameter_that_is_given_twice_is_read_in_kedas_order():
+    target = deployment(env=variables(HOST="from-variable"))
+    login = authentication(configMapTargetRef=[{"parameter": "host", "name": "settings", "key": "host"}])
+
+    def url(source):
+        result = converted(scaled_object(source), target, login, config_map(host="from-login"))
+        return result.server["connection"]["url"]
+
+    assert (
+        url(trigger("redis", "login", hostFromEnv="HOST", port="1", listName="a"))
+        == "redis://from-variable:1"
+    )
+    assert url(trigger("postgresql", "login", host="written", query="SELECT 1")) == "postgres://from-login/"
+
+
+@pytest.mark.parametrize("name", ["q" * 72, "q" * 80, "q" * 75 + ".fifo"])
+def test_an_sqs_queue_may_have_the_longest_name(name):
+    source = trigger("aws-sqs-queue", queueURL=f"https://sqs.eu-west-1.amazonaws.com/111122223333/{name}")
+    assert converted(scaled_object(source)).worker["queue"] == name
+
+
+@pytest.mark.parametrize(
+    ("source", "variable", "url"),
+    [
+        (
+            trigger("rabbitmq", host="http://mq.shop.svc:15672/", queueName="a"),
+            f"amqps://me:{PASSWORD}@mq:5999/",
+            "amqps://mq.shop.svc:5999",
+        ),
+        (
+            trigger("nats-jetstream", natsServerMonitoringEndpoint="nats:8222", stream="S", consumer="c"),
+            "nats://nats:4333",
+            "nats://nats:4333",
+        ),
+    ],
+)
+def test_the_pods_own_url_tells_the_port_that_keda_does_not_use(source, variable, url):
+    target = deployment(env=variables(OTHER="amqp://elsewhere:1", BROKER=variable))
+    result = converted(scaled_object(source), target)
+    assert result.server["connection"]["url"] == url
+    assert not result.says("taken to be on")
+    assert PASSWORD not in result.stdout + result.stderr
+    assert converted(scaled_object(source)).says("taken to be on")
+
+
 def test_an_address_that_is_a_variables_name_is_looked_up():
     target = deployment(env=[{"name": "REDIS_HOST", "value": "cache:6379"}])
     result = converted(scaled_object(redis_list(address="REDIS_HOST")), target)
@@ -265,7 +342,7 @@ def test_a_flag_says_that_a_rabbitmq_queue_is_celerys():
         (trigger("rabbitmq", host="http://mq", queueName="a.*", useRegex="true"), "useRegex"),
         (trigger("kafka", bootstrapServers="a:1", consumerGroup="g"), "it has no topic"),
         (trigger("kafka", bootstrapServers="a:1", consumerGroup="g", topic="t", sasl="gssapi"), "sasl"),
-        (trigger("kafka", bootstrapServers="a:1", consumerGroup="a b", topic="t"), "kafka.group"),
+        (trigger("kafka", bootstrapServers="a:1", consumerGroup="g" * 256, topic="t"), "kafka.group"),
         (trigger("gcp-pubsub", topicName="t"), "it watches a topic"),
         (trigger("aws-sqs-queue", queueURLFromEnv="QUEUE_URL"), "variable QUEUE_URL of Deployment mailer"),
     ],

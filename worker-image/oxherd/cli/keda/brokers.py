@@ -2,11 +2,12 @@
 
 from urllib.parse import quote
 
-from oxherd.cli.keda.addresses import parse_address, place_username, without_port
+from oxherd.cli.keda.addresses import Address, parse_address, place_username, without_port
+from oxherd.cli.keda.celery_keys import is_celery
 from oxherd.cli.keda.clouds import aws_credentials
+from oxherd.cli.keda.clues import Clues
 from oxherd.cli.keda.fields import Json
 from oxherd.cli.keda.notes import Unconvertible
-from oxherd.cli.keda.redis_keys import Clues, is_celery
 from oxherd.cli.keda.server import Queue, Server, url_of
 from oxherd.cli.keda.trigger import Trigger
 from oxherd.cli.keda.values import Unknown
@@ -32,13 +33,14 @@ def rabbitmq(trigger: Trigger, clues: Clues) -> Queue:
         server.settings["provision"] = False
     trigger.drop_unless("excludeUnacknowledged", "false", "running jobs always count")
     if (trigger.text("mode") or "QueueLength") == "QueueLength":
-        return Queue(server, name, trigger.jobs_per_pod("value", "queueLength"))
+        target = trigger.jobs_per_pod("value", "queueLength", default=20)
+        return Queue(server, name, target, framework=server.backend)
     trigger.metadata.skip("value")
     for field in ("mode", "value"):
         trigger.notes.dropped(
             trigger.metadata.at(field), "Oxherd scales by the queue's length. For rates, set targetWait"
         )
-    return Queue(server, name, None)
+    return Queue(server, name, None, framework=server.backend)
 
 
 def _rabbitmq_server(trigger: Trigger) -> Server:
@@ -58,7 +60,12 @@ def _rabbitmq_server(trigger: Trigger) -> Server:
             base, _, path = path.rpartition("/")
             settings["managementUrl"] = f"{address.scheme}://{hosts}/{base}".rstrip("/")
             hosts = without_port(hosts)
-            trigger.notes.check("", f"host is the management API. {scheme} is taken to be on its usual port")
+            if own := trigger.workload.address_of(hosts, "amqp", "amqps"):
+                scheme, hosts = own.scheme, hosts + _port_of(own)
+            else:
+                trigger.notes.check(
+                    "", f"host is the management API. {scheme} is taken to be on its usual port"
+                )
         login, username = place_username(username or address.username)
         path = "%2F" if path == "/" else path
         url = url_of(f"{scheme}://", login, hosts, "/" if vhost or path else None, vhost or path)
@@ -79,6 +86,11 @@ def _rabbitmq_server(trigger: Trigger) -> Server:
     return server
 
 
+def _port_of(address: Address) -> str:
+    """With its colon, if it has one."""
+    return address.hosts[0].removeprefix(without_port(address.hosts[0]))
+
+
 def kafka(trigger: Trigger, clues: Clues) -> Queue:
     topic, group = trigger.text("topic"), trigger.required("consumerGroup")
     if topic is None:
@@ -92,10 +104,14 @@ def kafka(trigger: Trigger, clues: Clues) -> Queue:
     _read_sasl(trigger, server)
     if trigger.uses_tls("tls"):
         server.read_tls(trigger)
-    # Oxherd's startFrom: latest would store offsets for the application's group.
-    trigger.drop_unless("offsetResetPolicy", "earliest", "a group with no offsets counts from the beginning")
+    if (start := (trigger.metadata.text("offsetResetPolicy") or "latest").lower()) == "latest":
+        # Offsets that Oxherd stored would make a consumer that starts at the beginning skip its backlog.
+        server.settings |= {"startFrom": "latest", "storeStart": False}
+    elif start != "earliest":
+        raise Unconvertible(f"{trigger.metadata.at('offsetResetPolicy')} must be earliest or latest")
     trigger.drop_unless("allowIdleConsumers", "false", "a Worker has at most one pod for each partition")
-    for name in ("excludePersistentLag", "limitToPartitionsWithLag", "scaleToZeroOnInvalidOffset"):
+    trigger.drop_unless("scaleToZeroOnInvalidOffset", "false", "a partition with no offset counts as well")
+    for name in ("excludePersistentLag", "limitToPartitionsWithLag"):
         trigger.drop_unless(name, "false", "all of the group's lag counts")
     first, *others = (name.strip() for name in topic.strip(", ").split(","))
     return Queue(server, first, trigger.jobs_per_pod("lagThreshold", default=10), other_names=tuple(others))
@@ -140,13 +156,19 @@ def nats_jetstream(trigger: Trigger, clues: Clues) -> Queue:
     else:
         host = Unknown(f"the host in {host}")
     trigger.metadata.skip("useHttps")
+    own = trigger.workload.address_of(host, "nats", "tls") if isinstance(host, str) else None
+    where = "as the pod does" if own else "taken to be on port 4222"
     trigger.notes.check(
         "",
-        "KEDA reads NATS's monitoring port, and Oxherd connects as a client, taken to be on port 4222. "
+        f"KEDA reads NATS's monitoring port, and Oxherd connects as a client, {where}. "
         "If the server needs credentials or TLS, add them to the connection",
     )
     if trigger.value("account", "accountID") not in (None, "$G"):
         trigger.notes.to_do("account", "give the connection the credentials of a user of that account")
     settings = {"provision": False, "stream": trigger.required("stream")}
-    server = Server("nats", url_of("nats://", host, ":4222"), settings)
+    server = Server(
+        "nats",
+        url_of(f"{own.scheme if own else 'nats'}://", host, (own and _port_of(own)) or ":4222"),
+        settings,
+    )
     return Queue(server, trigger.required("consumer"), trigger.jobs_per_pod("lagThreshold", default=10))

@@ -3,8 +3,8 @@
 import re
 
 from oxherd.cli.keda.addresses import parse_address, parse_hosts
+from oxherd.cli.keda.clues import Clues
 from oxherd.cli.keda.notes import Unconvertible
-from oxherd.cli.keda.redis_keys import Clues
 from oxherd.cli.keda.server import Queue, Server, url_of
 from oxherd.cli.keda.trigger import Trigger
 from oxherd.cli.keda.values import Unknown, Value

@@ -52,7 +52,7 @@ def from_keda(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Print the QueueServers and Workers that replace KEDA's ScaledObjects. It changes nothing."""
+    """Print the QueueServers and Workers that replace ScaledObjects and ScaledJobs. It changes nothing."""
     from oxherd.cli.keda.conversion import convert
     from oxherd.cli.keda.report import Report
     from oxherd.cli.keda.sources import Catalog, Cluster
@@ -77,7 +77,7 @@ def from_keda(
     sources = cluster.scaled(all_namespaces) if cluster and not paths else catalog.scaled
     if not sources and not catalog.unreadable:
         advice = "To read a cluster, pass --cluster or -A" if paths else "Pass -A for all namespaces"
-        fail("there is no ScaledObject" + ("" if all_namespaces else f" here. {advice}"))
+        fail("there is no ScaledObject or ScaledJob" + ("" if all_namespaces else f" here. {advice}"))
     for source in sources:
         report.add(convert(source, catalog, namespace or "", chosen))
 

@@ -13,11 +13,25 @@ MAX_BYTES = 64 * 2**20
 _MAX_DEPTH, _MAX_ALIASED_NODES = 100, 1_000_000
 _TEMPLATE = re.compile(r"^[^#\n]*?\{[{%]", re.MULTILINE)
 _VARIABLE = re.compile(r"^[^#\n]*?\$\{", re.MULTILINE)
+_BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _SPACE = re.compile(r"\s*")
 
 
 class Unreadable(Exception):
     """A file is not YAML or JSON. The message quotes nothing from it."""
+
+
+class Unquoted(str):
+    """Text that Kubernetes would read as a number or a boolean."""
+
+    def typed(self) -> object:
+        if self.lower() in _BOOLEANS:
+            return _BOOLEANS[self.lower()]
+        if re.fullmatch(r"[-+]?(0[0-7]{1,20}|0o[0-7]{1,20})", self):
+            return int(self, 8)
+        if re.fullmatch(r"[-+]?[0-9]{1,20}", self):
+            return int(self)
+        return float(self) if re.fullmatch(r"[0-9]{0,20}\.[0-9]{1,20}", self) else str(self)
 
 
 class _Loader(yaml.CSafeLoader):
@@ -34,8 +48,11 @@ class _Loader(yaml.CSafeLoader):
 _Loader.yaml_implicit_resolvers = {}
 _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("(?:~|null|Null|NULL|)$"), None)
 _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("<<$"), None)
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:int", re.compile(rf"(?i)([-+]?[0-9.][0-9.o]*|{'|'.join(_BOOLEANS)})$"), None
+)
 for _tag in ("int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: Unquoted(node.value))
 
 
 def read_objects(data: bytes) -> list[Json]:
@@ -78,7 +95,7 @@ def _documents(text: str) -> list[Any]:
 
 def _json_documents(text: str) -> Iterator[Any]:
     """One value or several in a row, as jq prints them."""
-    decoder, position = json.JSONDecoder(parse_int=str, parse_float=str), 0
+    decoder, position = json.JSONDecoder(parse_int=Unquoted, parse_float=Unquoted), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         document, position = decoder.raw_decode(text, space.end())
         yield document
@@ -118,6 +135,7 @@ def _explain(error: yaml.YAMLError, text: str) -> str:
     if (position := text.find("\xa0")) >= 0:
         problem += f". Line {_line_at(text, position)} has a no-break space"
     explanation = f"line {error.problem_mark.line + 1} is not valid YAML: {problem}"
-    if found := _VARIABLE.search(text):
+    # One further on, as in a shell script, is not the cause.
+    if (found := _VARIABLE.search(text)) and _line_at(text, found.end()) <= error.problem_mark.line + 1:
         explanation += f". Line {_line_at(text, found.end())} has a placeholder: fill it in first"
     return explanation

@@ -96,6 +96,11 @@ class Fields:
         text = self.raw(name)
         return None if text is None else parse_flag(self.at(name), text)
 
+    def whole(self, name: str) -> Any:
+        """A value of any type, which counts as read with all that is in it."""
+        self.skip(name)
+        return self._body.get(name)
+
     def words(self, name: str) -> list[str]:
         value = self._body.get(name)
         return [word for word in value if isinstance(word, str)] if isinstance(value, list) else []

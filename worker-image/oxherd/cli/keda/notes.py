@@ -40,6 +40,12 @@ class Notes:
         for key, fields in other._fields.items():
             self._fields.setdefault(key, {}).update(fields)
 
+    def only_dropped(self) -> "Notes":
+        """An object that gets no Worker has nothing to do or to check."""
+        notes = Notes()
+        notes._fields = {key: fields for key, fields in self._fields.items() if key[0] is Level.DROPPED}
+        return notes
+
     def lines(self) -> Iterator[str]:
         for wanted in Level:
             for (level, text), fields in self._fields.items():

@@ -5,9 +5,9 @@ import shlex
 from urllib.parse import quote, urlencode
 
 from oxherd.cli.keda.addresses import parse_address, parse_hosts, place_username
+from oxherd.cli.keda.clues import Clues
 from oxherd.cli.keda.fields import check_rendered
 from oxherd.cli.keda.notes import Unconvertible
-from oxherd.cli.keda.redis_keys import Clues
 from oxherd.cli.keda.server import Queue, Server, url_of
 from oxherd.cli.keda.trigger import Trigger
 from oxherd.cli.keda.values import InSecret, Unknown, Value

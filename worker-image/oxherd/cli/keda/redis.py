@@ -6,9 +6,10 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from oxherd.cli.keda.addresses import parse_address, parse_hosts, place_username
+from oxherd.cli.keda.clues import Clues
 from oxherd.cli.keda.fields import Json
 from oxherd.cli.keda.notes import Unconvertible
-from oxherd.cli.keda.redis_keys import Clues, Layout, recognise
+from oxherd.cli.keda.redis_keys import Layout, recognise
 from oxherd.cli.keda.server import Queue, Server, url_of
 from oxherd.cli.keda.trigger import Trigger
 from oxherd.cli.keda.values import InSecret, Value
@@ -22,7 +23,13 @@ _BULLMQ_EVENTS = re.compile(r"(?P<prefix>bull|\{bull\}):(?P<queue>[^:]+):events"
 def redis_list(trigger: Trigger, clues: Clues) -> Queue:
     layout = recognise(trigger.required("listName"), clues, trigger.notes)
     target = trigger.jobs_per_pod("listLength", default=_DEFAULT_TARGET)
-    return Queue(_server(trigger, layout), layout.queue, target, layout.holds_waiting_jobs)
+    return Queue(
+        _server(trigger, layout),
+        layout.queue,
+        target,
+        layout.holds_waiting_jobs,
+        framework=layout.framework or layout.backend,
+    )
 
 
 def redis_stream(trigger: Trigger, clues: Clues) -> Queue:
@@ -30,9 +37,9 @@ def redis_stream(trigger: Trigger, clues: Clues) -> Queue:
     names = ["streamLength"]
     if group := trigger.text("consumerGroup"):
         key["group"] = group
-        names = ["lagCount", "pendingEntriesCount"]
+        names = ["pendingEntriesCount"] if trigger.metadata.raw("lagCount") in (None, "0") else ["lagCount"]
     layout = Layout("rediskeys", trigger.required("stream"), {"keys": [key]})
-    if "none" not in clues.frameworks and (found := _BULLMQ_EVENTS.fullmatch(layout.queue)):
+    if "none" not in clues.flags and (found := _BULLMQ_EVENTS.fullmatch(layout.queue)):
         trigger.notes.check("", "the stream holds a BullMQ queue's events. Oxherd counts the queue's jobs")
         layout = Layout("redis", found["queue"], {"prefix": found["prefix"]})
     return Queue(

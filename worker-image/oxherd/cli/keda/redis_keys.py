@@ -1,25 +1,24 @@
 """Telling from a Redis key which framework wrote it, and which queue it belongs to."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from oxherd.cli.keda.celery_keys import SHARED_KEYS, read_celery_key
+from oxherd.cli.keda.clues import Clues
 from oxherd.cli.keda.fields import Json
 from oxherd.cli.keda.notes import Notes, Unconvertible
-from oxherd.cli.keda.workload import Workload
 
 _BULL = re.compile(
     r"(?P<prefix>.+):(?P<queue>[^:]+):(?P<state>wait|waiting|paused|active|delayed|priority|prioritized"
     r"|waiting-children|marker|failed|completed)"
 )
 _ONLY_BULLMQ = {"prioritized", "waiting-children", "marker"}
+_N8N_QUEUE = "jobs"
 _RQ = re.compile(r"rq:(?P<state>queue|wip|scheduled):(?P<queue>.+?)(:intermediate)?")
 _LARAVEL = re.compile(r"(?P<prefix>.*?)queues:(?P<queue>.+?)(:(?P<state>delayed|reserved|notify))?")
 _SIDEKIQ = re.compile(r"(?:(?P<namespace>.+?):)??queue:(?P<queue>.+)")
-# Outside double quotes, YAML leaves the escapes of Celery's separator as they are.
-_CELERY_PRIORITY = re.compile(r"(?P<queue>.+)(\x06\x16|\\x06\\x16|(?P<colon>:))(?P<step>[0-9])")
-_CELERY_STEPS = {0, 3, 6, 9}
-_SHARED_KEYS = {"unacked": "celery", "unacked_index": "celery", "schedule": "sidekiq", "retry": "sidekiq"}
+_SHARED_KEYS = dict.fromkeys(SHARED_KEYS, "celery") | dict.fromkeys(("schedule", "retry"), "sidekiq")
 _SCHEDULED = {"type": "sortedSet", "count": "delayed", "scores": "seconds"}
 _RQ_KEYS = [
     {"key": "rq:queue:{queue}"},
@@ -39,22 +38,17 @@ class Layout:
     holds_waiting_jobs: bool = True
     plain_keys: list[Json] | None = None
     """What `rediskeys` can count of it, on a server that its own backend does not support."""
-
-
-@dataclass(frozen=True)
-class Clues:
-    keys: list[str]
-    """The keys of all of the ScaledObject's triggers."""
-    workload: Workload
-    frameworks: Collection[str]
-    """What --framework says."""
+    framework: str | None = None
+    """Whose keys they are, if the backend is not named after it."""
 
 
 def recognise(key: str, clues: Clues, notes: Notes) -> Layout:
     readers: list[Callable[[str, Clues, Notes], Layout | None]] = [_bull, _rq, _laravel, _sidekiq, _celery]
-    if "celery" in clues.frameworks:
-        readers = [_bull, _celery] if "sidekiq" not in clues.frameworks else readers
-    for reader in () if "none" in clues.frameworks else readers:
+    if clues.running("celery"):
+        readers = [_celery]
+    elif "celery" in clues.flags and "sidekiq" not in clues.flags and not clues.program:
+        readers = [_bull, _celery]
+    for reader in () if "none" in clues.flags else readers:
         if layout := reader(key, clues, notes):
             return layout
     notes.check(
@@ -71,27 +65,24 @@ def is_shared_key(key: str, backend: str | None = None) -> bool:
     return owner is not None and backend in (None, owner)
 
 
-def is_celery(queue: str, clues: Clues, notes: Notes) -> bool:
-    if "none" in clues.frameworks or "celery" in clues.frameworks:
-        return "none" not in clues.frameworks
-    if any("celery" in name for name in (queue, *clues.keys)) or clues.workload.runs("celery"):
-        notes.check("", "the queues are taken to be Celery's. If they are not, pass --framework none")
-        return True
-    return False
-
-
 def _bull(key: str, clues: Clues, notes: Notes) -> Layout | None:
     if not (found := _BULL.fullmatch(key)):
         return None
     prefix, queue, state = found["prefix"], found["queue"], found["state"]
     siblings = (_BULL.fullmatch(other) for other in clues.keys)
     states = {other["state"] for other in siblings if other and other["prefix"] == prefix}
-    if "bull" not in prefix.lower() and not states & {"wait", *_ONLY_BULLMQ}:
+    n8n = clues.running("bull")
+    if not (n8n or "bull" in prefix.lower() or states & {"wait", *_ONLY_BULLMQ}):
         return None
     if state in ("failed", "completed"):
         raise Unconvertible(f"{state} jobs ask for no pod")
     if state == "waiting":
         notes.check("", "Bull and BullMQ have no key that ends in :waiting, so KEDA saw no jobs. Oxherd does")
+    if n8n and queue == _N8N_QUEUE and n8n.prefix and n8n.prefix != prefix:
+        prefix = n8n.prefix
+        notes.check(
+            "", "the key does not begin with n8n's QUEUE_BULL_PREFIX, so KEDA saw no jobs. Oxherd does"
+        )
     settings = {"prefix": prefix}
     holds_waiting_jobs = state in ("wait", "waiting")
     if not _is_old_bull(states, clues, notes):
@@ -101,10 +92,20 @@ def _bull(key: str, clues: Clues, notes: Notes) -> Layout | None:
 
 
 def _is_old_bull(states: set[str], clues: Clues, notes: Notes) -> bool:
-    if states & _ONLY_BULLMQ or "bullmq" in clues.frameworks:
+    if "bullmq" in clues.flags:
+        if clues.running("bull"):
+            notes.check(
+                "", f"{clues.workload} runs n8n, which uses Bull, but --framework bullmq overrules that"
+            )
         return False
-    if "bull" in clues.frameworks:
+    if clues.running("bull"):
         return True
+    if states & _ONLY_BULLMQ:
+        return False
+    if "bull" in clues.flags:
+        return True
+    if clues.workload.mentions("bullmq"):
+        return False
     if "priority" in states:
         notes.check("", "the key :priority is taken to be Bull's. For an old BullMQ, pass --framework bullmq")
         return True
@@ -118,7 +119,9 @@ def _is_old_bull(states: set[str], clues: Clues, notes: Notes) -> bool:
 
 def _rq(key: str, clues: Clues, notes: Notes) -> Layout | None:
     found = _RQ.fullmatch(key)
-    return found and Layout("rediskeys", found["queue"], {"keys": _RQ_KEYS}, found["state"] == "queue")
+    return found and Layout(
+        "rediskeys", found["queue"], {"keys": _RQ_KEYS}, found["state"] == "queue", framework="rq"
+    )
 
 
 def _laravel(key: str, clues: Clues, notes: Notes) -> Layout | None:
@@ -130,14 +133,14 @@ def _laravel(key: str, clues: Clues, notes: Notes) -> Layout | None:
         {"key": f"{waiting}:reserved", "type": "sortedSet", "count": "active"},
         {"key": f"{waiting}:delayed", **_SCHEDULED},
     ]
-    return Layout("rediskeys", found["queue"], {"keys": keys}, found["state"] is None)
+    return Layout("rediskeys", found["queue"], {"keys": keys}, found["state"] is None, framework="laravel")
 
 
 def _sidekiq(key: str, clues: Clues, notes: Notes) -> Layout | None:
     if not (found := _SIDEKIQ.fullmatch(key)):
         return None
-    if "sidekiq" not in clues.frameworks and not clues.workload.runs("sidekiq"):
-        if found["namespace"] or clues.workload.runs("celery"):
+    if not clues.says("sidekiq") and not clues.workload.mentions("sidekiq"):
+        if found["namespace"] or clues.workload.mentions("celery"):
             return None
         notes.check(
             "", "keys that begin with queue: are taken to be Sidekiq's. If not, pass --framework none"
@@ -147,19 +150,9 @@ def _sidekiq(key: str, clues: Clues, notes: Notes) -> Layout | None:
 
 
 def _celery(key: str, clues: Clues, notes: Notes) -> Layout | None:
-    priorities = {
-        other: found
-        for other in clues.keys
-        if (found := _CELERY_PRIORITY.fullmatch(other))
-        and (not found["colon"] or found["queue"] in clues.keys)
-    }
-    has_colons = any(found["colon"] for found in priorities.values())
-    unacked = next((other for other in clues.keys if is_shared_key(other, "celery")), None)
-    if not (unacked or (priorities and not has_colons) or is_celery(key, clues, notes)):
+    if not (found := read_celery_key(key, clues, notes)):
         return None
-    prefix = unacked.rpartition("unacked")[0] if unacked else ""
-    settings: Json = {"globalKeyprefix": prefix or None, "sep": ":" if has_colons else None}
-    if not (steps := {int(found["step"]) for found in priorities.values()}) <= _CELERY_STEPS:
-        settings["prioritySteps"] = sorted({0, *steps})
-    queue = (priorities[key]["queue"] if key in priorities else key).removeprefix(prefix)
-    return Layout("celery", queue, settings, plain_keys=[{"key": prefix + "{queue}"}])
+    queue, settings = found
+    return Layout(
+        "celery", queue, settings, plain_keys=[{"key": (settings["globalKeyprefix"] or "") + "{queue}"}]
+    )

@@ -52,15 +52,21 @@ class Report:
             if earlier.source.body == source.body:
                 return
             notes, server = Notes(), None
-            notes.dropped("", f"{earlier.source.file} has another of this name. Convert them separately")
+            if earlier.source.kind == source.kind:
+                notes.dropped("", f"{earlier.source.file} has another of this name. Convert them separately")
+            else:
+                notes.dropped("", f"a {earlier.source.kind} has the same name. Rename one in the input")
         self._objects += 1
         if server is None:
             place = f" in {source.file}" if source.file else ""
             self._omissions.append(self._announce(f"{title}{place} gets no Worker", notes))
             return
         self._converted[namespace, source.name] = conversion
-        target = (namespace, str(conversion.worker["scaleTargetRef"]))
-        if (other := self._targets.setdefault(target, source.name)) != source.name:
+        target = conversion.worker.get("scaleTargetRef")
+        if (
+            target
+            and (other := self._targets.setdefault((namespace, str(target)), source.name)) != source.name
+        ):
             notes.to_do("spec.scaleTargetRef", f"Worker {other} has the same target. Keep one of the two")
         if (namespace, name := server.name()) not in self._servers:
             self._servers.add((namespace, name))

@@ -67,6 +67,20 @@ class Server:
                 f"on the backend {self.backend}, a queue's name must match {driver.capabilities.queue_names}"
             )
 
+    def counts_running_jobs(self) -> bool:
+        """Whether the backend is sure to report `active` with these settings."""
+        if self.backend == "rediskeys":
+            return any(
+                "group" in key or key.get("count") == "active" for key in self.settings.get("keys", ())
+            )
+        if self.backend == "rabbitmq":
+            return "managementUrl" in self.settings
+        # KEDA's query returns one number.
+        return self.backend != "sql" and "active" in DRIVERS[self.backend].capabilities.counts
+
+    def plain_credentials(self) -> list[str]:
+        return [value for value in (self.password, (self.tls or {}).get("key")) if isinstance(value, str)]
+
     def name(self) -> str:
         """The same for the same server in every run, so that files can be converted one at a time."""
         notes = Notes()
@@ -109,6 +123,7 @@ class Queue:
     sets_concurrency: bool = True
     """False for a trigger on a queue's running or delayed jobs, whose target is often arbitrary."""
     other_names: tuple[str, ...] = ()
+    framework: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -12,7 +12,10 @@ from oxherd.cli.keda.values import InSecret, Unknown, Value
 from oxherd.cli.keda.workload import Workload
 
 _STORES = ("hashiCorpVault", "azureKeyVault", "gcpSecretManager", "awsSecretManager")
-_MAX_CONCURRENCY = 10_000
+# KEDA reads a parameter from the metadata, the authentication and a variable, in that order. These differ.
+_AUTHENTICATION_FIRST = ("postgresql", "nats-jetstream")
+_AUTHENTICATION_LAST = {"redis": ("host", "hosts", "port", "ports", "username", "password")}
+MAX_CONCURRENCY = 10_000
 
 
 class Trigger:
@@ -88,11 +91,9 @@ class Trigger:
             raise Unconvertible(f"{self.metadata.at(name)} must be a number above 0")
         if (target := default if text is None else float(text)) is None:
             return None
-        jobs = min(math.ceil(target), _MAX_CONCURRENCY)
+        jobs = min(math.ceil(target), MAX_CONCURRENCY)
         if jobs != target:
-            self.notes.check(
-                self.metadata.at(name), f"concurrency is a whole number up to {_MAX_CONCURRENCY}"
-            )
+            self.notes.check(self.metadata.at(name), f"concurrency is a whole number up to {MAX_CONCURRENCY}")
         return jobs
 
     def drop_unless(self, name: str, harmless: str, reason: str) -> None:
@@ -108,12 +109,17 @@ class Trigger:
     def _given(self, names: tuple[str, ...]) -> Iterator[tuple[str, Value]]:
         self._asked.update(names)
         for name in names:
+            written: list[tuple[str, Value]] = []
             if text := self.metadata.raw(name):
-                yield self.metadata.at(name), text
+                written.append((self.metadata.at(name), text))
+            position = 0 if self.type in _AUTHENTICATION_FIRST else len(written)
+            if variable := self.metadata.raw(field := f"{name}FromEnv"):
+                written.append((self.metadata.at(field), self.workload.variable(variable, self.notes)))
+            if name in _AUTHENTICATION_LAST.get(self.type.partition("-")[0], ()):
+                position = len(written)
             if name in self._parameters:
-                yield self._place_of(name), self._parameters[name]()
-            if variable := self.metadata.raw(f"{name}FromEnv"):
-                yield self.metadata.at(f"{name}FromEnv"), self.workload.variable(variable, self.notes)
+                written.insert(position, (self._place_of(name), self._parameters[name]()))
+            yield from written
 
     def _place_of(self, parameter: str) -> str:
         return f"parameter {parameter} of {self._authentication_name}"
@@ -126,7 +132,7 @@ class Trigger:
             raise Unconvertible(f"{reference.at('kind')} is not one of KEDA's two kinds of authentication")
         self._authentication_name = f"{kind} {name}"
         try:
-            self._authentication = self.workload.find(kind, "keda.sh", name).child("spec")
+            self._authentication = self.workload.neighbours.find(kind, "keda.sh", name).child("spec")
         except NotFound as error:
             self._missing_authentication = Unknown(f"what {kind} {name} gives")
             self.notes.to_do(
@@ -150,8 +156,8 @@ class Trigger:
             yield each.required("parameter"), partial(self.workload.variable, variable, self.notes, container)
         for each in spec.children("configMapTargetRef"):
             place = f"key {each.required('key')} of ConfigMap {each.required('name')} in KEDA's namespace"
-            look_up = partial(Unknown, place) if is_shared else partial(self.workload.config_value, each)
-            yield each.required("parameter"), look_up
+            look_up = partial(self.workload.neighbours.config_value, each)
+            yield each.required("parameter"), partial(Unknown, place) if is_shared else look_up
         for each in spec.children("secretTargetRef"):
             yield each.required("parameter"), partial(self._in_secret, InSecret.named_by(each), is_shared)
         for store in _STORES:
