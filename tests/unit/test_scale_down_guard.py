@@ -139,6 +139,11 @@ def test_late_counts_answer_a_recount_only_if_no_job_has_moved_since(lag, heard_
     assert shows_every_job(meter, asked_at=90, now=100) == expected
 
 
+def test_idle_pods_go_first_also_where_busy_ones_may():
+    subject = resource(AUTOSCALED | {"longestJob": "1s"}, busy=["app-0"], active=1)
+    assert decide_replicas(subject.spec, subject.status, NOW, None, FOUR).leaving == NAMES[1:]
+
+
 def test_fallback_replicas_removes_no_pod_that_runs():
     subject = resource({"autoscaling": {"fallbackReplicas": 1}})
     scaling = subject.status.scaling.model_copy(update={"unknown_since": OLD})

@@ -6,7 +6,7 @@ only the backend's counts, so the sidecar is asked to read those again just befo
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from oxherd_operator.api.scaling import Scaling
@@ -42,7 +42,7 @@ def guarded(wanted: Scaling, status: WorkerStatus, pods: Pods, evidence: Evidenc
             pod.name for pod in pods.alive if pod.retiring_since and evidence.hold_on(pod) is None
         )
         return Decision(wanted, retiring=marked[: max(0, len(pods.alive) - wanted.replicas)])
-    holds = _holds(pods, evidence)
+    holds, pods = _holds(pods, evidence), _cheapest_first(pods, evidence, now)
     retiring = _to_retire(pods, len(pods.alive) - wanted.replicas, holds, evidence, now)
     floor, hold = _floor(pods, holds)
     leaving = _in_order_of_removal(pods, holds)[: max(0, len(pods.alive) - max(floor, wanted.replicas))]
@@ -67,9 +67,19 @@ def _holds(pods: Pods, evidence: Evidence) -> dict[str, Hold]:
     return {pod.name: hold for pod in pods.alive if (hold := evidence.hold_on(pod))}
 
 
+def _cheapest_first(pods: Pods, evidence: Evidence, now: datetime) -> Pods:
+    """Retiring pods, idle ones, and then those whose jobs are youngest."""
+
+    def cost(pod: Pod) -> tuple[bool, bool, timedelta, str]:
+        since = evidence.busy.get(pod.name)
+        return since is not None, not pod.retiring_since, now - (since or now), pod.name
+
+    return replace(pods, alive=sorted(pods.alive, key=cost))
+
+
 def _in_order_of_removal(pods: Pods, holds: Mapping[str, Hold]) -> list[Pod]:
-    def place(pod: Pod) -> tuple[int, bool, bool]:
-        return pod.rank if pod.ordinal is None else -pod.ordinal, pod.name in holds, not pod.retiring_since
+    def place(pod: Pod) -> tuple[int, bool]:
+        return pod.rank if pod.ordinal is None else -pod.ordinal, pod.name in holds
 
     return sorted(pods.alive, key=place)
 
@@ -90,7 +100,7 @@ def _to_retire(
 ) -> list[str]:
     """The pods that will be free to go soonest."""
 
-    def place(pod: Pod) -> tuple[int, int, timedelta, str]:
+    def place(pod: Pod) -> tuple[int, int]:
         busy_since, retiring_since = evidence.busy.get(pod.name), pod.retiring_since
         if pod.name not in holds:
             wait = 0
@@ -98,6 +108,6 @@ def _to_retire(
             wait = 1
         else:
             wait = 2 if not busy_since else 3 if retiring_since else 4
-        return pod.rank, wait, now - (busy_since or now), pod.name
+        return pod.rank, wait
 
     return [pod.name for pod in sorted(pods.alive, key=place)[: max(0, surplus)]] if pods.can_retire else []
