@@ -22,9 +22,11 @@ SERVER = queue_server(connection={"url": "redis://one"})
 class Sidecar:
     """A `Reporter` with its backend. It is also the work queue, so that a test runs one round at a time."""
 
-    def __init__(self, *workers, server=SERVER, status=None):
+    def __init__(self, *workers, server=SERVER, status=None, settings=SERVER):
         self.api, self.waiting, self.failure, self.queued = StatusApi(), {"emails": 0, "images": 0}, None, {}
-        context = ServerContext(self.api, Key("shop", "jobs"), server_settings(parsed(SERVER)), _backend=self)
+        context = ServerContext(
+            self.api, Key("shop", "jobs"), server_settings(parsed(settings)), _backend=self
+        )
         self.reporter = reporter.Reporter(context)
         self.reporter._queue = self
         self.workers = self.reporter.dependents[Worker.KIND]
@@ -156,3 +158,10 @@ async def test_a_recount_is_answered_only_with_counts_that_were_read_after_it_wa
         {"recountedFor": "2027-01-01T00:00:00Z"},
         1,
     )
+
+
+async def test_on_imqueue_only_a_handlers_running_jobs_are_counted():
+    server = queue_server(backend="imqueue", connection={"url": "redis://one"})
+    theirs = worker("theirs", handler=None, scaleTargetRef={"name": "app"})
+    written = await Sidecar(worker(), theirs, server=server, settings=server).poll()
+    assert (written["mailer"]["queue"].get("active"), written["theirs"]["queue"].get("active")) == (0, None)

@@ -96,6 +96,7 @@ def choice(pods=FOUR, why_unknown=None, now=NOW, **facts):
         ({"active": 1, "busy": ["app-0"], "pods": replace(FOUR, is_order_known=False)}, (4, "BusyPods")),
         ({"active": 1, "busy": ["elsewhere"]}, (4, "BusyPods")),
         ({"active": 1}, (4, "BusyPods")),
+        ({"active": 2001, "busy": ["app-0"], "spec": {"replicas": 1}}, (4, "BusyPods")),
         ({"active": 1, "spec": AUTOSCALED | {"longestJob": "30s"}}, (1, "Backlog")),
         ({"active": 1, "spec": AUTOSCALED | {"longestJob": "31s"}}, (4, "BusyPods")),
         ({"active": 1, "spec": {"replicas": 1}}, (4, "BusyPods")),
@@ -137,6 +138,14 @@ def test_late_counts_answer_a_recount_only_if_no_job_has_moved_since(lag, heard_
     meter = RateMeter(QueueCounts(waiting=1), 0)
     meter.record(QueueCounts(waiting=0, hints=hints), job_at)
     assert shows_every_job(meter, asked_at=90, now=100) == expected
+
+
+def test_retiring_pods_out_of_reach_go_once_a_count_that_includes_running_jobs_is_zero():
+    pods = replace(FOUR, alive=[Pod(name, OLD, retiring_since=OLD) for name in NAMES], can_retire=True)
+    facts = {"active": None, "spec": {"autoscaling": {}}, "findings": {"unreachable": NAMES}}
+    assert choice(pods, **facts) == (4, "NoActiveCount")
+    facts["findings"]["waitingIncludesRunning"] = True
+    assert [choice(pods, waiting=jobs, **facts)[0] for jobs in (0, 1)] == [0, 4]
 
 
 def test_idle_pods_go_first_also_where_busy_ones_may():

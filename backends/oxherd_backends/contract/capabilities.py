@@ -34,6 +34,8 @@ class Capabilities:
     """How a `Watcher` learns of new jobs, for the manual."""
     names_busy_workers: bool = False
     """Whether its counts come with `hints.busy`."""
+    sees_other_workers_jobs: bool = True
+    """False if `active` leaves out the jobs that workers other than Oxherd's are running."""
     suits_short_lived_workers: bool = False
     """Whether a pod may join to take one job: the counts are prompt, and others' jobs are not disturbed."""
     creates_queues: bool = True

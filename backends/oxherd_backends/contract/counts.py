@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+BUSY_JOBS_READ = 2000
+"""Where active jobs record their worker, how many of the oldest are read to find the busy ones."""
+
 
 @dataclass(frozen=True)
 class Hazard:

@@ -49,6 +49,8 @@ class PodFindings(Reported):
     """The pods that run no job and will take none."""
     unreachable: list[str] | None = None
     """The pods that run a handler, and have never answered the sidecar."""
+    waiting_includes_running: bool | None = None
+    """With `unreachable`: whether the backend counts those pods' running jobs as waiting."""
     heard: list[str] | None = None
     """The host name of each worker that was heard from. It is present only for Celery and Sidekiq, whose
     running jobs are known from the workers alone."""

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from enum import Enum
 
+from oxherd_backends.contract.counts import BUSY_JOBS_READ
 from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
 from oxherd_operator.api.worker_pods import MOST_BUSY_PODS, PodFindings, host_of
 from oxherd_operator.scaling.pods import Pod, Pods, busy_since, retiring_mark
@@ -87,6 +88,8 @@ class Evidence:
             return Hold.UNCOUNTED
         if self.is_unheard(pod):
             return Hold.UNHEARD
+        if self._findings.waiting_includes_running:
+            return Hold.UNNAMED if queue.waiting else None
         if queue.active is None and policy:
             if not policy.has_explicit_cooldown:
                 return Hold.UNSEEN
@@ -94,10 +97,11 @@ class Evidence:
             taken_at = self._status.load and self._status.load.last_finished_at
             if taken_at and self._now < taken_at + policy.cooldown:
                 return Hold.UNNAMED
-        if queue.active and not (self._names_are_pods and self._names_every_busy_pod()):
+        if queue.active and not (self._names_are_pods and self._names_every_busy_pod(queue.active)):
             return Hold.UNNAMED
         # An idle pod with a job before it will be busy by the time that it is stopped.
         return Hold.UNNAMED if queue.startable and not pod.retiring_since else None
 
-    def _names_every_busy_pod(self) -> bool:
-        return 0 < len(self._status.busy_pods or ()) < MOST_BUSY_PODS
+    def _names_every_busy_pod(self, active: int) -> bool:
+        are_all_read = self._findings.heard is not None or active <= BUSY_JOBS_READ
+        return are_all_read and 0 < len(self._status.busy_pods or ()) < MOST_BUSY_PODS

@@ -28,10 +28,12 @@ def with_pods(status: WorkerStatus, hints: ScalingHints, facts: PodFacts) -> Wor
     since = hints.busy | {name: state.busy_since for name, state in answers if state.busy_since}
     busy = sorted((at, name) for name, at in since.items() if len(name) <= _LONGEST_POD_NAME)
     hosts = sorted(each.host[:_LONGEST_POD_NAME] for each in hints.heard or ())
+    unreachable = [name for name, state in answers if state.is_unreachable]
     findings = PodFindings(
         retired=[RetiredPod(name=name, mark=state.retired) for name, state in answers if state.retired]
         or None,
-        unreachable=[name for name, state in answers if state.is_unreachable] or None,
+        unreachable=unreachable or None,
+        waiting_includes_running=bool(unreachable and facts.waiting_includes_running) or None,
         heard=None if hints.heard is None else hosts[:_MOST_HEARD],
         consuming_after_stop=facts.consuming_after_stop or None,
         recounted_for=facts.recounted_for,

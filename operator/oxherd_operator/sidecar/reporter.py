@@ -38,6 +38,7 @@ _CONCURRENT_WRITES = 4
 # The QueueServer's status is built from every queue, and any of them can ask for it again.
 _REST_PER_QUEUE, _LONGEST_REST = 0.001, 2.0
 _WHILE_RECOUNTING, _WHILE_PODS_COME_OR_GO = 0.15, 1.0
+_AWAITED_FINDINGS = ("retired", "recounted_for", "consuming_after_stop")
 
 
 def _queue_of(body: Json) -> list[str]:
@@ -80,7 +81,7 @@ def is_urgent(worker: Worker, seen: WorkerStatus, now: datetime) -> bool:
         before, after = (min(most, (each.queue and each.queue.waiting) or 0) for each in both)
         return before != after
     known, found = (each.pod_findings or PodFindings() for each in both)
-    if found.model_copy(update={"heard": known.heard, "unreachable": known.unreachable}) != known:
+    if any(getattr(found, name) != getattr(known, name) for name in _AWAITED_FINDINGS):
         return True
     was_busy, is_busy = ({pod.name for pod in each.busy_pods or ()} for each in both)
     return bool(worker.raw_spec.get("protectBusyPods") and was_busy != is_busy) or alters_scaling(
@@ -205,14 +206,16 @@ class Reporter:
             status = status.model_copy(
                 update={"queue": status.queue.model_copy(update={"next_due_at": due_at})}
             )
+        capabilities = DRIVERS[self._context.settings.backend].capabilities
+        if status.queue and not (capabilities.sees_other_workers_jobs or "handler" in worker.raw_spec):
+            status = status.model_copy(update={"queue": status.queue.model_copy(update={"active": None})})
         hints = combined_hints([meter.counts for meter in meters if meter and status.queue])
         stopping = [pod.name for pod in worker.status.watched_pods or () if pod.stopping]
         facts = PodFacts(
             self._pods.of(worker.key),
             self._lingering.find(worker.key, stopping, hints, now_ms()),
             self._recounts.answered(worker),
-            waiting_includes_running="active"
-            not in DRIVERS[self._context.settings.backend].capabilities.counts,
+            waiting_includes_running="active" not in capabilities.counts,
         )
         status = with_pods(status, hints, facts)
         # Most passes write nothing or are not held back, and deciding on replicas is their largest cost.

@@ -15,6 +15,7 @@ CAPABILITIES = Capabilities(
     largest_message=16 * 2**20,
     queue_names=r"[-\w.]{1,200}",
     counts=("waiting", "active", "delayed", "due", "dead_lettered"),
+    sees_other_workers_jobs=False,  # Node drops its lease without awaiting its listeners
     poll_seconds=1,
     creates_queues=False,
     has_envelope=True,

@@ -4983,6 +4983,8 @@ spec:
                     description: The pods that run a handler, and have never answered the sidecar.
                     items: {type: string}
                     type: array
+                  waitingIncludesRunning: {description: 'With `unreachable`: whether the backend counts those pods''
+                      running jobs as waiting.', type: boolean}
                   heard:
                     description: The host name of each worker that was heard from. It is present only for Celery
                       and Sidekiq, whose running jobs are known from the workers alone.
