@@ -21,6 +21,7 @@ CLIENTS_SUPPORTED = "ClientsSupported"
 ACCEPTING_JOBS = "AcceptingJobs"
 COUNTS_CURRENT = "CountsCurrent"
 JOBS_VISIBLE = "JobsVisible"
+SIDECARS_STOP = "SidecarsStop"
 DATA_INTACT = "DataIntact"
 FAILURES_RELAYED = "FailuresRelayed"
 
@@ -40,7 +41,7 @@ OPERATOR = Author(
     frozenset({"observed_generation", "replicas", "ready_replicas", "selector", "consumes", "scaling"})
     | {"revision", "no_ready_pods_since", "volume_bytes", "scale_target", "job_pods", "recent_crashes"}
     | {"watched_pods"},
-    frozenset({READY, RECONCILING, STALLED, COUNTS_CURRENT, JOBS_VISIBLE, DATA_INTACT}),
+    frozenset({READY, RECONCILING, STALLED, COUNTS_CURRENT, JOBS_VISIBLE, SIDECARS_STOP, DATA_INTACT}),
 )
 SCHEDULER = Author(
     "oxherd-scheduler",

@@ -75,14 +75,14 @@ def alters_scaling(worker: Worker, seen: WorkerStatus, now: datetime) -> bool:
 def is_urgent(worker: Worker, seen: WorkerStatus, now: datetime) -> bool:
     """Whether the operator would act on the difference between these counts and the status."""
     both = (worker.status, seen)
+    known, found = (each.pod_findings or PodFindings() for each in both)
+    if any(getattr(found, name) != getattr(known, name) for name in _AWAITED_FINDINGS):
+        return True
     if (policy := worker.raw_spec.get("podPerJob")) is not None:
         # Beyond twice maxPods, a backlog gets all the pods that there are.
         most = 2 * policy.get("maxPods", 1)
         before, after = (min(most, (each.queue and each.queue.waiting) or 0) for each in both)
         return before != after
-    known, found = (each.pod_findings or PodFindings() for each in both)
-    if any(getattr(found, name) != getattr(known, name) for name in _AWAITED_FINDINGS):
-        return True
     was_busy, is_busy = ({pod.name for pod in each.busy_pods or ()} for each in both)
     return bool(worker.raw_spec.get("protectBusyPods") and was_busy != is_busy) or alters_scaling(
         worker, seen, now
