@@ -73,6 +73,26 @@ def test_any_false_condition_is_explained_once_by_its_message():
     ]
 
 
+@pytest.mark.parametrize("spec", [{}, {"podPerJob": {"maxPods": 1}}])
+@pytest.mark.parametrize(
+    ("type_", "reason"),
+    [("Ready", "TerminatingPodConsumes"), ("JobsVisible", "Unheard"), ("Provisioned", "Odd")],
+)
+def test_no_false_condition_of_the_worker_is_all_clear_though_its_server_has_it_too(spec, type_, reason):
+    false = reported(type_, False, reason)
+    assert reason in said(evidence(false, spec=spec, server={"conditions": [false]}))
+
+
+def test_a_terminating_pod_is_counted_and_named():
+    stopping, stopped = pod(deletionTimestamp="2027-01-01T00:05:00Z"), pod(deletionTimestamp="earlier")
+    stopped["status"]["phase"] = "Succeeded"
+    idle = {"scaling": {"replicas": 0, "reason": "Idle", "message": "no jobs"}}
+    notes = said(evidence(status=idle, pods=[stopping, stopped]), Level.NOTE)
+    assert "0 of 0 pods are ready (no jobs), and 1 Terminating" in notes
+    assert f"Pod {POD} is Terminating, and may be running jobs until 2027-01-01T00:05:00Z" in notes
+    assert "0 running, 0 pending, and 1 Terminating" in said(with_pod_per_job([stopping]), Level.NOTE)
+
+
 def test_another_queues_trouble_is_only_a_note():
     found = evidence(server={"conditions": [reported("Provisioned", False, "QueueConflict", "queue other")]})
     assert is_all_clear(found)
@@ -204,3 +224,16 @@ def test_a_job_that_gets_no_pod_of_its_own_is_explained():
     assert "waits: ImagePullBackOff" in said(with_pod_per_job([unpullable]))
     unserved = with_pod_per_job([], claimedJobs=[{"name": "a"}])
     assert "No Kubernetes Job exists yet for 1 claimed job" in said(unserved, Level.WARNING)
+
+
+@pytest.mark.parametrize(
+    ("report", "level", "text"),
+    [
+        ({"reason": "PodRefused", "message": "exceeded quota"}, Level.PROBLEM, "no pod: exceeded quota"),
+        ({"reason": "Starting"}, Level.WARNING, "kubectl describe job"),
+        ({"reason": "Suspended", "message": "as by Kueue"}, Level.NOTE, "no pod: as by Kueue"),
+        ({"state": "Succeeded", "pod": "a-1", "lingers": True}, Level.WARNING, "a sidecar has not stopped"),
+    ],
+)
+def test_a_place_that_is_taken_by_no_working_pod_is_explained(report, level, text):
+    assert text in said(with_pod_per_job([], jobPods=[{"name": "a", "state": "Pending"} | report]), level)

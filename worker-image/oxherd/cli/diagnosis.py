@@ -18,7 +18,7 @@ _ABOUT_ANY_QUEUE = ("Provisioned", "ClientsSupported")  # a Worker's own conditi
 _SECONDS_TO_START = 120
 _STARTING = ("ContainerCreating", "PodInitializing")
 _NEAR = 0.8
-_MOST_QUEUES_LISTED = 10
+_MOST_LISTED = 10
 
 
 class Level(enum.StrEnum):
@@ -64,12 +64,11 @@ def counts_differ(worker: Json, survey: Survey) -> bool:
 
 
 def diagnose(evidence: Evidence) -> list[Finding]:
-    findings = list(_conditions(evidence))
+    findings = [*_conditions(evidence), *_revision(evidence), *_spec_and_queue(evidence.worker)]
     if "podPerJob" in evidence.worker["spec"]:
-        findings += [*_spec_and_queue(evidence.worker), *_job_pods(evidence)]
+        findings += [*_job_pods(evidence), *_jobs_with_no_pod(evidence)]
         rules = [_stale_counts, _jobs_without_their_pods, _queues_without_workers]
     else:
-        findings += [*_revision(evidence), *_spec_and_queue(evidence.worker)]
         findings += [finding for pod in _live_pods(evidence) for finding in _pod(pod, evidence.now)]
         rules = [_stale_counts, _jobs_without_pods, _queues_without_workers, _unnamed_workers]
     if isinstance(survey := evidence.survey, str):
@@ -81,7 +80,7 @@ def diagnose(evidence: Evidence) -> list[Finding]:
     else:
         for rule in rules:
             findings += rule(evidence, survey)
-    findings += _figures(evidence)
+    findings += [*_terminating(evidence), *_figures(evidence)]
     return sorted(findings, key=lambda finding: list(Level).index(finding.level))
 
 
@@ -104,14 +103,16 @@ def _total(worker: Json, survey: Survey) -> SeenQueue:
     return SeenQueue(waiting, active, delayed, startable)
 
 
+def _unended_pods(evidence: Evidence) -> list[Json]:
+    return [pod for pod in evidence.pods if status_of(pod).get("phase") not in ("Failed", "Succeeded")]
+
+
 def _live_pods(evidence: Evidence) -> list[Json]:
-    """Without those that are stopping, or were evicted."""
-    return [
-        pod
-        for pod in evidence.pods
-        if "deletionTimestamp" not in pod["metadata"]
-        and status_of(pod).get("phase") not in ("Failed", "Succeeded")
-    ]
+    return [pod for pod in _unended_pods(evidence) if "deletionTimestamp" not in pod["metadata"]]
+
+
+def _terminating_pods(evidence: Evidence) -> list[Json]:
+    return [pod for pod in _unended_pods(evidence) if "deletionTimestamp" in pod["metadata"]]
 
 
 def _condition(resource: Json, type_: str) -> Json:
@@ -148,7 +149,7 @@ def _revision(evidence: Evidence) -> Iterator[Finding]:
     if state == "Failed":
         cause = f": {revision['message']}" if revision.get("message") else ""
         yield Finding(Level.PROBLEM, f"The pods of this revision failed to start{cause}")
-    elif state == "NeverRun" or not (state or evidence.pods):
+    elif state == "NeverRun" or not (state or evidence.pods or "podPerJob" in evidence.worker["spec"]):
         # An older operator reports no revision.
         fact = "No pod of this revision has run" if state else "It has no pod to examine"
         advice = ": set autoscaling.verify" if "autoscaling" in evidence.worker["spec"] else ""
@@ -213,6 +214,19 @@ def _job_pods(evidence: Evidence) -> Iterator[Finding]:
         for container in seen.get("initContainerStatuses", []) + seen.get("containerStatuses", []):
             if (waiting := container["state"].get("waiting")) and waiting.get("reason") not in _STARTING:
                 yield _waiting_container(name, container)
+    if lingering := [each["pod"] for each in status.get("jobPods", []) if each.get("lingers")]:
+        yield Finding(
+            Level.WARNING,
+            f"The work of pod {_listed(lingering)} has ended, and a sidecar has not stopped. The pod counts "
+            "towards maxPods until then: make the sidecar exit on SIGTERM",
+        )
+    running = sum(status_of(pod).get("phase") == "Running" for pod in pods)
+    figures = f"{running} running, {len(pods) - running} pending{_and_terminating(evidence)}"
+    yield Finding(Level.NOTE, f"Of at most {plural(_max_pods(evidence), 'pod')}: {figures}")
+
+
+def _jobs_with_no_pod(evidence: Evidence) -> Iterator[Finding]:
+    status = status_of(evidence.worker)
     reported = {each["name"] for each in status.get("jobPods", [])}
     if unserved := [each for each in status.get("claimedJobs", []) if each["name"] not in reported]:
         yield Finding(
@@ -220,11 +234,26 @@ def _job_pods(evidence: Evidence) -> Iterator[Finding]:
             f"No Kubernetes Job exists yet for {plural(len(unserved), 'claimed job')}: "
             "if that lasts, see that the operator runs",
         )
-    running = sum(status_of(pod).get("phase") == "Running" for pod in pods)
-    yield Finding(
-        Level.NOTE,
-        f"Of at most {plural(_max_pods(evidence), 'pod')}: {running} running, {len(pods) - running} pending",
-    )
+    by_reason: dict[str | None, list[Json]] = {}
+    for each in status.get("jobPods", []):
+        if each["state"] == "Pending" and "pod" not in each:
+            by_reason.setdefault(each.get("reason"), []).append(each)
+    for reason, reports in by_reason.items():
+        names = _listed([each["name"] for each in reports])
+        cause = reports[0].get("message")
+        level = Level.NOTE if reason == "Suspended" else Level.PROBLEM if cause else Level.WARNING
+        yield Finding(level, f"Job {names} has no pod: {cause or 'if that lasts, see kubectl describe job'}")
+
+
+def _terminating(evidence: Evidence) -> Iterator[Finding]:
+    if pods := _terminating_pods(evidence):
+        names = _listed([pod["metadata"]["name"] for pod in pods])
+        last = max(pod["metadata"]["deletionTimestamp"] for pod in pods)
+        yield Finding(Level.NOTE, f"Pod {names} is Terminating, and may be running jobs until {last}")
+
+
+def _and_terminating(evidence: Evidence) -> str:
+    return f", and {count} Terminating" if (count := len(_terminating_pods(evidence))) else ""
 
 
 def _max_pods(evidence: Evidence) -> int:
@@ -301,9 +330,12 @@ def _queues_without_workers(evidence: Evidence, survey: Survey) -> Iterator[Find
         else:
             others.append(f"{name} ({jobs})")
     if others:
-        more = len(others) - _MOST_QUEUES_LISTED
-        listed = ", ".join(others[:_MOST_QUEUES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
-        yield Finding(Level.NOTE, f"These queues have jobs and no Worker: {listed}")
+        yield Finding(Level.NOTE, f"These queues have jobs and no Worker: {_listed(others)}")
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _unnamed_workers(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
@@ -335,10 +367,11 @@ def _figures(evidence: Evidence) -> Iterator[Finding]:
     if failed := queue.get("failed") or queue.get("deadLettered"):
         command = f"oxherd dead-letters {spec.get('queue', 'QUEUE')} --server {spec['serverRef']['name']}"
         yield Finding(Level.NOTE, f"{failed} jobs have failed for good: see `{command}`")
-    if scaling:
+    if scaling and "podPerJob" not in spec:
         ready = status.get("readyReplicas", 0)
-        yield Finding(Level.NOTE, f"{ready} of {scaling['replicas']} pods are ready ({scaling['message']})")
+        figures = f"{ready} of {scaling['replicas']} pods are ready ({scaling['message']})"
+        yield Finding(Level.NOTE, f"{figures}{_and_terminating(evidence)}")
     if queue:
-        figures = (f"{queue[name]} {name}" for name in ("waiting", "active", "delayed") if name in queue)
+        counts = (f"{queue[name]} {name}" for name in ("waiting", "active", "delayed") if name in queue)
         since = f", the oldest since {queue['oldestWaitingSince']}" if "oldestWaitingSince" in queue else ""
-        yield Finding(Level.NOTE, f"The status shows {', '.join(figures)}{since}")
+        yield Finding(Level.NOTE, f"The status shows {', '.join(counts)}{since}")
