@@ -12,6 +12,7 @@ from aiohttp import web
 from hack.waiting import eventually
 from oxherd import JobOptions, NewJob
 from oxherd.handlers.http import CALLBACK_HEADER
+from oxherd_backends.contract.job_pods import NO_JOB_YET
 from oxherd_backends.contract.jobs import JobRef
 from tests.support.claims import OTHER_POD, POD, RUN, claim_next
 from tests.support.queues import counts_are
@@ -195,6 +196,17 @@ async def test_what_cannot_start_says_why_and_settles_nothing(
 
 
 @on_redis
+@pytest.mark.parametrize(
+    ("source", "last_words"),
+    [("import os; os._exit(9)", NO_JOB_YET), ("import os\ndef handle(job): os._exit(9)", "")],
+    ids=["as it loads", "in the job"],
+)
+async def test_a_crash_shows_whether_the_job_had_been_taken(start, ticket, tmp_path, source, last_words):
+    assert await exit_code(start(source, *ticket)) == 9
+    assert (tmp_path / "termination").read_text() == last_words
+
+
+@on_redis
 @pytest.mark.parametrize("flags", [(), ("--isolation=process",)], ids=["on the loop", "in a child"])
 async def test_an_outage_ends_the_job_only_when_the_witness_is_silent_too(
     server, start, ticket, witness, tmp_path, flags
@@ -223,7 +235,8 @@ async def test_an_application_that_starts_late_or_restarts_gets_the_job_in_the_s
         return web.json_response("done") if len(bodies) == 3 else web.Response(status=503)
 
     worker = start(None, *ticket, f"--http=http://127.0.0.1:{port}/jobs")
-    await eventually(lambda: worker.probe("/readyz") == 200)
+    await eventually(lambda: any("worker started" in each["message"] for each in worker.logs()))
+    assert (worker.probe("/readyz"), (await record()).worker) == (503, RUN)
     async with application(respond, port):
         assert await exit_code(worker) == 0
     assert (bodies, (await record()).result) == ([{"é": 0}, "checkpoint", "checkpoint"], "done")
@@ -276,6 +289,12 @@ class TestHolder:
         holder = await hold(deadline_in(1.5))
         await eventually(lambda: holder.probe("/livez") == 503)
         assert (await terminated(holder), (await record()).state) == (0, "active")
+
+    @on_redis
+    async def test_the_timeout_counts_from_the_containers_first_probe(self, hold, tmp_path):
+        holder = await hold("--timeout=1ms")
+        assert (tmp_path / "data").exists()
+        await eventually(lambda: holder.probe("/livez") == 503)
 
     @on_redis
     async def test_it_is_fenced_only_when_the_witness_is_silent_too(self, server, hold, witness):

@@ -8,6 +8,7 @@ import pytest
 import redis
 
 from hack.cluster.kubectl import KUBECONFIG
+from hack.commands import CommandFailed
 from hack.tools import CACHE, tool
 from tests.cluster.test_brokers import start_rabbitmq
 from tests.support.cluster.images import sqs_image
@@ -37,7 +38,7 @@ from tests.support.manifests import (
 
 # The job's data is a JSON string of shell.
 EVALUATE = """eval "$(sed 's/^"//; s/"$//' "$OXHERD_JOB_FILE")" """
-HOLD = "echo holding; trap 'exit 143' TERM; until [ -e /tmp/release ]; do sleep 0.2; done"
+HOLD = "trap 'exit 0' TERM; echo holding; until [ -e /tmp/release ]; do sleep 0.2; done"
 PODS = "oxherd.dev/worker=mailer"
 NOWHERE = {"jobNames": ["nowhere"], "template": {"spec": {"nodeSelector": {"gpu": "none"}}}}
 HANDLER = """
@@ -73,12 +74,34 @@ def pods_in(namespace, state, count=1):
     return wait_until(lambda: len(names := reported_pods(namespace, state)) == count and names)
 
 
-def oxherd(namespace, *words):
-    command = [sys.executable, "-m", "oxherd.cli", *words, "--server=jobs", f"--namespace={namespace.name}"]
+def run_oxherd(namespace, *words):
+    command = [sys.executable, "-m", "oxherd.cli", *words, f"--namespace={namespace.name}"]
     variables = {"KUBECONFIG": str(KUBECONFIG), "PATH": str(tool("kubectl").parent), "HOME": str(CACHE)}
-    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60, input="")
+    return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60, input="")
+
+
+def oxherd(namespace, *words):
+    done = run_oxherd(namespace, *words, "--server=jobs")
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def evict(namespace, pod):
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    path = f"/api/v1/namespaces/{namespace.name}/pods/{pod}/eviction"
+    namespace("create", "--raw", path, "--filename=-", stdin=json.dumps(eviction))
+
+
+def holding_pod(namespace, but=None):
+    (pod,) = wait_until(lambda: set(pods_in(namespace, "Running")) - {but})
+    wait_until(lambda: "holding" in namespace.logs(pod, container="worker"))
+    return pod
+
+
+def quota(namespace, **hard):
+    named = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}}
+    namespace.apply(named | {"spec": {"hard": hard}})
+    wait_until(lambda: namespace.get("resourcequota", "none")["status"]["hard"] == hard)
 
 
 def test_the_example_sizes_its_pods_and_gives_them_the_data_alone(cluster, namespace):
@@ -121,41 +144,97 @@ def test_a_failed_job_says_why_and_only_the_queue_retries(cluster, namespace):
     assert len(namespace.get("pods", selector=PODS)) == 4
 
 
-def test_pending_pods_keep_their_places_until_they_are_cancelled_or_late(cluster, namespace):
+def test_jobs_that_cannot_start_let_others_pass_and_spend_no_attempt(cluster, namespace):
     namespace.apply(queue_server(), any_image(cluster, {"maxPods": 2, "sizes": [NOWHERE]}))
     all_ready(namespace)
     with node_on(namespace) as node:
-        first, second, late = (node.add("emails", "true", "nowhere") for _ in range(3))
-        behind = node.add("emails", "true")
-        pending = pods_in(namespace, "Pending", 2)
+        first, *others = (node.add("emails", "true", "nowhere") for _ in range(4))
+        pods_in(namespace, "Pending", 2)
         settles(namespace, "worker/mailer", "Unschedulable", state="Reconciling")
         namespace("rollout", "restart", "deployment/jobs-scheduler")
         namespace("rollout", "status", "deployment/jobs-scheduler")
-        namespace.patch("worker", "mailer", {"spec": {"podPerJob": {"startTimeout": "5s"}}})
-        assert node.counts("emails")["waiting"] == 2
-
         oxherd(namespace, "cancel", "emails", first)
         assert ends(node, first, "failed")["failedReason"] == "cancelled"
-        assert "node selector" in ends(node, late, "failed")["failedReason"].replace("affinity/", "")
+        ends(node, node.add("emails", "true"), "completed")
+
+        namespace.patch("worker", "mailer", {"spec": {"podPerJob": {"startTimeout": "1s"}}})
+        others.append(node.add("emails", "true", "nowhere"))
         wait_until(lambda: "StartTimeout" in event_reasons(namespace, "mailer"))
-        namespace.patch("worker", "mailer", {"spec": {"podPerJob": {"startTimeout": "5m"}}})
-        # The edit did not reach the pod that was already there.
-        assert set(pods_in(namespace, "Pending")) < set(pending)
-        assert node.job("emails", second)["state"] == "active"
-        wait_until(lambda: node.job("emails", behind).get("finishedOn"))
+        namespace.apply(any_image(cluster, {"maxPods": 2, "startTimeout": "5m"}))
+        node.run("await queue('emails').promoteJobs()")
+        assert [ends(node, each, "completed")["attemptsMade"] for each in others] == [1] * 4
+    settles(namespace, "worker/mailer", "Running")
 
 
-def test_an_eviction_spends_no_attempt_and_a_timeout_ends_the_pod(cluster, namespace):
+def test_the_worker_and_the_doctor_say_why_kubernetes_refuses_a_pod(cluster, namespace):
+    manifest = any_image(cluster, {})
+    manifest["spec"]["template"]["spec"]["serviceAccountName"] = "encoder"
+    namespace.apply(queue_server(), manifest)
+    all_ready(namespace)
+    quota(namespace, **{"count/jobs.batch": "0"})
+    with node_on(namespace) as node:
+        job_id = node.add("emails", "true")
+        settles(namespace, "worker/mailer", "PodsRefused", state="Reconciling", saying="exceeded quota")
+        namespace.delete("resourcequota", "none")
+        cause = 'serviceaccount "encoder" not found'
+        settles(namespace, "worker/mailer", "PodsRefused", state="Reconciling", saying=cause)
+        diagnosis = run_oxherd(namespace, "doctor", "mailer")
+        assert (diagnosis.returncode, cause in diagnosis.stdout) == (1, True)
+        namespace.apply(any_image(cluster, {}))
+        assert ends(node, job_id, "completed")["attemptsStarted"] == 1
+    settles(namespace, "worker/mailer", "Running")
+
+
+def test_a_sidecar_that_ignores_sigterm_never_gives_more_pods_than_allowed(cluster, namespace):
+    manifest = any_image(cluster, {"maxPods": 1}, drainTimeout="1s")
+    security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    stubborn = {"name": "proxy", "image": cluster.images.redis, "command": ["sleep", "600"]}
+    manifest["spec"]["template"]["spec"]["containers"].append(stubborn | {"securityContext": security})
+    namespace.apply(queue_server(), manifest)
+    all_ready(namespace)
+    counts = []
+
+    def all_have_ended():
+        pods = namespace.get("pods", selector=PODS)
+        counts.append(sum(pod["status"]["phase"] in ("Pending", "Running") for pod in pods))
+        return not counts[-1] and len(pods) == 1 and node.counts("emails")["completed"] == 2
+
+    with node_on(namespace) as node:
+        ids = [node.add("emails", "true") for _ in range(2)]
+        wait_until(all_have_ended)  # the second was deleted as soon as its work had ended
+        assert [node.job("emails", each)["attemptsStarted"] for each in ids] == [1, 1]
+    assert max(counts) == 1
+    assert "SigtermIgnored" in event_reasons(namespace, "mailer")
+
+
+def test_a_protected_pod_cannot_be_evicted_and_one_that_finishes_after_sigterm_can_say_so(cluster, namespace):
+    def has_budget(pods):
+        budget = namespace.get("poddisruptionbudget", "mailer-busy")
+        figures = [budget["status"][each] for each in ("desiredHealthy", "currentHealthy")]
+        return figures == [pods, pods] and budget["status"]["disruptionsAllowed"] == 0
+
+    policy = {"sizes": [NOWHERE], "finishesAfterSigterm": True}
+    namespace.apply(queue_server(), any_image(cluster, policy, protectBusyPods=True))
+    all_ready(namespace)
+    with node_on(namespace) as node:
+        job_id = node.add("emails", HOLD)
+        node.add("emails", "true", "nowhere")
+        pod = holding_pod(namespace)
+        wait_until(lambda: has_budget(1))
+        with pytest.raises(CommandFailed, match="disruption budget"):
+            evict(namespace, pod)
+        namespace("delete", "pod", pod, "--wait=false")
+        assert ends(node, job_id, "completed")["processedBy"] == pod
+        wait_until(lambda: has_budget(0))
+
+
+def test_an_evicted_pod_that_exits_with_0_runs_again_and_a_timeout_ends_the_pod(cluster, namespace):
     namespace.apply(queue_server(), any_image(cluster, {}))
     all_ready(namespace)
     with node_on(namespace) as node:
         job_id = node.add("emails", HOLD)
-        (evicted,) = pods_in(namespace, "Running")
-        wait_until(lambda: "holding" in namespace.logs(evicted, container="worker"))
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": evicted}}
-        path = f"/api/v1/namespaces/{namespace.name}/pods/{evicted}/eviction"
-        namespace("create", "--raw", path, "--filename=-", stdin=json.dumps(eviction))
-        (again,) = wait_until(lambda: set(pods_in(namespace, "Running")) - {evicted})
+        evict(namespace, evicted := holding_pod(namespace))
+        again = holding_pod(namespace, but=evicted)
 
         namespace.patch("worker", "mailer", {"spec": {"timeout": "8s"}})
         slow = node.add("emails", HOLD)
@@ -169,22 +248,20 @@ def test_a_suspended_job_is_pending_until_another_resumes_it(cluster, namespace)
     kueue = "kueue.x-k8s.io/queue-name"
     manifest = any_image(cluster, {"maxPods": 1})
     manifest["spec"]["template"] |= {"metadata": {"labels": {kueue: "gpus"}}}
-    # A quota keeps the Job from getting a pod until the test has suspended it, as Kueue's webhook would have.
-    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}}
     namespace.apply(queue_server(), manifest)
     all_ready(namespace)
-    namespace.apply(quota | {"spec": {"hard": {"pods": "0"}}})
-    wait_until(lambda: namespace.get("resourcequota", "none")["status"]["hard"])
+    # A quota keeps the Job from getting a pod until the test has suspended it, as Kueue's webhook would have.
+    quota(namespace, pods="0")
     with node_on(namespace) as node:
         ids = [node.add("emails", "true") for _ in range(2)]
         (job,) = wait_until(lambda: namespace.get("jobs", selector=f"{kueue}=gpus"))
         name = job["metadata"]["name"]
         namespace.patch("job", name, {"spec": {"suspend": True}})
+        wait_until(lambda: status(namespace, "worker/mailer")["jobPods"][0]["reason"] == "Suspended")
         namespace.delete("resourcequota", "none")
         namespace.patch("worker", "mailer", {"spec": {"drainTimeout": "1m"}})
-        assert settles(namespace, "worker/mailer", "Running")["jobPods"] == [
-            {"name": name, "state": "Pending"}
-        ]
+        (report,) = settles(namespace, "worker/mailer", "Running")["jobPods"]
+        assert (report["name"], report["state"]) == (name, "Pending")
         assert [each["spec"]["suspend"] for each in namespace.get("jobs")] == [True]
         namespace.patch("job", name, {"spec": {"suspend": False}})
         assert [ends(node, job_id, "completed")["attemptsStarted"] for job_id in ids] == [1, 1]

@@ -1,12 +1,13 @@
 """A Worker's `podPerJob`, and how the scheduler pod and the operator tell each other of its jobs."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, cast
 
 from pydantic import Field, model_validator
 
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import Model
+from oxherd_operator.api.job_pod_states import TABLE, UNENDED, USUAL_REASON, Reason, Row, State
 from oxherd_operator.api.resource import LONGER_THAN_ZERO, OneLine, PodTemplate, Reported, keyed_by
 
 
@@ -23,7 +24,11 @@ class PodPerJob(Model):
     start_timeout: Duration = Field(
         default=cast(Any, "15m"), validate_default=True, json_schema_extra=LONGER_THAN_ZERO
     )
-    """How long a pod may stay pending before the attempt fails. Allow for a new node and the image's pull."""
+    """How long a pod may stay pending before its job goes back to the queue, with no attempt spent. Allow
+    for a new node and the image's pull."""
+    finishes_after_sigterm: bool | None = None
+    """With no handler: the image exits with 0 only if its work is done, even after SIGTERM. Default: false,
+    so the job of a pod that was evicted or deleted runs again whatever the exit code."""
     keep_finished: Duration = Field(default=cast(Any, "1h"), validate_default=True)
     """How long a finished Job stays, with its pod and its log."""
     sizes: Annotated[list[Size], Field(max_length=50)] | None = None
@@ -37,6 +42,12 @@ class PodPerJob(Model):
                 raise ValueError(f"sizes[{index}].jobNames: {min(twice)} is in an earlier size too")
             seen.update(size.job_names)
         return self
+
+    def size_of(self, job_name: str) -> int | None:
+        """The index in `sizes`. None stands for the Worker's own template."""
+        return next(
+            (index for index, size in enumerate(self.sizes or ()) if job_name in size.job_names), None
+        )
 
 
 class ClaimedJob(Reported):
@@ -56,16 +67,19 @@ class ClaimedJob(Reported):
     """When the job was found to be finished, cancelled or another worker's. Its pod must then end."""
 
 
-State = Literal[
-    "Pending", "Running", "Stopping", "Succeeded", "Failed", "Unrecoverable", "Exited", "Disrupted", "Lost"
-]
-
-
 class JobPod(Reported):
     name: str
     """The name of the Kubernetes Job."""
     state: State
     """`Exited` is a handler's pod that has ended well. It reports the job's outcome itself."""
+    reason: Reason | None = None
+    """Why it is in that state, as one word that programs can match."""
+    since: datetime | None = None
+    """When the operator first saw that reason."""
+    started_at: datetime | None = None
+    """When the operator first saw the pod at work."""
+    lingers: bool | None = None
+    """Its work has ended and its sidecars have not, so it still counts towards `maxPods`."""
     pod: str | None = None
     """The pod's name."""
     message: str | None = None
@@ -73,7 +87,19 @@ class JobPod(Reported):
 
     @property
     def has_ended(self) -> bool:
-        return self.state not in ("Pending", "Running", "Stopping")
+        return self.state not in UNENDED
+
+    @property
+    def takes_a_place(self) -> bool:
+        return not self.has_ended or bool(self.lingers)
+
+    @property
+    def row(self) -> Row:
+        return TABLE[self.reason or USUAL_REASON[self.state]]
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.row.is_blocked and not self.has_ended
 
 
 ClaimedJobs = Annotated[list[ClaimedJob], Field(json_schema_extra=keyed_by("name"))]

@@ -1,6 +1,6 @@
 """Applying a plan's children. A child that already matches the plan is not written."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 
@@ -16,7 +16,11 @@ from oxherd_operator.manifests.metadata import digest, revision
 
 
 class Children:
-    def __init__(self, client: Client, caches: Caches) -> None:
+    def __init__(
+        self, client: Client, caches: Caches, on_refusal: Callable[[Key, str, NotReady], None]
+    ) -> None:
+        """`on_refusal` is told the owner and the name of each creation that Kubernetes refuses."""
+        self._on_refusal = on_refusal
         self._client = client
         self._caches = caches
         # An admission policy may change what we apply, such as by raising requests, and would do so each
@@ -47,7 +51,11 @@ class Children:
             await self._delete(deletion)
         events += [*plan.news, *filter(None, [plan.scaled])]
         # One that is refused must not hold up the others.
-        refusals = [refusal for child in plan.creations if (refusal := await self._create(child))]
+        refusals = []
+        for child in plan.creations:
+            if refusal := await self._create(child):
+                self._on_refusal(owner.key, child["metadata"]["name"], refusal)
+                refusals.append(refusal)
         if refusals:
             raise refusals[0]
 

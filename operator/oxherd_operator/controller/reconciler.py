@@ -33,10 +33,10 @@ from oxherd_operator.controller.server_plan import ServerFacts, plan_server, pla
 from oxherd_operator.controller.silence import Silence
 from oxherd_operator.controller.targets.tracker import Targets
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from oxherd_operator.controller.worker_readiness import ServerView
+from oxherd_operator.controller.workloads.base import Workload
 from oxherd_operator.controller.workloads.deployment import OwnDeployment
-from oxherd_operator.controller.workloads.job_pods.following import follow, observe_runs
-from oxherd_operator.controller.workloads.job_pods.plan import plan_pod_per_job
+from oxherd_operator.controller.workloads.job_pods.observing import Observer
+from oxherd_operator.controller.workloads.job_pods.workload import JobPods
 from oxherd_operator.errors import NotReady, TransientError
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.kube.events import Event, post
@@ -74,7 +74,8 @@ class Reconciler:
         self._code = code
         self._silence = silence
         self._images = images
-        self._children = Children(client, caches)
+        self._runs = Observer(client, caches)
+        self._children = Children(client, caches, self._runs.note_refusal)
         self._secrets = ManagedSecrets(client, caches)
         self._status = StatusWriter(client, OPERATOR)
         self._budgets = Budgets(caches)
@@ -165,18 +166,10 @@ class Reconciler:
         return plan_deletion(resource, None, now)
 
     async def _plan_worker(self, worker: Worker, now: datetime) -> Plan:
-        # Jobs that run when podPerJob is removed are seen to their end.
-        followed = follow(worker, observe_runs(worker, self._caches), now)
-        if "podPerJob" not in worker.raw_spec:
-            return followed.added_to(await self._plan_scaled_worker(worker, now))
-        view, code_digest = self._server_view(worker), await self._code.digest_of(worker)
-        return followed.added_to(plan_pod_per_job(worker, view, followed, self._images, code_digest, now))
-
-    async def _plan_scaled_worker(self, worker: Worker, now: datetime) -> Plan:
-        plan = plan_worker(worker, await self._worker_facts(worker), now)
+        plan = plan_worker(worker, await self._worker_facts(worker, now), now)
         target = scale_target(worker.raw_spec)
         if target and _resizes_target(plan) and not await self.targets.is_free_to_resize(worker, target):
-            return plan_worker(worker, await self._worker_facts(worker), now)
+            return plan_worker(worker, await self._worker_facts(worker, now), now)
         return plan
 
     async def _follow_change_of_target(self, worker: Worker, now: datetime) -> None:
@@ -219,20 +212,23 @@ class Reconciler:
         plan = plan_server(server, facts, self._images, now)
         return replace(plan, recheck_at=earliest(plan.recheck_at, secret.recheck_at if secret else None))
 
-    async def _worker_facts(self, worker: Worker) -> WorkerFacts:
-        workload = await (
-            self.targets.observe(worker, target)
-            if (target := scale_target(worker.raw_spec))
-            else OwnDeployment.observe(worker, self._caches, self._code, self._images)
+    async def _worker_facts(self, worker: Worker, now: datetime) -> WorkerFacts:
+        runs, code_digest = await self._runs.runs_of(worker), await self._code.digest_of(worker)
+        server, next_look = self._caches.server_of(worker), self._runs.seconds_to_next_look(worker.key)
+        job_pods = JobPods.of(worker, server, runs, self._images, code_digest, now, next_look)
+        workload: Workload = job_pods
+        if target := scale_target(worker.raw_spec):
+            workload = await self.targets.observe(worker, target)
+        elif "podPerJob" not in worker.raw_spec:
+            workload = OwnDeployment.observe(worker, self._caches, code_digest, self._images)
+        return WorkerFacts(
+            server,
+            workload,
+            sidecar_runs=self._scheduler_pod_runs(server),
+            sidecar_is_silent=server is not None and self._silence.is_silent(server),
+            budget=self._budgets.of(worker, server),
+            former=job_pods if runs and workload is not job_pods else None,
         )
-        view = self._server_view(worker)
-        budget = self._budgets.of(worker, view.server)
-        return WorkerFacts(view.server, workload, view.sidecar_runs, view.sidecar_is_silent, budget)
-
-    def _server_view(self, worker: Worker) -> ServerView:
-        server = self._caches.server_of(worker)
-        is_silent = server is not None and self._silence.is_silent(server)
-        return ServerView(server, self._scheduler_pod_runs(server), is_silent)
 
     def _scheduler_pod_runs(self, server: QueueServer | None) -> bool:
         if server is None or self._silence.is_silent(server):

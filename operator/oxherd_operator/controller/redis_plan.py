@@ -7,12 +7,12 @@ from oxherd_operator.api.conditions import DATA_INTACT
 from oxherd_operator.api.queue_server import Managed, QueueServer
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.drift import amount
+from oxherd_operator.controller.latest_event import latest_event
 from oxherd_operator.controller.plan import Caveat, Patch
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
 from oxherd_operator.errors import NotReady, TransientError
-from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import EVENT, STATEFUL_SET, VOLUME_CLAIM, Json, Key
+from oxherd_operator.kube.kinds import STATEFUL_SET, VOLUME_CLAIM, Json, Key
 from oxherd_operator.manifests import managed_redis
 from oxherd_operator.manifests.pods import Images
 
@@ -48,9 +48,7 @@ class RedisPlan:
 
 async def _refusal(client: Client, stateful_set: Json) -> str | None:
     """Unlike a Deployment, a StatefulSet tells only in an Event that its pod or its claim is refused."""
-    query = {"fieldSelector": f"involvedObject.uid={stateful_set['metadata']['uid']}"}
-    pages = client.pages(EVENT, stateful_set["metadata"]["namespace"], query)
-    latest: Json = max([event async for page in pages for event in page["items"]], key=version_of, default={})
+    latest = await latest_event(client, stateful_set)
     return str(latest["message"]) if latest.get("reason") == "FailedCreate" else None
 
 

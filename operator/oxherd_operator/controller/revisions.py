@@ -38,16 +38,17 @@ def judge_revision(worker: Worker, workload: WorkloadPlan, problem: NotReady | N
     if workload.has_started or known.state == "Started":
         return Revision(hash=known.hash, state="Started")
     # A full cluster says nothing about the revision.
-    if problem and problem.reason not in (PROGRESSING, "Unschedulable"):
+    if problem and problem.reason not in (PROGRESSING, "Unschedulable", "StartTimeout"):
         return Revision(
             hash=known.hash, state="Failed", reason=problem.reason, message=problem.message[:LONGEST_MESSAGE]
         )
     return known
 
 
-def failed_start(revision: Revision) -> NotReady | None:
+def failed_start(worker: Worker, revision: Revision) -> NotReady | None:
     """For a Worker at zero. No pod is left that could clear the failure."""
     if revision.state != "Failed":
         return None
-    advice = "The next job, a new revision or autoscaling.verify tries again"
+    others = " or a new revision" if worker.spec.pod_per_job else ", a new revision or autoscaling.verify"
+    advice = f"The next job{others} tries again"
     return TerminalError(str(revision.reason), f"This revision failed to start. {advice}. {revision.message}")

@@ -1,8 +1,7 @@
 """What a Worker should have, and whether it is ready."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
-from functools import partial
 
 from oxherd_operator.api.conditions import READY
 from oxherd_operator.api.queue_server import QueueServer
@@ -25,11 +24,12 @@ from oxherd_operator.controller.worker_readiness import (
     usable_server,
     why_counts_are_unknown,
 )
-from oxherd_operator.controller.workloads.base import Workload, WorkloadPlan
+from oxherd_operator.controller.workloads.base import Circumstances, Upkeep, Workload, WorkloadPlan
 from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.events import Event
+from oxherd_operator.kube.kinds import Key, Kind
 from oxherd_operator.scaling.budget import Budget
-from oxherd_operator.scaling.decision import decide_replicas, suspended
+from oxherd_operator.scaling.decision import suspended
 
 _WHILE_PODS_STOP = timedelta(seconds=5)  # a preStop hook ends with no event
 
@@ -42,6 +42,8 @@ class WorkerFacts:
     """While the sidecar is not running, the counts in the status may be stale."""
     sidecar_is_silent: bool = False
     budget: Budget | None = None
+    former: Workload | None = None
+    """A way to run the Worker that its spec no longer names, and whose pods are seen to their end."""
 
     @property
     def view(self) -> ServerView:
@@ -49,19 +51,39 @@ class WorkerFacts:
 
 
 def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
+    plan = _plan_pods(worker, facts, now)
+    for workload in filter(None, (facts.workload, facts.former)):
+        plan = _with_upkeep(plan, workload.upkeep(worker, now))
+    return plan
+
+
+def _with_upkeep(plan: Plan, upkeep: Upkeep) -> Plan:
+    children = {(Kind.of(each), Key.of(each)): each for each in (*upkeep.children, *plan.children)}
+    return replace(
+        plan,
+        status=plan.status | upkeep.status,
+        children=list(children.values()),
+        patches=plan.patches + upkeep.patches,
+        deletions=plan.deletions + upkeep.deletions,
+        caveats=plan.caveats + upkeep.caveats,
+        news=plan.news + upkeep.news,
+        recheck_at=earliest(plan.recheck_at, upkeep.recheck_at),
+    )
+
+
+def _plan_pods(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
     """While something is missing, the plan has no children, and pods that exist go on working."""
     pods, target = facts.workload.pods(worker), facts.workload.target()
     if target != worker.status.scale_target:  # the last decision was about other pods
         worker = _with_scaling(worker, None)
     kept = worker.status.scaling
-    crashes, crash_marks = facts.workload.crashes(worker, now)
+    keeps_pods = facts.workload.keeps_pods
     status = asdict(pods) | {
         "consumes": ",".join(queue_names(worker.raw_spec)),
         # With no claim, other Workers do not wait for this one to give up pods.
         "scaling": kept and kept.model_copy(update={"claim": None}),
         "scale_target": target,
         "revision": worker.status.revision,
-        "recent_crashes": crashes or None,
     }
     caveats = stale_counts(facts.server, facts.sidecar_is_silent)
     # `suspend` is the emergency brake, so it works whatever else is wrong.
@@ -74,15 +96,16 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
             worker = _with_scaling(worker, Scaling(replicas=adopted, reason="", message=""))
         why_unknown = why_counts_are_unknown(worker, server, facts.view)
         occupancy = facts.workload.occupancy(worker, now)
-        decide = partial(
-            decide_replicas, worker.spec, worker.status, now, why_unknown, occupancy, facts.budget
-        )
-        workload = facts.workload.plan(worker, server, decision := decide(), now)
+        given = Circumstances(server, occupancy, why_unknown, facts.budget)
+        decision = facts.workload.decide(worker, given, now)
+        workload = facts.workload.plan(worker, server, decision, now)
     except NotReady as error:
         if is_suspended:
             status["scaling"] = suspended(kept)
-        scaled = _scaling_event(worker.status.scaling, suspended(kept)) if is_suspended else None
-        return Plan(error, status=status, patches=crash_marks + stop, caveats=caveats, scaled=scaled)
+        scaled = (
+            _scaling_event(worker.status.scaling, suspended(kept)) if is_suspended and keeps_pods else None
+        )
+        return Plan(error, status=status, patches=stop, caveats=caveats, scaled=scaled)
     policy = worker.spec.autoscaling
     verifies = bool(
         policy
@@ -91,23 +114,25 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
         and judge_revision(worker, workload, None).state != "Started"
     )
     if verifies:
-        workload = facts.workload.plan(worker, server, decision := decide(verifying=True), now)
+        decision = facts.workload.decide(worker, replace(given, is_verifying=True), now)
+        workload = facts.workload.plan(worker, server, decision, now)
     scaling = decision.scaling
-    since = no_ready_pods_since(worker, scaling.replicas, pods.ready_replicas, now)
+    since = no_ready_pods_since(worker, scaling.replicas, pods.ready_replicas, now) if keeps_pods else None
     problem = pod_problem(workload, since, now)
     revision = judge_revision(worker, workload, problem)
     if not scaling.replicas and not is_suspended:
-        problem = failed_start(revision) or problem
+        problem = failed_start(worker, revision) or problem
     may_hide = not verifies and revision.state != "Failed" and _is_only_scaling(worker, workload)
     too_long_at = since and since + LONGEST_START
     unseen, look_again_at = blind_spot(worker, occupancy, now)
     return Plan(
         consumes_after_stop(worker, occupancy)
         or readiness_problem(worker, server, problem, may_hide, facts.view)
-        or _ready(worker, scaling.replicas, pods.ready_replicas, revision),
+        or _ready(worker, scaling.replicas if keeps_pods else None, pods.ready_replicas, revision),
         children=workload.children,
+        creations=workload.creations,
         unwanted=workload.unwanted,
-        patches=workload.patches + crash_marks + stop,
+        patches=workload.patches + stop,
         caveats=[*caveats, *filter(None, [unseen])],
         status=status
         | {"scaling": scaling, "revision": revision, "no_ready_pods_since": since}
@@ -119,7 +144,7 @@ def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
             now + _WHILE_PODS_STOP if occupancy.stopping and not occupancy.can_retire else None,
             too_long_at if too_long_at and too_long_at > now else None,
         ),
-        scaled=_scaling_event(worker.status.scaling, scaling) or workload.scaled,
+        scaled=(_scaling_event(worker.status.scaling, scaling) if keeps_pods else None) or workload.scaled,
     )
 
 
@@ -140,10 +165,13 @@ def _is_only_scaling(worker: Worker, workload: WorkloadPlan) -> bool:
     return bool(worker.spec.autoscaling and ready and ready.holds and not workload.changes_pods)
 
 
-def _ready(worker: Worker, wanted: int, ready: int, revision: Revision) -> Ready:
+def _ready(worker: Worker, wanted: int | None, ready: int, revision: Revision) -> Ready:
+    """`wanted` is None if pods are made for single jobs."""
     queue = ", ".join(queue_names(worker.raw_spec))
     if worker.spec.suspend:
         return Ready("Suspended", f"No pods take jobs from {queue} while spec.suspend is true")
+    if wanted is None:
+        return Ready("Running", f"Each job of {queue} gets a pod")
     if wanted == 0:
         advice = ": set autoscaling.verify to try each new one" if worker.spec.autoscaling else ""
         untried = f". This revision has never run{advice}" if revision.state == "NeverRun" else ""

@@ -103,7 +103,8 @@ def readiness_problem(
         return not_ready  # this problem does not come from the backend
     if problem := provisioning_problem(server, all_queue_names(worker.raw_spec)):
         return problem  # it explains why the sidecar finds no queue
-    if reachable is None or (worker.spec.autoscaling and not view.sidecar_runs):
+    needs_scheduler_pod = worker.spec.autoscaling or worker.spec.pod_per_job
+    if reachable is None or (needs_scheduler_pod and not view.sidecar_runs):
         return not_ready if not_ready and not_ready.reason != PROGRESSING else awaiting_report(server)
     if not reachable.holds:
         return reported_problem(reachable)

@@ -5,10 +5,12 @@ job and the credentials, and the scheduler pod settles it by the exit code. On a
 itself.
 """
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Self
 
-from oxherd_backends.helpers.durations import Duration
+from oxherd_backends.helpers.durations import Duration, format_duration
 from oxherd_operator.api.pod_per_job import ClaimedJob, PodPerJob
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.resource import GROUP, Reported
@@ -22,6 +24,9 @@ from oxherd_operator.manifests.worker_pods import CONTAINER
 
 COMPONENT = "job"
 HOLDER = "oxherd-holder"
+ANCHOR = "oxherd-anchor"
+HOLDERS_LEEWAY = timedelta(seconds=5)
+"""The operator ends a container that has timed out. The holder does so only if the operator is away."""
 _TERMS = f"{GROUP}/terms"
 _JOB_FOLDER = "/var/run/oxherd/job"
 _JOB_FILE = f"{_JOB_FOLDER}/data"
@@ -33,6 +38,7 @@ for _ in range(3000):
     if os.path.exists("{_JOB_FILE}"): raise SystemExit
     time.sleep(0.01)
 raise SystemExit("the job could not be taken over")"""
+_UNTIL_SIGTERM = "import os, signal; signal.signal(signal.SIGTERM, lambda *_: os._exit(0)); signal.pause()"
 
 
 class Terms(Reported):
@@ -43,15 +49,36 @@ class Terms(Reported):
     start_timeout: Duration
     keep_finished: Duration
     timeout: Duration | None = None
+    finishes_after_sigterm: bool = False
+    revision: str | None = None
     deadline: datetime | None = None
+    """Stored by release 0.1, whose pods time their job out at this moment, however late they start."""
 
     @classmethod
-    def of(cls, job: Json) -> Self:
-        return cls.model_validate_json(job["metadata"]["annotations"][_TERMS])
+    def of(cls, job_or_pod: Json) -> Self | None:
+        stored = job_or_pod["metadata"].get("annotations", {}).get(_TERMS)
+        return cls.model_validate_json(stored) if stored else None
 
 
-def has_terms(job: Json) -> bool:
-    return _TERMS in job["metadata"].get("annotations", {})
+@dataclass(frozen=True)
+class Blueprint:
+    """All that a Worker's Jobs are made from."""
+
+    worker: Worker
+    server: QueueServer
+    images: Images
+    code_digest: str | None = None
+    is_anchored: bool = False
+    """Whether the pods get a container that keeps them up until the operator deletes them.
+
+    Otherwise the kubelet gives their sidecars the whole grace period, and nothing can shorten that later.
+    """
+
+    @cached_property
+    def revision(self) -> str:
+        """It changes with whatever makes the pods different."""
+        sizes = self.worker.raw_spec["podPerJob"].get("sizes")
+        return digest([_template(self, None, is_anchored=False), sizes, self.code_digest])
 
 
 def job_name(worker: str, suffix: str) -> str:
@@ -77,73 +104,73 @@ def check_templates(worker: Worker, policy: PodPerJob) -> None:
             raise TerminalError("InvalidSpec", message)
 
 
-def job(
-    worker: Worker, server: QueueServer, images: Images, name: str, claim: ClaimedJob | None, now: datetime
-) -> Json:
-    spec, policy = worker.spec, worker.spec.pod_per_job
+def job(blueprint: Blueprint, name: str, claim: ClaimedJob | None) -> Json:
+    worker, policy = blueprint.worker, blueprint.worker.spec.pod_per_job
     assert policy
     terms = Terms(
-        has_handler=spec.handler is not None,
+        has_handler=worker.spec.handler is not None,
         is_claimed=claim is not None,
         start_timeout=policy.start_timeout,
         keep_finished=policy.keep_finished,
-        timeout=spec.timeout,
-        deadline=now + spec.timeout if claim and spec.timeout else None,
+        timeout=worker.spec.timeout,
+        finishes_after_sigterm=bool(policy.finishes_after_sigterm),
+        revision=blueprint.revision,
     )
-    # A container that lives on would keep the Job from finishing, so the others become sidecars.
-    theirs = worker_pods.with_sidecars(merge(spec.template or {}, _size(policy, claim))) or {}
-    pod = _runner_pod(worker, server, images, theirs, claim, terms)
-    holders: list[Json] = []
-    if claim and not spec.handler:
-        pod, holders = _beside_a_holder(pod, claim, worker_pods.free_port(theirs))
-    template = worker_pods.draining_template(worker, COMPONENT, pod, images, theirs, None)
-    if spec.protect_busy_pods:
-        template = merge({"metadata": protection.marks(is_busy=True)}, template)
-    template = merge(template, {"spec": _whatever_the_template_says(template["spec"], holders)})
-    made = child(
-        worker,
-        JOB,
-        name,
-        COMPONENT,
-        # Only the queue retries.
-        spec={"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template},
+    # The pod has them too, since it outlasts a Job that is deleted.
+    annotations = {_TERMS: terms.model_dump_json(exclude_none=True)}
+    template = merge(
+        _template(blueprint, claim, blueprint.is_anchored), {"metadata": {"annotations": annotations}}
     )
     # Kueue reads its label from the Job.
-    labels = {
-        name: value for name, value in template["metadata"]["labels"].items() if name != protection.BUSY
-    }
-    annotations = {_TERMS: terms.model_dump_json(exclude_none=True)}
+    labels = template["metadata"]["labels"]
+    if worker.spec.protect_busy_pods:
+        template = merge({"metadata": protection.marks(is_busy=True)}, template)
+    # Only the queue retries.
+    spec = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template}
+    made = child(worker, JOB, name, COMPONENT, spec=spec)
     return merge(made, {"metadata": {"labels": labels, "annotations": annotations}})
 
 
-def _size(policy: PodPerJob, claim: ClaimedJob | None) -> Json:
-    return next(
-        (size.template for size in policy.sizes or () if claim and claim.job_name in size.job_names), {}
-    )
-
-
-def _runner_pod(
-    worker: Worker, server: QueueServer, images: Images, theirs: Json, claim: ClaimedJob | None, terms: Terms
-) -> Json:
-    if claim is None:
-        pod = worker_pods.runtime_pod(worker, server, images, theirs, {"once": True})
-        # Being ready is how it tells the operator that it has a job.
-        pod["containers"][0]["readinessProbe"] |= {"periodSeconds": 1, "failureThreshold": 30}
-        return pod
-    # Without a handler the operator ends the pod on time, and the holder does so only if that is away.
-    deadline = terms.deadline and terms.deadline + timedelta(seconds=0 if terms.has_handler else 5)
-    options = {
-        "ticket": claim.ticket,
-        "run": claim.name,
-        "timeout": None,
-        "deadline": deadline and deadline.isoformat(),
-        "job-file": None if terms.has_handler else _JOB_FILE,
-    }
-    pod = worker_pods.runtime_pod(worker, server, images, theirs, options, claim.queue)
+def _template(blueprint: Blueprint, claim: ClaimedJob | None, is_anchored: bool) -> Json:
+    worker, spec = blueprint.worker, blueprint.worker.spec
+    # A container that lives on would keep the Job from finishing, so the others become sidecars.
+    theirs = worker_pods.with_sidecars(merge(spec.template or {}, _size(spec.pod_per_job, claim))) or {}
+    pod = _runner_pod(blueprint, theirs, claim)
     runner = pod["containers"][0]
-    runner["args"].insert(1, _API_SERVER)
-    del runner["readinessProbe"]
+    containers, holders = [_anchor(runner["image"])] if is_anchored else [], list[Json]()
+    if spec.handler:
+        # Being ready is how it tells the operator that it has its job.
+        probe = runner["readinessProbe"] | {"periodSeconds": 1, "failureThreshold": 30}
+        containers.append({"name": CONTAINER, "readinessProbe": probe})
+    elif claim:
+        pod, holders = _beside_a_holder(pod, claim, worker_pods.free_port(theirs))
+    template = worker_pods.draining_template(worker, COMPONENT, pod, blueprint.images, theirs, None)
+    fixed = _whatever_the_template_says(template["spec"], holders) | {"containers": containers}
+    return merge(template, {"spec": fixed})
+
+
+def _size(policy: PodPerJob | None, claim: ClaimedJob | None) -> Json:
+    if not (claim and policy and policy.sizes) or (index := policy.size_of(claim.job_name)) is None:
+        return {}
+    return policy.sizes[index].template
+
+
+def _runner_pod(blueprint: Blueprint, theirs: Json, claim: ClaimedJob | None) -> Json:
+    worker, server, images = blueprint.worker, blueprint.server, blueprint.images
+    if claim is None:
+        return worker_pods.runtime_pod(worker, server, images, theirs, {"once": True})
+    options: Json = {"ticket": claim.ticket, "run": claim.name}
+    if not worker.spec.handler:
+        timeout = worker.spec.timeout and format_duration(worker.spec.timeout + HOLDERS_LEEWAY)
+        options |= {"job-file": _JOB_FILE, "timeout": timeout}
+    pod = worker_pods.runtime_pod(worker, server, images, theirs, options, claim.queue)
+    pod["containers"][0]["args"].insert(1, _API_SERVER)
     return pod
+
+
+def _anchor(image: str) -> Json:
+    resources = {"requests": {"cpu": "1m", "memory": "16Mi"}, "limits": {"cpu": "100m", "memory": "64Mi"}}
+    return container(ANCHOR, image, command=["python", "-S", "-c", _UNTIL_SIGTERM], resources=resources)
 
 
 def _beside_a_holder(pod: Json, claim: ClaimedJob, port: int) -> tuple[Json, list[Json]]:

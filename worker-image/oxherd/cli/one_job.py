@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +11,7 @@ import typer
 
 from oxherd.cli.common import Refusal, fail
 from oxherd.runtime.termination_log import write_termination_log
+from oxherd_backends.contract.job_pods import NO_JOB_YET, ExitCode
 
 if TYPE_CHECKING:
     from oxherd.runtime.process import WorkerFactory
@@ -64,7 +65,14 @@ class OneJob:
         claim = Claim(self.ticket, self.run, self.pod)
         return functools.partial(ClaimedJobWorker, deadline=self.deadline, claim=claim, witness=self.witness)
 
-    def hold(self, server: "ServerSettings", queue: str, file: Path, probe_port: int | None) -> int:
+    def hold(
+        self,
+        server: "ServerSettings",
+        queue: str,
+        file: Path,
+        timeout: timedelta | None,
+        probe_port: int | None,
+    ) -> int:
         """Run the holder, and return its exit code."""
         from oxherd.runtime.claim import Claim
         from oxherd.runtime.holder import Holder
@@ -72,7 +80,8 @@ class OneJob:
 
         assert self.ticket
         assert self.run
-        holder = Holder(queue, Claim(self.ticket, self.run, self.pod), file, self.deadline, self.witness)
+        claim = Claim(self.ticket, self.run, self.pod)
+        holder = Holder(queue, claim, file, self.deadline, timeout, self.witness)
         run_until_interrupted(holder.run(server, probe_port))
         return holder.exit_code
 
@@ -98,18 +107,19 @@ def _address(text: str) -> tuple[str, int]:
 
 
 def sparing_the_job(command: Callable[..., None]) -> Callable[..., None]:
-    """Give bad settings an exit code of their own, so that the operator does not blame the job."""
+    """Show the operator when the worker ends before it has a job, so that it does not blame that."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        is_for_one_job = arguments["once"] or arguments["ticket"]
+        if is_for_one_job and not arguments["job_file"]:
+            write_termination_log(NO_JOB_YET)
         try:
             command(**arguments)
         except Refusal as refusal:
-            if not (arguments["once"] or arguments["ticket"]):
+            if not is_for_one_job:
                 raise
-            from oxherd.runtime.claim import CANNOT_START_CODE
-
             write_termination_log(refusal.cause)
-            raise typer.Exit(CANNOT_START_CODE) from None
+            raise typer.Exit(ExitCode.CANNOT_START) from None
 
     return run

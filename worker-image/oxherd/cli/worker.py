@@ -107,11 +107,11 @@ def worker(
     from oxherd.handlers.base import BadHandler
     from oxherd.handlers.batching import Batching
     from oxherd.handlers.resending import Resending
-    from oxherd.runtime.claim import CANNOT_START_CODE, CLAIM_LOST_CODE
     from oxherd.runtime.process import run_until_interrupted, work
     from oxherd.runtime.termination_log import read_crashes, write_termination_log
     from oxherd.runtime.worker import Worker, WorkerOptions
     from oxherd_backends.contract.errors import BackendError, JobLost
+    from oxherd_backends.contract.job_pods import ExitCode
     from oxherd_backends.helpers.logs import configure_logging
 
     concurrency = concurrency or batch_size or 1
@@ -161,7 +161,7 @@ def worker(
     status = 0
     try:
         if job_file:
-            _exit(single.hold(server, next(iter(weights)), job_file, probe_port))
+            _exit(single.hold(server, next(iter(weights)), job_file, timeout, probe_port))
         handler = (
             _python(function, lifespan, app_dir, isolation) if function else _external(http, ack, command)
         )
@@ -176,7 +176,7 @@ def worker(
     except (BadHandler, BackendError, OSError) as error:
         status = 1
         if is_for_one_job:
-            status = CLAIM_LOST_CODE if isinstance(error, JobLost) else CANNOT_START_CODE
+            status = ExitCode.CLAIM_LOST if isinstance(error, JobLost) else ExitCode.CANNOT_START
         logging.getLogger("oxherd").error("%s", error, exc_info=error.__cause__)
         write_termination_log(str(error))
     _exit(status)

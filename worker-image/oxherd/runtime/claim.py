@@ -7,9 +7,6 @@ from oxherd_backends.contract.consuming import Consumer, Delivery, Failed
 from oxherd_backends.contract.errors import InvalidSettings, JobLost, Unsupported
 from oxherd_backends.reliability.outage import Outage
 
-# As in sysexits.h. After either, the operator has the job run again with no attempt spent.
-CLAIM_LOST_CODE, CANNOT_START_CODE = 75, 78
-
 
 @dataclass(frozen=True)
 class Claim:

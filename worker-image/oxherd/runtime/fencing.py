@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from oxherd.runtime.claim import CLAIM_LOST_CODE
+from oxherd_backends.contract.job_pods import ExitCode
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def end_process() -> NoReturn:
         _kill_descendants()
         report_isolation()
     finally:
-        os._exit(CLAIM_LOST_CODE)
+        os._exit(ExitCode.CLAIM_LOST)
 
 
 def _kill_descendants() -> None:

@@ -9,17 +9,18 @@ import contextlib
 import logging
 import signal
 import time
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 from oxherd.handlers.base import BadHandler, body_of
 from oxherd.runtime import fencing
-from oxherd.runtime.claim import CLAIM_LOST_CODE, Claim
+from oxherd.runtime.claim import Claim
 from oxherd.runtime.probes import serve_probes
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import Delivery, Failed
 from oxherd_backends.contract.errors import JobLost
+from oxherd_backends.contract.job_pods import ExitCode
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.registry import open_backend
 from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, renew_locks
@@ -30,13 +31,20 @@ log = logging.getLogger(__name__)
 
 class Holder:
     def __init__(
-        self, queue: str, claim: Claim, file: Path, deadline: datetime | None, witness: fencing.Address | None
+        self,
+        queue: str,
+        claim: Claim,
+        file: Path,
+        deadline: datetime | None,
+        timeout: timedelta | None,
+        witness: fencing.Address | None,
     ) -> None:
         self.exit_code = 0
         self._queue = queue
         self._claim = claim
         self._file = file
         self._deadline = deadline
+        self._timeout = timeout
         self._witness = witness
         self._has_ended = False
         self._keeper: ClaimKeeper[Delivery] | None = None
@@ -47,13 +55,19 @@ class Holder:
             self._has_ended = True
         return not self._has_ended
 
+    def _answer_probe(self) -> bool:
+        """The first probe shows that the container has started, which pulling its image can long delay."""
+        if self._timeout and not self._deadline:
+            self._deadline = datetime.now(UTC) + self._timeout
+        return self.is_live()
+
     async def run(self, settings: ServerSettings, probe_port: int | None) -> None:
         """Until SIGTERM. Raises `JobLost` if the claim has ended before the job could start."""
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: loop.call_soon_threadsafe(stopping.set))
         if probe_port:
-            serve_probes(probe_port, {"/livez": self.is_live}, bytes)
+            serve_probes(probe_port, {"/livez": self._answer_probe}, bytes)
         backend = open_backend(settings)
         holding, stopped = asyncio.create_task(self._hold(backend)), asyncio.create_task(stopping.wait())
         try:
@@ -133,4 +147,4 @@ class Holder:
             fencing.report_isolation()
 
     def _give_up(self) -> None:
-        self._has_ended, self.exit_code = True, CLAIM_LOST_CODE
+        self._has_ended, self.exit_code = True, ExitCode.CLAIM_LOST

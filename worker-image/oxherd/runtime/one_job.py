@@ -50,6 +50,7 @@ class OneJobWorker(Worker):
         # would tell the handler to wind up, and a broker's consumer to give up a job on its last chance.
         self._limiter.paused = True
         self._limiter.review()
+        self.options.write_termination_log("")  # from here on, a crash may be the job's doing
         super()._start(delivery)
         [self._attempt] = self.attempts
         log.info("took a job", extra={"queue": delivery.queue, "job_id": delivery.id})
@@ -109,8 +110,14 @@ class ClaimedJobWorker(OneJobWorker):
     async def _wait_for_a_job(self) -> None:
         await self._has_started.wait()
 
+    async def _take_over(self, queue: str) -> tuple[Delivery, Failed | None]:
+        """Only once the application listens, so that one that never does spends no attempt."""
+        while not self._handler.available:  # noqa: ASYNC110
+            await asyncio.sleep(LOOK_SECONDS / 25)
+        return await self._claim.take_over(self.backend, self.consumers[queue])
+
     async def _fetch(self, queue: str) -> None:
-        taking = asyncio.create_task(self._claim.take_over(self.backend, self.consumers[queue]))
+        taking = asyncio.create_task(self._take_over(queue))
         stopping = asyncio.create_task(self._stopping.wait())
         await asyncio.wait([taking, stopping], return_when=asyncio.FIRST_COMPLETED)
         stopping.cancel()

@@ -317,13 +317,16 @@ spec:
                     minimum: 1, type: integer}
                   startTimeout:
                     default: 15m
-                    description: How long a pod may stay pending before the attempt fails. Allow for a new node
-                      and the image's pull.
+                    description: How long a pod may stay pending before its job goes back to the queue, with no
+                      attempt spent. Allow for a new node and the image's pull.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
                     x-kubernetes-validations:
                     - {message: must be at least 1ms, rule: duration(self) >= duration('1ms')}
+                  finishesAfterSigterm: {description: 'With no handler: the image exits with 0 only if its work
+                      is done, even after SIGTERM. Default: false, so the job of a pod that was evicted or deleted
+                      runs again whatever the exit code.', type: boolean}
                   keepFinished: {default: 1h, description: 'How long a finished Job stays, with its pod and its
                       log.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
                   sizes:
@@ -5072,6 +5075,17 @@ spec:
                         itself.'
                       enum: [Pending, Running, Stopping, Succeeded, Failed, Unrecoverable, Exited, Disrupted, Lost]
                       type: string
+                    reason:
+                      description: Why it is in that state, as one word that programs can match.
+                      enum: [Starting, Suspended, PodRefused, Unschedulable, ImagePullFailed, InvalidImage, ContainerWaiting,
+                        JobRefused, JobInvalid, NodeRefused, ContainerFailed, HandlerFailed, Working, StartTimeout,
+                        Displaced, Outdated, Released, TimedOut, Completed, HandlerExited, Failed, Unrecoverable,
+                        Interrupted, ClaimLost, NodeLost]
+                      type: string
+                    since: {description: When the operator first saw that reason., format: date-time, type: string}
+                    startedAt: {description: When the operator first saw the pod at work., format: date-time, type: string}
+                    lingers: {description: 'Its work has ended and its sidecars have not, so it still counts towards
+                        `maxPods`.', type: boolean}
                     pod: {description: The pod's name., type: string}
                     message: {description: 'Why it is pending, is being stopped or has failed.', type: string}
                 type: array

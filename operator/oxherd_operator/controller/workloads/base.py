@@ -1,16 +1,19 @@
-"""What the plan of a Worker asks of whatever runs its pods. The number of pods is decided in `scaling`."""
+"""What the plan of a Worker asks of whatever runs its pods."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, ClassVar
 
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Crash, ScaleTargetRef, Worker
+from oxherd_operator.api.worker import ScaleTargetRef, Worker
 from oxherd_operator.api.worker_pods import WatchedPod
-from oxherd_operator.controller.plan import Patch
+from oxherd_operator.controller.plan import Caveat, Deletion, Patch
 from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.events import Event
 from oxherd_operator.kube.kinds import Json, Kind
+from oxherd_operator.scaling.budget import Budget
+from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.guard import Decision
 from oxherd_operator.scaling.pods import Pods
 
@@ -25,6 +28,31 @@ class ScaleStatus:
 
 
 @dataclass(frozen=True)
+class Circumstances:
+    """What a decision goes by, beside the Worker."""
+
+    server: QueueServer
+    occupancy: Pods
+    why_counts_are_unknown: str | None
+    budget: Budget | None
+    is_verifying: bool = False
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    """What is done for the pods that exist, whatever is wrong with the spec or the QueueServer."""
+
+    status: dict[str, Any] = field(default_factory=dict)
+    children: list[Json] = field(default_factory=list)
+    """A child of the same name in the `WorkloadPlan` takes its place."""
+    patches: list[Patch] = field(default_factory=list)
+    deletions: list[Deletion] = field(default_factory=list)
+    caveats: list[Caveat] = field(default_factory=list)
+    news: list[Event] = field(default_factory=list)
+    recheck_at: datetime | None = None
+
+
+@dataclass(frozen=True)
 class WorkloadPlan:
     not_ready: NotReady | None
     """None once exactly the wanted pods are there and ready."""
@@ -35,6 +63,7 @@ class WorkloadPlan:
     has_started: bool
     """Whether a pod of that revision is ready."""
     children: list[Json] = field(default_factory=list)
+    creations: list[Json] = field(default_factory=list)
     unwanted: list[Kind] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
     watched: list[WatchedPod] = field(default_factory=list)
@@ -45,31 +74,39 @@ class WorkloadPlan:
 class Workload(ABC):
     """What runs a Worker's pods, as observed at one moment. Its methods do no I/O."""
 
+    keeps_pods: ClassVar[bool] = True
+    """Whether its pods outlast their jobs. If not, that they come and go is no news."""
+
     @abstractmethod
     def exists(self) -> bool: ...
 
     @abstractmethod
     def pods(self, worker: Worker) -> ScaleStatus: ...
 
-    @abstractmethod
-    def occupancy(self, worker: Worker, now: datetime) -> Pods: ...
+    def occupancy(self, worker: Worker, now: datetime) -> Pods:
+        """The pods that a scale-down could remove."""
+        return Pods()
 
     def target(self) -> ScaleTargetRef | None:
         """The user's workload that this Worker has to itself."""
         return None
 
-    def crashes(self, worker: Worker, now: datetime) -> tuple[list[Crash], list[Patch]]:
-        """The recent crashes of pods that run a handler, and what tells those pods of them."""
-        return [], []
+    def upkeep(self, worker: Worker, now: datetime) -> Upkeep:
+        return Upkeep()
 
     def replicas_to_adopt(self) -> int | None:
         """What a Worker with no decision yet starts from. Raises `NotReady` if it may not scale this."""
         return None
 
+    def decide(self, worker: Worker, given: Circumstances, now: datetime) -> Decision:
+        """How many pods there should be. Raises `NotReady` if the backend cannot run them in this way."""
+        facts = (given.why_counts_are_unknown, given.occupancy, given.budget)
+        return decide_replicas(worker.spec, worker.status, now, *facts, verifying=given.is_verifying)
+
     @abstractmethod
     def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
         """Raises `NotReady` while something that the pods need is missing."""
 
-    @abstractmethod
     def stop(self) -> list[Patch]:
-        """What takes the pods to zero, with no need of a spec that is valid."""
+        """What `suspend` does to the pods, with no need of a spec that is valid."""
+        return []

@@ -6,15 +6,14 @@ from typing import Self
 
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Crash, Worker
+from oxherd_operator.api.worker import Worker
 from oxherd_operator.api.worker_pods import WatchedPod
 from oxherd_operator.controller.caches import Caches
-from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import Rollout, is_alive, is_ready, rollout_problem
 from oxherd_operator.controller.spare_pods import SPARE_PODS, with_spares
 from oxherd_operator.controller.worker_readiness import require_code
-from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan
+from oxherd_operator.controller.workloads.base import ScaleStatus, Upkeep, Workload, WorkloadPlan
 from oxherd_operator.controller.workloads.busy_marks import busy_marks, protected_pods
 from oxherd_operator.controller.workloads.crashes import crash_marks, recent_crashes
 from oxherd_operator.controller.workloads.leaving import deletion_costs, retiring_marks
@@ -36,8 +35,7 @@ class OwnDeployment(Workload):
     cordoned: frozenset[str] | None = None
 
     @classmethod
-    async def observe(cls, worker: Worker, caches: Caches, code: HandlerCode, images: Images) -> Self:
-        code_digest = await code.digest_of(worker)
+    def observe(cls, worker: Worker, caches: Caches, code_digest: str | None, images: Images) -> Self:
         rollout = caches.rollout(worker, DEPLOYMENT, worker_pods.name(worker))
         return cls(images, rollout, code_digest, caches.cordoned)
 
@@ -56,10 +54,10 @@ class OwnDeployment(Workload):
         pods = occupancy_of(live, replicas, self.rollout.pods, worker.spec.drain_timeout, now)
         return replace(pods, can_retire=worker.spec.handler is not None)
 
-    def crashes(self, worker: Worker, now: datetime) -> tuple[list[Crash], list[Patch]]:
+    def upkeep(self, worker: Worker, now: datetime) -> Upkeep:
         pods = self.rollout.pods if "handler" in worker.raw_spec else []
         crashes = recent_crashes(worker.status.recent_crashes or [], pods, now)
-        return crashes, crash_marks(crashes, pods)
+        return Upkeep(status={"recent_crashes": crashes or None}, patches=crash_marks(crashes, pods))
 
     def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
         require_code(worker, self.code_digest)

@@ -1,6 +1,6 @@
 """The jobs that one Worker has claimed: holding them, and settling them by how their pods ended.
 
-A claim ends only when the operator reports that its pod has, so the claims bound the pods.
+A claim ends only when the operator reports that its pod has. The table then gives the job's fate.
 """
 
 import asyncio
@@ -23,6 +23,7 @@ from oxherd_backends.contract.consuming import (
 )
 from oxherd_backends.contract.errors import BackendError, JobLost, Unsupported
 from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, renew_locks
+from oxherd_operator.api.job_pod_states import Fate
 from oxherd_operator.api.pod_per_job import ClaimedJob, JobPod
 from oxherd_operator.manifests.job_pods import job_name
 from oxherd_operator.manifests.metadata import digest
@@ -34,18 +35,24 @@ _FITS = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\u
 _UNFIT = "the job's id and name must each be one line of at most 255 characters, to get a pod"
 # A pod that was cut off has stopped by now. One that still reaches the backend needs time to see its loss.
 _AFTER_A_LOST_NODE_MS = 20_000
+_TO_STEP_ASIDE_MS = 5_000
+# Looking past blocked jobs goes through the whole queue, so it is slow, and comes to each job seldom.
+_PASSED_OVER_MS, _SECONDS_BETWEEN_PASSES = 30_000, 0.02
 _MOST_STALLS = 100  # a stall here is the scheduler pod's death, and never the job's fault
 
 
 def outcome_of(ended: JobPod) -> Outcome:
-    match ended.state:
-        case "Succeeded":
+    match fate := ended.row.fate:
+        case Fate.COMPLETE:
             return Completed(b"null")
-        case "Failed" | "Unrecoverable":
-            return Failed(ended.message or "its pod failed", retry=ended.state == "Failed")
-        case "Lost":
+        case Fate.FAIL_ATTEMPT | Fate.FAIL_FOR_GOOD:
+            return Failed(ended.message or "its pod failed", retry=fate is Fate.FAIL_ATTEMPT)
+        case Fate.RUN_AGAIN:
+            return HandedBack()
+        case Fate.STEP_ASIDE:
+            return Postponed(_TO_STEP_ASIDE_MS)
+        case Fate.AWAIT_FENCING:
             return Postponed(_AFTER_A_LOST_NODE_MS)
-    return HandedBack()
 
 
 class Claims:
@@ -82,12 +89,16 @@ class Claims:
             self._consumers[queue] = self._backend().consumers.consumer(queue, self._worker, 2, _MOST_STALLS)
         return self._consumers[queue]
 
-    async def add(self, delivery: Delivery) -> None:
+    async def add(self, delivery: Delivery, is_admitted: bool) -> None:
         refusal = delivery.refusal or (
             None if all(map(_FITS.fullmatch, (delivery.id, delivery.name))) else _UNFIT
         )
         if refusal:
             await self._settle(delivery, Failed(refusal, retry=False))
+            return
+        if not is_admitted:
+            await self._settle(delivery, Postponed(_PASSED_OVER_MS))
+            await asyncio.sleep(_SECONDS_BETWEEN_PASSES)
             return
         # A job that is handed back comes again with the same id and attempt.
         suffix = f"{digest([delivery.queue, delivery.id])[:6]}-{delivery.attempt}-{secrets.token_hex(3)}"

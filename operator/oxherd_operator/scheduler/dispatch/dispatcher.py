@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from datetime import UTC, datetime
 
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.parts import Handover
@@ -16,6 +17,7 @@ from oxherd_operator.kube.client import ApiError
 from oxherd_operator.kube.kinds import Json
 from oxherd_operator.scheduler.dispatch.claims import Claims
 from oxherd_operator.scheduler.dispatch.intake import take_jobs
+from oxherd_operator.scheduler.dispatch.room import Displaced, Room
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.status import StatusWriter
 
@@ -30,6 +32,7 @@ class Dispatcher:
         self._writer = StatusWriter(context.client, SCHEDULER)
         self._to_publish, self._to_review, self._to_take = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._queues_changed, self._gone = asyncio.Event(), asyncio.Event()
+        self._displaced: Displaced = {}
         stored = worker.status.claimed_jobs or ()
         self._claims = Claims(worker.name, context.backend, stored, self._claims_changed)
 
@@ -94,7 +97,7 @@ class Dispatcher:
         while True:
             self._queues_changed.clear()
             weights = self._weights(self._worker)
-            taking = [take_jobs(self._claims, weights, self._has_room, self._to_take)] if weights else []
+            taking = [take_jobs(self._claims, weights, self._room, self._to_take)] if weights else []
             try:
                 await process.until_first_ends(*taking, self._queues_changed.wait())
             except BackendError as error:  # the sidecar reports it
@@ -109,22 +112,28 @@ class Dispatcher:
             q["name"]: q.get("weight", 1) for q in spec.get("queues", ())
         }
 
-    def _has_room(self) -> bool:
+    def _room(self) -> Room | None:
+        """None while it may take no job at all."""
         worker, server = self._worker, self._context.server()
         if (
             not (server and self._context.leads() and self._context.has_settings_of(server))
             or server.deleting
         ):
-            return False
+            return None
         try:
             spec = worker.spec
         except TerminalError:
-            return False
+            return None
         # No job may be taken before its queue's pause or limits are in place.
         declared = {queue.name for queue in server.spec.queues or ()} & set(queue_names(worker.raw_spec))
         if spec.suspend or worker.deleting or not declared <= set(server.status.provisioned_queues or ()):
-            return False
-        return spec.pod_per_job is not None and len(self._claims.by_name) < spec.pod_per_job.max_pods
+            return None
+        if spec.pod_per_job is None:
+            return None
+        reports, now = worker.status.job_pods or [], datetime.now(UTC)
+        room = Room.of(spec.pod_per_job, self._claims.by_name, reports, self._displaced, now)
+        self._displaced = room.displaced
+        return room
 
 
 def takes_jobs(context: ServerContext, spec: Json) -> bool:

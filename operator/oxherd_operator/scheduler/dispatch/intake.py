@@ -7,15 +7,19 @@ from collections.abc import Callable, Mapping
 
 from oxherd_operator import process
 from oxherd_operator.scheduler.dispatch.claims import Claims
+from oxherd_operator.scheduler.dispatch.room import Room
 
 _LOOK_AGAIN_SECONDS = 1
 
 
 async def take_jobs(
-    claims: Claims, weights: Mapping[str, int], has_room: Callable[[], bool], changed: asyncio.Event
+    claims: Claims, weights: Mapping[str, int], room: Callable[[], Room | None], changed: asyncio.Event
 ) -> None:
     """Of the queues that may have work, the one with the fewest pods for its weight is next."""
     consumers = {queue: claims.consumer(queue) for queue in weights}
+
+    def has_room() -> bool:
+        return (found := room()) is not None and found.may_take()
 
     async def take() -> None:
         while True:
@@ -40,7 +44,8 @@ async def take_jobs(
 
     async def take_from(queue: str) -> None:
         if delivery := await consumers[queue].poll():
-            await claims.add(delivery)
+            found = room()
+            await claims.add(delivery, is_admitted=found is None or found.admits(delivery.name))
 
     waits = {queue: asyncio.create_task(consumer.wait()) for queue, consumer in consumers.items()}
     try:

@@ -1,130 +1,91 @@
 """Reporting on a Worker's Jobs, stopping them and releasing them. It needs no valid spec."""
 
 import math
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 
+from oxherd_operator.api.job_pod_states import Phase
 from oxherd_operator.api.pod_per_job import JobPod
 from oxherd_operator.api.worker import Worker
-from oxherd_operator.controller.caches import Caches, owns
-from oxherd_operator.controller.plan import Deletion, Patch, Plan, earliest
-from oxherd_operator.controller.workloads.job_pods.endings import finished_at
-from oxherd_operator.controller.workloads.job_pods.run import (
-    AFTER_A_BAD_HANDLER,
-    Run,
-    Verdict,
-    judge,
-)
+from oxherd_operator.controller.plan import Deletion, Patch, earliest
+from oxherd_operator.controller.workloads.base import Upkeep
+from oxherd_operator.controller.workloads.job_pods import messages, pods
+from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import JOB, POD, Json, Key
-from oxherd_operator.manifests.job_pods import Terms, has_terms
+from oxherd_operator.kube.kinds import JOB, POD, Key
+from oxherd_operator.manifests.job_pods import ANCHOR
 
 _SECONDS_TO_STOP = 5
-_MOST_ENDINGS = 100  # each can have 2 kB of log, and a status has room for 1 MB
+# A message can have 2 kB of log, and a status has room for 1 MB.
+_LONG_MESSAGE, _MOST_LONG_MESSAGES = 600, 100
 
 
-def observe_runs(worker: Worker, caches: Caches) -> dict[str, Run]:
-    """Its Jobs that have not been released, and those that its status still names."""
-    jobs = {
-        job["metadata"]["name"]: job
-        for job in caches.children(worker, JOB)
-        if owns(worker, job) and has_terms(job)
-    }
-    names = {*jobs, *(each.name for each in worker.status.job_pods or ())}
-    namespace = worker.key.namespace
-    return {
-        name: Run(name, jobs.get(name), caches.pods_of_job(Key(namespace, name))) for name in sorted(names)
-    }
+def within_the_status(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """A run whose log would not fit keeps its last report, until the scheduler pod has settled others."""
+
+    def is_long(report: JobPod | None) -> bool:
+        return report is not None and len(report.message or "") > _LONG_MESSAGE
+
+    fitting = list(verdicts)
+    room = _MOST_LONG_MESSAGES - sum(is_long(each.run.report) for each in fitting)
+    for index, verdict in enumerate(fitting):
+        if is_long(verdict.report) and not is_long(verdict.run.report) and (room := room - 1) < 0:
+            run = verdict.run
+            fitting[index] = Verdict(run, run.report or JobPod(name=run.name, state="Pending"))
+    return fitting
 
 
-@dataclass
-class Followed:
-    runs: dict[str, Run]
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    patches: list[Patch] = field(default_factory=list)
-    deletions: list[Deletion] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-
-    def added_to(self, plan: Plan) -> Plan:
-        reports = [verdict.report for verdict in self.verdicts.values()]
-        return replace(
-            plan,
-            status=plan.status | {"job_pods": reports or None},
-            patches=plan.patches + self.patches,
-            deletions=plan.deletions + self.deletions,
-            news=plan.news + self.events,
-            recheck_at=earliest(plan.recheck_at, *(each.recheck_at for each in self.verdicts.values())),
-        )
-
-    def stop(self, run: Run) -> None:
-        """The pod is deleted first, since garbage collection would give it its whole grace period."""
-        self.deletions += [
-            Deletion(POD, pod, {"gracePeriodSeconds": _SECONDS_TO_STOP})
-            for pod in run.pods
-            if pod["metadata"].get("deletionGracePeriodSeconds", math.inf) > _SECONDS_TO_STOP
-        ]
-        if run.job and "deletionTimestamp" not in run.job["metadata"]:
-            self.deletions.append(Deletion(JOB, run.job, {"propagationPolicy": "Background"}))
-
-    def release(self, run: Run, job: Json) -> None:
-        """Kubernetes gets to delete a Job only now, since it is the one record of how its pod ended."""
-        has_ended = run.pods and all(map(finished_at, run.pods))
-        if run.has_condition("Complete", "Failed") or (has_ended and not job["spec"].get("suspend")):
-            seconds = math.ceil(Terms.of(job).keep_finished.total_seconds())
-            self.patches.append(Patch(JOB, Key.of(job), {"spec": {"ttlSecondsAfterFinished": seconds}}))
-        else:
-            self.stop(run)
+def follow(worker: Worker, verdicts: list[Verdict], now: datetime) -> Upkeep:
+    reports, patches, deletions = [], [], list[Deletion]()
+    for verdict in verdicts:
+        run = verdict.run
+        deletions += (stops := list(_stops(verdict)))
+        if run.claim or verdict.report.takes_a_place or messages.is_still_needed(worker, verdict, now):
+            reports.append(verdict.report)
+        elif not (run.report and run.report.has_ended):
+            reports.append(verdict.report)  # for one pass, which stores it
+        elif run.job and not stops and "deletionTimestamp" not in run.job["metadata"]:
+            # Kubernetes gets to delete a Job only now, since it is the one record of how its pod ended.
+            seconds = math.ceil(run.terms.keep_finished / timedelta(seconds=1))
+            patches.append(Patch(JOB, Key.of(run.job), {"spec": {"ttlSecondsAfterFinished": seconds}}))
+    return Upkeep(
+        status={"job_pods": reports or None},
+        patches=patches,
+        deletions=deletions,
+        news=list(filter(None, map(_news, verdicts))),
+        recheck_at=earliest(*(each.recheck_at for each in verdicts)),
+    )
 
 
-def follow(worker: Worker, runs: dict[str, Run], now: datetime) -> Followed:
-    claims = {claim.name: claim for claim in worker.status.claimed_jobs or ()}
-    reported = {each.name: each for each in worker.status.job_pods or ()}
-    followed = Followed(runs)
-    room = _MOST_ENDINGS - sum(each.has_ended for each in reported.values())
-    never_made = {name: Run(name) for name, claim in claims.items() if claim.released_at}
-    for name, run in (never_made | runs).items():
-        claim, before = claims.get(name), reported.get(name)
-        if claim is None and (run.job is None or Terms.of(run.job).is_claimed):
-            if run.job:
-                followed.release(run, run.job)
-            continue
-        verdict = judge(run, claim, before, now)
-        if verdict.report.has_ended and before and not before.has_ended:
-            room -= 1
-            verdict = verdict if room >= 0 else Verdict(before)
-        if verdict.report.state == "Stopping":
-            followed.stop(run)
-        if claim is None and run.job and verdict.report.has_ended:
-            verdict = _until_counted(followed, run, run.job, verdict, now)
-        followed.verdicts[name] = verdict
-        followed.events += _news(before, verdict)
-    return followed
+def _stops(verdict: Verdict) -> Iterator[Deletion]:
+    """It goes by the stored report. If the reason were lost, the deletion would read as an eviction."""
+    run, stored = verdict.run, verdict.run.report
+    if stored is None:
+        return
+    is_anchored = run.pod is not None and pods.work_has_ended(run.pod) and ANCHOR in pods.companions(run.pod)
+    is_over = stored.row.phase in (Phase.EXITED, Phase.FAILED_START)
+    if not (stored.has_ended or stored.row.phase is Phase.STOPPING or (is_anchored and is_over)):
+        return
+    # The kubelet ends the others by itself, and a grace period that has begun cannot be shortened.
+    going_on = [
+        pod for pod in run.pods if not pods.has_ended(pod) and (not pods.ending(pod) or pods.companions(pod))
+    ]
+    # The pod is deleted first, since garbage collection would give it its whole grace period.
+    for pod in going_on:
+        if not pods.is_deleted(pod):
+            yield Deletion(POD, pod, {"gracePeriodSeconds": _SECONDS_TO_STOP})
+    if run.job is None or run.finished or "deletionTimestamp" in run.job["metadata"]:
+        return
+    if going_on or not run.pods or run.job["spec"].get("suspend"):
+        yield Deletion(JOB, run.job, {"propagationPolicy": "Background"})
 
 
-def _until_counted(followed: Followed, run: Run, job: Json, verdict: Verdict, now: datetime) -> Verdict:
-    """On a broker, a pod that has just ended still bears on how many more are started."""
-    ended_at = max(filter(None, map(finished_at, run.pods)), default=None)
-    if ended_at and now < ended_at + AFTER_A_BAD_HANDLER:
-        return replace(verdict, recheck_at=ended_at + AFTER_A_BAD_HANDLER)
-    followed.release(run, job)
-    return verdict
-
-
-def _news(before: JobPod | None, verdict: Verdict) -> list[Event]:
-    report, was = verdict.report, before.state if before else None
-    if report.state == was or was == "Stopping":
-        return []
+def _news(verdict: Verdict) -> Event | None:
+    run, report = verdict.run, verdict.report
+    reason = report.row.event
+    if not reason or (run.report and run.report.row is report.row) or not (run.job or report.pod):
+        return None
+    if run.terms.is_claimed and not (run.claim or run.report):
+        return None  # its Job was deleted, and the cache is behind
     cause = (report.message or "").partition("\n")[0][:900]  # the log stays out of Events
-    if report.state == "Stopping":
-        return [
-            Event(
-                verdict.problem.reason if verdict.problem else "JobPodStopped",
-                f"{report.name}: {cause}",
-                warning=True,
-            )
-        ]
-    if report.state in ("Failed", "Unrecoverable"):
-        return [Event("JobPodFailed", cause, warning=True)]
-    if report.state in ("Disrupted", "Lost") and report.pod:
-        return [Event("JobPodDisrupted", f"Pod {report.pod}: {cause}", warning=True)]
-    return []
+    return Event(reason, f"Job {report.name}: {cause}", warning=True)
