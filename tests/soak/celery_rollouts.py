@@ -42,11 +42,11 @@ class Lane:
         }
         container = {"args": ["worker", "--concurrency=2"], "envFrom": [{"secretRef": {"name": self.name}}]}
         connection = {"urlFrom": {"name": self.name, "key": "CELERY_BROKER_URL"}}
-        spec = {"queue": "celery", "concurrency": 2, "scaleTargetRef": {"name": f"{self.name}-worker"}}
+        spec = {"queue": "celery", "concurrency": 2, "scaleTargetRef": {"name": f"on-{self.name}-worker"}}
         policy = {"maxReplicas": 4, "cooldown": f"{COOLDOWN}s"}
         return [
             secret(self.name, **values),
-            celery_deployment(image, self.name, GRACE, **container),
+            celery_deployment(image, f"on-{self.name}", GRACE, **container),
             queue_server(self.name, backend="celery", connection=connection),
             worker(self.name, self.name, handler=None, autoscaling=policy, **spec),
         ]
@@ -61,13 +61,13 @@ class Lane:
 
     def roll(self):
         self.rollouts += 1
-        self.namespace("rollout", "restart", f"deployment/{self.name}-worker")
+        self.namespace("rollout", "restart", f"deployment/on-{self.name}-worker")
 
     def scaling(self):
         return status(self.namespace, f"worker/{self.name}")["scaling"]
 
     def pods(self):
-        return {pod["metadata"]["name"] for pod in self.namespace.get("pods", selector=f"app={self.name}")}
+        return {pod["metadata"]["name"] for pod in self.namespace.get("pods", selector=f"app=on-{self.name}")}
 
     def burst_and_roll(self):
         self.add(*(self.any_length() for _ in range(self.chance.randrange(1, 8))))
