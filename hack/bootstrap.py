@@ -16,6 +16,8 @@ from pathlib import Path
 from hack.commands import CommandFailed, SetupError, locked, once, plain_errors, run, say, step, succeeds
 from hack.debian import unpack_interpreter
 from hack.tools import (
+    CACHE,
+    CELERY_RELEASES,
     DEBIAN_INTERPRETERS,
     DEBIAN_PACKAGES,
     ENVIRONMENTS,
@@ -196,6 +198,19 @@ def install_django():
         once(DJANGO_VENV / STAMP, inputs, "Installing Django in .cache/django", install)
 
 
+def install_celery(release):
+    """Return a folder that puts this release in the place of .venv's, when it is on PYTHONPATH."""
+    folder, packages = CACHE / "celery" / release, CELERY_RELEASES[release]
+
+    def install():
+        shutil.rmtree(folder, ignore_errors=True)
+        run(*PIP, "install", "--no-deps", "--target", folder, *packages)
+
+    with locked("celery"):
+        once(folder / STAMP, packages, f"Installing Celery {release} in .cache/celery", install)
+    return folder
+
+
 def install_test_tools():
     for name in ("clients", "redis", "valkey", "postgres", "nodejs", "rabbitmq", "java"):
         install_environment(name)
@@ -205,6 +220,8 @@ def install_test_tools():
         install_interpreter(name)
     build_go_programs()
     install_django()
+    for release in CELERY_RELEASES:
+        install_celery(release)
     path = f"{tool('node').parent}{os.pathsep}{os.environ['PATH']}"
     with locked("tools"):
         once(

@@ -67,6 +67,14 @@ GO_PROGRAMS = {
 }
 # What is built instead of a conda package that has no build for this machine, such as an Intel Mac.
 GO_FALLBACKS = {"kubernetes-client=1.34": ROOT / "hack/kubectl"}
+# Older releases of Celery, each with the clients of its time. Their other dependencies are .venv's.
+CELERY_RELEASES = {
+    "5.2": ["celery==5.2.7", "kombu==5.2.4", "billiard==3.6.4.0", "amqp==5.1.1", "redis==4.6.0"],
+    "5.3": ["celery==5.3.6", "kombu==5.3.7", "billiard==4.2.0", "amqp==5.2.0", "redis==4.6.0"],
+    "5.4": ["celery==5.4.0", "kombu==5.4.2", "billiard==4.2.1", "amqp==5.2.0", "redis==5.0.8"],
+    "5.5": ["celery==5.5.3", "kombu==5.5.4", "billiard==4.2.1", "amqp==5.3.1", "redis==5.2.1"],
+    "5.6": ["celery==5.6.3", "kombu==5.6.2", "billiard==4.2.4", "amqp==5.3.1", "redis==6.4.0"],
+}
 
 
 def tool(name):
