@@ -31,3 +31,4 @@ spec:
   job:
     name: Billing::InvoiceJob
     data: [eu, 30]
+    options: {attempts: 5}

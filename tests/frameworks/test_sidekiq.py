@@ -104,9 +104,11 @@ async def test_sidekiq_runs_retries_and_buries_published_jobs(redis, connect):
             NewJob("Shop::Echo", arguments),
             NewJob("Shop::Echo", ["later"], JobOptions(delay=timedelta(seconds=1))),
             NewJob("Shop::Mail", {"activeJob": ["ann", {"lang": "en"}]}),
-            NewJob("Shop::FailOnce"),
-            NewJob("Shop::Fail"),
-            NewJob("Shop::Fail", options=JobOptions(attempts=1)),
+            NewJob("Shop::NotDeployedYet"),
+            NewJob("Shop::FailWithoutRetries"),
+            NewJob("Shop::FailingMail", {"activeJob": []}),
+            NewJob("Shop::NotDeployedYet", options=JobOptions(attempts=2)),
+            NewJob("Shop::Fail", options=JobOptions(attempts=2)),
         ],
     )
     latency = ruby(redis, "Sidekiq::Queue.all.to_h { |queue| [queue.name, queue.latency] }", "shop")
@@ -115,9 +117,10 @@ async def test_sidekiq_runs_retries_and_buries_published_jobs(redis, connect):
         await eventually(lambda: len(sidekiq.heard("echo")) == 2)
         assert sorted(sidekiq.heard("echo"), key=len) == [[jids[1], "later"], [jids[0], *arguments]]
         assert await eventually(lambda: sidekiq.heard("mail")) == [[jids[2], "ann", {"lang": "en"}]]
-        assert await eventually(lambda: sidekiq.heard("failed")) == [[jids[3]]]  # its class has no retries
-        found = await reaches(backend, waiting=0, active=0, delayed=1, due=0, failed=1)
-    assert found.next_due_at / 1000 > time.time() + 3000
+        await reaches(backend, waiting=0, active=0, delayed=2, due=0, failed=3)
+    for name, expected in {"dead": jids[3:6], "retry": jids[6:]}.items():
+        held = {json.loads(each)["jid"] for each in redis.call("ZRANGE", f"shop:{name}", 0, -1)}
+        assert held == set(expected)
     assert (await counts(connect())).delayed == 0
 
 

@@ -37,13 +37,14 @@ module Shop
     def perform = raise("out of stock")
   end
 
-  class FailOnce < Fail
+  class FailWithoutRetries < Fail
+    sidekiq_options retry: false
+  end
+
+  class FailingMail < ActiveJob::Base
     sidekiq_options retry: false
 
-    def perform
-      report("failed", jid)
-      super
-    end
+    def perform = raise("no such address")
   end
 
   class Mail < ActiveJob::Base

@@ -29,8 +29,9 @@ def sidekiq_job(queue: str, job: NewJob, now: float) -> SidekiqJob:
     """Times are seconds with a fraction. Version 8 writes milliseconds, but every version reads these."""
     jid, attempts, delay = _jid(job.options.job_id), job.options.attempts, job.options.delay
     body = {**_call(queue, job, now), "queue": queue, "jid": jid, "created_at": now}
-    if attempts is not None:  # otherwise the class's own `retry` applies
-        body["retry"] = attempts - 1
+    # Without this field, Sidekiq discards a job whose class fails to load. With it, the class's own option
+    # is ignored, and that may forbid a retry. So by default a job that fails goes to the dead set.
+    body["retry"] = (attempts or 1) - 1
     if not delay:
         body["enqueued_at"] = now
     return SidekiqJob(jid, payloads.encode(body, "data"), now + delay.total_seconds() if delay else None)
