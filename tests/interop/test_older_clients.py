@@ -18,6 +18,7 @@ from oxherd_operator.sidecar.statuses import server_status, worker_status
 from tests.support.manifests import queue_server, worker
 from tests.support.objects import parsed
 from tests.support.queues import counts_are, listed_jobs, recorder
+from tests.support.watching import signals
 
 pytestmark = pytest.mark.on("redis")
 NAMES = {"v4": "BullMQ v4", "bull": "Bull"}
@@ -192,9 +193,35 @@ async def test_bull_is_still_named_after_its_jobs_have_gone(peer, backend, queue
     assert (await counts_are(backend, queue, active=0)).older_client.name == "Bull"
 
 
-async def test_bulls_jobs_run_after_we_paused_and_v5_resumed(peer, backend, queue, work):
+def contents(server, queue):
+    with server.client() as client:
+        return {key: client.dump(key) for key in client.keys(f"bull:{queue}:*")}
+
+
+@pytest.mark.parametrize("client", ["v6", "v5", *NAMES])
+@pytest.mark.parametrize("paused", [False, True])
+async def test_counting_and_watching_write_nothing(server, peer, node, backend, queue, paused):
+    node.add(queue)
+    node.add(queue, delay=HOUR)
+    if paused:
+        node.pause(queue)
+        peer("v6").add(queue)
+    before = contents(server, queue)
+    async with signals(backend, queue):
+        await backend.describe()
+        await counts_are(backend, queue, timeout=0, waiting=1 + paused, delayed=1)
+    assert contents(server, queue) == before
+
+
+async def test_bull_is_still_named_where_it_was_only_counted(server, peer, backend, queue):
     peer("bull").add(queue)
     await backend.observe([queue])
+    server.call("DEL", *contents(server, queue))
+    assert (await counts_are(backend, queue, waiting=0)).older_client.name == "Bull"
+
+
+async def test_bulls_jobs_run_after_we_paused_and_v5_resumed(peer, backend, queue, work):
+    peer("bull").add(queue)
     await backend.controls.set_paused(queue, True)
     peer("v5").resume(queue)
     peer("bull").add(queue)
@@ -208,7 +235,6 @@ async def test_no_job_is_lost_when_one_side_pauses_and_the_other_resumes(
     node, backend, queue, work, we_pause
 ):
     node.add(queue)
-    await backend.observe([queue])
     await backend.controls.set_paused(queue, True) if we_pause else node.pause(queue)
     await backend.publish(queue, [NewJob()])
     node.add(queue)

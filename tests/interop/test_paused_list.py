@@ -222,6 +222,8 @@ async def test_looking_at_a_queue_saves_what_v6_adds_during_a_pause_by_v5(
 ):
     v5 = peer("v5")
     ids = v5.add_many(queue, 3)
+    if looker == "sidecar":  # which leaves alone a queue that Oxherd has never used
+        await backend.controls.set_paused(queue, False)
     v5.pause(queue)
     if looker == "worker":
         await eventually((await work(recorder()[1])).is_ready)

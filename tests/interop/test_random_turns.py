@@ -175,6 +175,7 @@ async def test_every_job_ends_exactly_once_with_its_data(peer, backend, queue, s
     # The meta data names the last to connect. A queue that seems to be v6's alone is left as v6 paused it.
     for client in ("v6", "v5"):
         peer(client).counts(queue)
+    await backend.controls.set_paused(queue, False)  # counting looks after a queue once Oxherd has used it
     for _ in range(TURNS):
         player = model.random.choice(players)
         [action] = model.random.choices(list(WEIGHTS), list(WEIGHTS.values()))

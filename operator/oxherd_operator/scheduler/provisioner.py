@@ -1,9 +1,18 @@
-"""Making the backend what the QueueServer declares: its schema, and its queues."""
+"""Making the backend what the QueueServer declares: its schema, and its queues.
+
+What only `scaleTargetRef` Workers use belongs to the application. It is set up only if it is missing.
+"""
 
 import logging
 from datetime import UTC, datetime
 
-from oxherd_backends.contract.errors import BackendError, InvalidSettings, QueueConflict, Unavailable
+from oxherd_backends.contract.errors import (
+    BackendError,
+    InvalidSettings,
+    QueueConflict,
+    QueueMissing,
+    Unavailable,
+)
 from oxherd_backends.contract.parts import QueueCreator
 from oxherd_backends.contract.policies import GroupPolicy, QueuePolicy
 from oxherd_backends.helpers.durations import millis
@@ -17,7 +26,7 @@ from oxherd_operator.api.queue_server import (
     QueueSettings,
     RateLimit,
 )
-from oxherd_operator.api.worker import Worker, all_queue_names
+from oxherd_operator.api.worker import Worker, all_queue_names, failure_queue
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.kube.work_queue import WorkQueue
@@ -52,6 +61,8 @@ class Provisioner:
         self._writer = StatusWriter(context.client, SCHEDULER)
         self._schedulers = schedulers
         self._named: dict[str, list[str]] = {}  # the queues of each Worker and JobScheduler, by its UID
+        self._only_counted: set[str] = set()  # the UIDs of the Workers that scale someone's own workload
+        self._left_alone: set[str] = set()
         self._names_matter = True
         self.dependents = {Worker.KIND: Cache(), JobScheduler.KIND: schedulers}
         context.servers.listeners.append(self._server_changed)
@@ -69,9 +80,15 @@ class Provisioner:
     def _dependent_changed(self, old: Json | None, new: Json | None) -> None:
         if old and not (new and new["metadata"]["uid"] == old["metadata"]["uid"]):
             del self._named[old["metadata"]["uid"]]
+            self._only_counted.discard(old["metadata"]["uid"])
             self._names_changed()  # its queue may be the one that cannot be set up
-        if new and self._named.get(uid := new["metadata"]["uid"]) != (names := all_queue_names(new["spec"])):
+        if new is None:
+            return
+        uid, names = new["metadata"]["uid"], all_queue_names(new["spec"])
+        is_only_counted = "scaleTargetRef" in new["spec"] and not failure_queue(new["spec"])
+        if self._named.get(uid) != names or is_only_counted != (uid in self._only_counted):
             self._named[uid] = names
+            (self._only_counted.add if is_only_counted else self._only_counted.discard)(uid)
             self._names_changed()
 
     def _names_changed(self) -> None:
@@ -90,15 +107,22 @@ class Provisioner:
         touched = dict.fromkeys(server.status.provisioned_queues or (), QueuePolicy())
         owned, undone = set(server.status.owned_queues or ()), dict(touched)
         creates_queues = DRIVERS[server.spec.backend].capabilities.offers(QueueCreator)
-        self._names_matter = creates_queues or server.spec.deletion_policy == "Delete"
-        if creates_queues:
-            declared |= {name: QueuePolicy() for names in self._named.values() for name in names}
-            undone = {}
+        named = set[str]().union(*self._named.values())
+        used = {*declared, *touched}.union(
+            *(self._named[uid] for uid in self._named.keys() - self._only_counted)
+        )
+        only_counts = bool(named) and not used
+        self._names_matter = creates_queues or only_counts or server.spec.deletion_policy == "Delete"
         problems: list[QueueProblem] = []
         try:
-            await self._context.leaders_backend().prepare(
-                groups=any(policy.groups for policy in declared.values())
-            )
+            if not (only_counts and await self._can_count()):
+                await self._context.leaders_backend().prepare(
+                    groups=any(policy.groups for policy in declared.values())
+                )
+            if creates_queues:
+                self._left_alone = {name for name in named - used if await self._is_there(name)}
+                named -= self._left_alone
+                declared, undone = declared | dict.fromkeys(sorted(named), QueuePolicy()), {}
             for name, policy in (undone | declared).items():
                 if problem := await self._provision(name, policy):
                     problems.append(problem)
@@ -111,7 +135,7 @@ class Provisioner:
             failed = {problem.name for problem in problems}
             touched = {name: each for name, each in touched.items() if name in declared or name in failed}
             # A queue that could not be set up may well be someone else's.
-            owned |= set(declared).union(*self._named.values()) - failed
+            owned |= named.union(declared) - failed
             holds, reason, message = True, "Provisioned", "The backend and its queues are set up as declared"
             if problems:
                 holds, reason, message = False, problems[0].reason, problems[0].message
@@ -127,6 +151,25 @@ class Provisioner:
         )
         await self._writer.write(server, status, self._context.servers)
         return delay
+
+    async def _can_count(self) -> bool:
+        try:
+            await self._context.leaders_backend().describe()
+            await self._context.leaders_backend().observe([])
+        except BackendError:
+            return False
+        return True
+
+    async def _is_there(self, name: str) -> bool:
+        if name in self._left_alone:
+            return True
+        try:
+            await self._context.leaders_backend().observe([name])
+        except (Unavailable, InvalidSettings):
+            raise
+        except BackendError as error:  # the sidecar reports any other
+            return not isinstance(error, QueueMissing)
+        return True
 
     async def _provision(self, name: str, policy: QueuePolicy) -> QueueProblem | None:
         """Returns a problem of this one queue. An error that affects the whole server is raised."""

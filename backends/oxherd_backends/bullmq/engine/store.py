@@ -26,8 +26,6 @@ STALL_NOTE = "oxherdStalls"
 DEFAULT_MAX_EVENTS = 10_000
 METRICS_MINUTES = 14 * 24 * 60
 NUMERIC_REPEAT_FIELDS = ("every", "limit", "startDate", "endDate")
-BUSY_JOBS_READ = 2000
-"""How many of the oldest active jobs are read to find out which workers are busy."""
 BULK_STEP = 1000
 """How many jobs one call of a bulk operation touches, so that the server stays responsive."""
 TOKEN_PREFIX = "oxherd:"

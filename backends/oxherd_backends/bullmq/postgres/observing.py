@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any
 
 from oxherd_backends.bullmq.engine import groups
-from oxherd_backends.bullmq.engine.store import BUSY_JOBS_READ
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.connections.postgres.listener import Listener
-from oxherd_backends.contract.counts import QueueCounts, ScalingHints
+from oxherd_backends.contract.counts import BUSY_JOBS_READ, QueueCounts, ScalingHints
 from oxherd_backends.helpers.clock import now_ms
 
 

@@ -11,6 +11,7 @@ from oxherd_backends.bullmq.redis import watching
 from oxherd_backends.bullmq.redis.adding import Adder
 from oxherd_backends.bullmq.redis.failures import RedisFailures
 from oxherd_backends.bullmq.redis.feed import RedisFeed
+from oxherd_backends.bullmq.redis.older_clients import Sightings
 from oxherd_backends.bullmq.redis.queue import RedisQueue
 from oxherd_backends.bullmq.redis.records import RedisRecords
 from oxherd_backends.bullmq.redis.settings import RedisSettings
@@ -51,6 +52,7 @@ class RedisStore:
         self.router = Router(settings, options.topology())
         self.feed = RedisFeed(self.router, self.prefix)
         self._adder = Adder(self.router, self.prefix)
+        self._sightings = Sightings()
 
     def _space(self, queue: str) -> Keyspace:
         return Keyspace(self.router, self.prefix, queue)
@@ -101,7 +103,7 @@ class RedisStore:
         return await info.describe(self._space(""))
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
-        counts = await asyncio.gather(*(self.queue(name).counts() for name in queues))
+        counts = await asyncio.gather(*(self.queue(name).counts(self._sightings) for name in queues))
         return dict(zip(queues, counts, strict=True))
 
     async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 COUNTER_SECONDS = 2.0
 POLL_SECONDS = 0.25
 _LOOK_AGAIN_MS = 5000
+_REMEMBER_MS = 86_400_000
 
 
 def describe(queue: str, name: bytes) -> OlderClient | None:
@@ -30,6 +31,19 @@ def describe(queue: str, name: bytes) -> OlderClient | None:
     return OlderClient(
         client, f"{client} uses queue {queue}. Its jobs run, {limits}: upgrade it to BullMQ v5 or later"
     )
+
+
+class Sightings:
+    """What counting has seen. It is kept here, since a queue that is only counted is not ours to write to."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[bytes, int]] = {}
+
+    def client_of(self, queue: str, seen: bytes, noted_by_workers: bytes) -> OlderClient | None:
+        if seen:
+            self._last[queue] = seen, now_ms()
+        name, at = self._last.get(queue, (b"", 0))
+        return describe(queue, name if now_ms() - at < _REMEMBER_MS else noted_by_workers)
 
 
 class OlderClientMonitor:

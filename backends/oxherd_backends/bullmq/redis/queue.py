@@ -13,7 +13,7 @@ from oxherd_backends.bullmq.redis.locks import RedisLocks
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.bullmq.redis.worker_store import RedisWorkerStore
 from oxherd_backends.connections.redis.wire import Part
-from oxherd_backends.contract.counts import QueueCounts, ScalingHints
+from oxherd_backends.contract.counts import BUSY_JOBS_READ, QueueCounts, ScalingHints
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.helpers.clock import now_ms
 
@@ -24,10 +24,10 @@ class RedisQueue(RedisLocks, RedisBulk):
     def for_worker(self, worker_name: str) -> WorkerStore:
         return RedisWorkerStore(self._space, worker_name)
 
-    async def counts(self) -> QueueCounts:
+    async def counts(self, sightings: older_clients.Sightings) -> QueueCounts:
         keys = "wait prioritized active delayed waiting-children completed failed meta id paused"
-        *counts, paused, oldest, due, hints, older_client = await self._run(
-            "older_client+observe", keys, self._base, now_ms(), store.BUSY_JOBS_READ
+        *counts, paused, oldest, due, hints, clients = await self._run(
+            "older_client+observe", keys, self._base, now_ms(), BUSY_JOBS_READ
         )
         added, concurrency, most, duration, busy, grouped = hints
         names = ("waiting", "active", "delayed", "due", "waiting_children", "completed", "failed")
@@ -36,7 +36,7 @@ class RedisQueue(RedisLocks, RedisBulk):
             paused=bool(paused),
             oldest_waiting_since=oldest if oldest >= 0 else None,
             next_due_at=due if due >= 0 else None,
-            older_client=older_clients.describe(self._space.queue, older_client),
+            older_client=sightings.client_of(self._space.queue, *clients),
             hints=ScalingHints(
                 added=added,
                 concurrency=concurrency or None,
@@ -63,8 +63,8 @@ class RedisQueue(RedisLocks, RedisBulk):
 
     async def set_paused(self, paused: bool) -> None:
         keys = f"{'wait paused' if paused else 'paused wait'} meta prioritized events delayed marker"
-        pause, event = script("pause", around="pause-7"), "paused" if paused else "resumed"
-        while await self._space.run(pause, self._space.keys(keys), event, 1, self._base):
+        pause, event = script("older_client+pause", around="pause-7"), "paused" if paused else "resumed"
+        while await self._space.run(pause, self._space.keys(keys), event, 1, self._base, now_ms()):
             pass
 
     async def read_schedule(self, schedule_id: str) -> StoredSchedule | None:

@@ -3,7 +3,7 @@
 -- ARGV: key prefix, now, how many active jobs to read.
 local call = redis.call
 -- This repairs lists that clients of different versions have split. pcall allows for a user that may not write.
-pcall(mendWaitingLists, KEYS[1])
+if call('HEXISTS', KEYS[8], USED) == 1 then pcall(mendWaitingLists, KEYS[1]) end
 
 local function waitingSince(id)
   if not id then return math.huge end
@@ -35,6 +35,7 @@ for name, since in pairs(named) do busy[#busy + 1] = {name, since} end
 local function number(text) return tonumber(text) or 0 end
 local limits = call('HMGET', KEYS[8], 'concurrency', 'max', 'duration', 'oxherd.groups')
 local due = call('ZRANGE', KEYS[4], 0, 0, 'WITHSCORES')[2]
+local seenClient, notedClient = findOlderClient(ARGV[1], tonumber(ARGV[2]))
 return {
   waiting,
   call('LLEN', KEYS[3]),
@@ -47,5 +48,5 @@ return {
   oldest < math.huge and oldest or -1,
   due and math.floor(due / 4096) or -1,
   {number(call('GET', KEYS[9])), number(limits[1]), number(limits[2]), number(limits[3]), busy, number(limits[4])},
-  olderClient(ARGV[1], tonumber(ARGV[2])),
+  {seenClient or '', notedClient or ''},
 }

@@ -1,8 +1,11 @@
 -- Recognising Bull, and BullMQ before v5, by what they leave in a queue.
--- Jobs and markers come and go, so the name is remembered for a day in the queue's meta data.
-local function olderClient(base, now)
-  local call, FIELD, REMEMBER_MS, RENEW_MS = redis.call, 'oxherd.olderClient', 86400000, 3600000
-  local meta = call('HMGET', base .. 'meta', 'version', FIELD)
+-- Jobs and markers come and go, so a caller that may write notes the name for a day in the queue's meta data.
+local OLDER_CLIENT, REMEMBER_MS, RENEW_MS = 'oxherd.olderClient', 86400000, 3600000
+
+-- Returns the client that shows now, if any, then the one that was noted and how long ago.
+local function findOlderClient(base, now)
+  local call = redis.call
+  local meta = call('HMGET', base .. 'meta', 'version', OLDER_CLIENT)
 
   local function clientOf(id)
     if not id then return nil end
@@ -21,9 +24,14 @@ local function olderClient(base, now)
     or (major and major < 5 and 'BullMQ v' .. major)
   local name, since = (meta[2] or ''):match('^(.+)|(%d+)$')
   local age = since and now - since or math.huge
-  -- A reader that may not write, or a full Redis, still gets its answer.
-  if seen and (seen ~= name or age > RENEW_MS) then
-    redis.pcall('HSET', base .. 'meta', FIELD, string.format('%s|%d', seen, now))
+  return seen, age < REMEMBER_MS and name, age
+end
+
+local function noteOlderClient(base, now)
+  local seen, noted, age = findOlderClient(base, now)
+  -- A full Redis still gives the answer.
+  if seen and (seen ~= noted or age > RENEW_MS) then
+    redis.pcall('HSET', base .. 'meta', OLDER_CLIENT, string.format('%s|%d', seen, now))
   end
-  return seen or (age < REMEMBER_MS and name) or ''
+  return seen or noted or ''
 end

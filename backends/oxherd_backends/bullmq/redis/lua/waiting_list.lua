@@ -48,6 +48,12 @@ local function mendWaitingLists(wait)
   waitingList(wait)
 end
 
+-- Oxherd has run or paused this queue. Only then does it look after the lists when it counts them.
+local USED = 'oxherd.used'
+local function markAsUsed(base)
+  if redis.call('EXISTS', base .. 'meta') == 1 then redis.pcall('HSETNX', base .. 'meta', USED, 1) end
+end
+
 local function removeFromWaitingLists(wait, direction, id)
   local removed = redis.call('LREM', wait, direction, id)
   return removed > 0 and removed or redis.call('LREM', wait:sub(1, -#'wait' - 1) .. 'paused', direction, id)
