@@ -5,6 +5,8 @@ import contextlib
 import json
 import re
 import time
+from datetime import date
+from decimal import Decimal
 
 import pytest
 import redis
@@ -13,18 +15,16 @@ from hack.tools import ROOT
 from hack.waiting import eventually
 from oxherd import JobOptions, NewJob
 from oxherd_backends.contract.errors import BackendError, InvalidJob
-from oxherd_backends.frameworks.celery import mailbox, roll_call, transport
-from oxherd_backends.frameworks.celery.rabbitmq import depths
+from oxherd_backends.frameworks.celery import roll_call, transport
 from oxherd_backends.frameworks.celery.redis import transport as redis_transport
 from tests.support.celery.application import Shop
+from tests.support.celery.looking import HOUR, IDLE, hears, hurry
 from tests.support.queues import counts_are, opened
 from tests.support.servers.catalog import BROKERS
 from tests.support.servers.rabbitmq import RabbitMqServer
 from tests.support.servers.redis import RedisServer
 from tests.support.workers import oxherd
 
-HOUR = 3600
-IDLE = {"waiting": 0, "active": 0, "due": 0}
 RABBITMQ = pytest.param("rabbitmq", marks=pytest.mark.xdist_group("RabbitMqServer"))
 on_redis = pytest.mark.parametrize("kind", ["redis"])
 on_rabbitmq = pytest.mark.parametrize("kind", [RABBITMQ])
@@ -33,11 +33,7 @@ on_both = pytest.mark.parametrize("kind", ["redis", RABBITMQ])
 
 @pytest.fixture(autouse=True)
 def _hurried(monkeypatch):
-    monkeypatch.setattr(mailbox, "ANSWER_SECONDS", 0.5)
-    monkeypatch.setattr(roll_call, "INTERVAL_SECONDS", 0.2)
-    monkeypatch.setattr(roll_call, "DESCRIBE_SECONDS", 0.5)
-    monkeypatch.setattr(roll_call, "RECONNECT_MS", 0)
-    monkeypatch.setattr(depths, "AFTER_A_REFUSAL_SECONDS", 0.5)
+    hurry(monkeypatch)
 
 
 @pytest.fixture
@@ -159,15 +155,6 @@ async def test_published_tasks_run_as_given_and_short_ones_are_noticed(shop, bac
 
     shop.send("fail_once", queue, "retried", HOUR)
     await counts_are(backend, queue, **IDLE, delayed=1)
-
-
-async def hears(backend, queue, *hosts):
-    async def check():
-        hints = (await backend.observe([queue]))[queue].hints
-        assert [each.host for each in hints.heard] == list(hosts)
-        return hints
-
-    return await eventually(check, 60, interval=0.1)
 
 
 @on_both
@@ -314,6 +301,46 @@ async def test_an_applications_own_transport_options_routes_and_serializer(url, 
             await counts_are(backend, "other", **IDLE, delayed=0)
 
 
+@on_redis
+async def test_a_queue_named_with_its_key_prefix_is_unknown_and_says_why(url):
+    with Shop(url, {"broker_transport_options": {"global_keyprefix": "shop:"}}) as shop:
+        shop.send("hold", "celery", "long")
+        shop.worker("celery")
+        await eventually(lambda: shop.has_started("long"))
+        async with opened(shop.settings()) as backend:
+            counts = await backend.observe(["shop:celery", "mail:celery"])
+            assert [(each.waiting, each.active) for each in counts.values()] == [(None, None), (0, 0)]
+            [hazard] = [each for each in (await backend.describe()).hazards if each.reason == "WorkersSilent"]
+        assert "set celery.globalKeyprefix to 'shop:', and name the queue 'celery'" in hazard.message
+
+
+@on_redis
+async def test_workers_of_another_database_on_the_same_channel_are_not_ours(broker, url, queue):
+    config = {"broker_transport_options": {"fanout_prefix": False}}
+    with Shop(url, config) as shop, Shop(f"{broker.url}/3", config) as neighbour:
+        async with opened(shop.settings()) as backend, opened(neighbour.settings()) as theirs:
+            neighbour.worker(queue, host="pod-b")
+            await hears(theirs, queue, "pod-b")
+            await counts_are(backend, queue, timeout=0, **IDLE)
+            shop.send("hold", queue, "long")
+            shop.worker(queue)
+            await counts_are(backend, queue, waiting=0, active=1)
+            await hears(backend, queue, "pod-a")
+            await hears(theirs, queue, "pod-b")
+
+
+@on_rabbitmq
+async def test_pickled_answers_are_read_whatever_the_tasks_arguments(url, queue):
+    with Shop(url, {"task_serializer": "pickle", "accept_content": ["pickle"]}, serializer="pickle") as shop:
+        async with opened(shop.settings()) as backend:
+            shop.send("hold", queue, "long")
+            shop.send("note", queue, "next", Decimal(1), date.max)
+            shop.send("note", queue, "later", Decimal(1), countdown=HOUR)
+            shop.worker(queue, concurrency=1)
+            await eventually(lambda: shop.has_started("long"))
+            await counts_are(backend, queue, waiting=1, active=1, delayed=1, due=0)
+
+
 @on_rabbitmq
 async def test_a_killed_workers_tasks_wait_again_at_once(shop, backend, queue):
     shop.send("hold_unacked", queue, "running")
@@ -348,7 +375,53 @@ async def test_an_eta_in_a_quorum_queue_is_left_unread_and_keeps_a_pod(broker, u
             fetch = {"count": 1, "ackmode": "ack_requeue_true", "encoding": "auto"}
             assert not broker.api("POST", f"queues/%2F/{queue}/get", fetch)[0]["redelivered"]
             shop.worker(queue)
-            await counts_are(backend, queue, waiting=0, delayed=1, active=1)
+            await counts_are(backend, queue, waiting=0, delayed=1, due=1, active=0)
+
+
+@on_rabbitmq
+@pytest.mark.parametrize("exchange", ["topic", "direct"])
+async def test_a_delayed_task_takes_no_slot_of_a_quorum_queues_worker(broker, url, queue, exchange):
+    other = f"{queue}-other"
+    quorum = {"exchange": queue, "exchange_type": exchange, "queue_arguments": {"x-queue-type": "quorum"}}
+    queues = {name: quorum | {"routing_key": f"to.{name}"} for name in (queue, other)}
+    rights = {
+        "configure": ["oxherd.reply.*"],
+        "write": ["amq.default", "celery.pidbox", "celery_delayed_27", "{q}"],
+        "read": ["{q}", "oxherd.reply.*", "celery.pidbox", "celery_delayed_delivery"],
+    }
+    limited = broker.add_user(queue, queue, **rights)
+    with Shop(url, {"task_queues": queues, "worker_prefetch_multiplier": 1}) as shop:
+        async with opened(shop.settings()) as backend, opened(shop.settings(f"{limited}//")) as publisher:
+            shop.worker(queue, other, concurrency=1)
+            await hears(backend, queue, "pod-a")
+            delays = {"later": "3650d", "soon": "1500ms", "now": None}
+            sent_at = time.time()
+            await publisher.publish(
+                queue, [NewJob("shop.note", {"args": [n]}, JobOptions(delay=d)) for n, d in delays.items()]
+            )
+            await eventually(lambda: shop.noted("now"))
+            assert (await eventually(lambda: shop.noted("soon")))["at"] >= sent_at + 1.5
+
+            await publisher.publish(
+                queue, [NewJob("shop.fail_once", {"args": ["again", 0]}, JobOptions(delay="1s"))]
+            )
+            await eventually(lambda: shop.noted("again"))
+            await publisher.publish(queue, [NewJob("shop.hold", {"args": ["long"]}, JobOptions(delay="1s"))])
+            await counts_are(backend, queue, waiting=0, active=1, due=0)
+            await counts_are(backend, other, **IDLE)
+            assert not shop.noted("later")
+
+
+@on_rabbitmq
+async def test_a_user_who_may_not_use_native_delays_sends_an_eta(broker, url, queue, caplog):
+    limited = broker.add_user(queue, queue, write=["amq.default"], read=["{q}"])
+    with Shop(url, {"task_queues": {queue: {"queue_arguments": {"x-queue-type": "quorum"}}}}) as shop:
+        async with opened(shop.settings()) as backend, opened(shop.settings(f"{limited}//")) as publisher:
+            shop.worker(queue)
+            await hears(backend, queue, "pod-a")
+            await publisher.publish(queue, [NewJob("shop.note", {"args": ["later"]}, JobOptions(delay="1h"))])
+            await counts_are(backend, queue, delayed=1)
+    assert "will take a worker's slot" in caplog.text
 
 
 @on_rabbitmq
@@ -361,7 +434,8 @@ async def test_more_etas_than_a_worker_can_list_keep_its_pod(shop, backend, queu
     await eventually(lambda: shop.noted("up"))
     await counts_are(backend, queue, **IDLE, delayed=5)
     shop.send("note", queue, "later", countdown=HOUR)
-    await counts_are(backend, queue, waiting=0, active=1, delayed=0)
+    counts = await counts_are(backend, queue, waiting=0, active=0, delayed=None, due=1)
+    assert counts.hints.busy == {}
 
 
 @on_rabbitmq
@@ -402,6 +476,7 @@ async def test_the_documented_rights_suffice_on_redis(broker, shop, queue):
         await counts_are(backend, queue, waiting=1, active=2)
         assert (await backend.describe()).hazards == ()
         await backend.worker_control.dismiss("pod-b")
+        assert broker.call("ACL", "LOG") == []
 
         broker.call("ACL", "SETUSER", "oxherd", "resetchannels")
         assert (await counts_are(backend, "idle", waiting=None)).active is None

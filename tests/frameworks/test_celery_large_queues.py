@@ -122,3 +122,17 @@ async def test_what_is_no_celery_message_counts_as_waiting_or_not_at_all(stored,
     stored.hold("mail", [None], NOW)
     counts = await counts_are(backend, "mail", timeout=0, waiting=7, delayed=1)
     assert time.gmtime(counts.next_due_at / 1000).tm_year == 9999
+
+
+async def test_a_task_that_is_fetched_and_acked_during_a_look_is_forgotten(stored, backend, monkeypatch):
+    follow = unacked.Unacked._follow
+
+    async def follow_as_a_task_passes(self, stamp):
+        monkeypatch.setattr(unacked.Unacked, "_follow", follow)
+        tags = stored.hold("mail", [None], time.time())
+        await follow(self, stamp)
+        stored.ack(tags)
+
+    monkeypatch.setattr(unacked.Unacked, "_follow", follow_as_a_task_passes)
+    await counts_are(backend, "mail", timeout=0, waiting=1)
+    await counts_are(backend, "mail", timeout=0, waiting=0)

@@ -2,6 +2,12 @@
 
 import os
 import pickle
+import sys
+from collections import Counter, OrderedDict, deque
+from datetime import date
+from decimal import Decimal
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -98,16 +104,26 @@ def test_only_tasks_that_were_never_counted_are_unseen_arrivals():
     assert [arrivals.record(*look) for look in purged] == [3, 3, 3, 5]
 
 
-def test_a_pickled_reply_can_call_nothing():
+def unpickled(content):
+    return deserialize(Body(content, "application/x-python-serialize"))
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_a_pickled_reply_keeps_its_plain_values_and_can_call_nothing(tmp_path, protocol):
     class Calling:
         def __reduce__(self):
-            return os.getpid, ()
+            return os.mkdir, (str(tmp_path / "called"),)
 
-    def read(value):
-        return deserialize(Body(pickle.dumps(value), "application/x-python-serialize"))
+    objects = [Calling(), deque([1]), {date.max}, Decimal(1), SimpleNamespace(a=1), ZoneInfo("Asia/Tokyo")]
+    plain = {"a": [1.5, None], "total": Counter(note=3), "ordered": OrderedDict(b=2)}
+    read = unpickled(pickle.dumps(plain | {"args": objects}, protocol))
+    assert (len(read.pop("args")), read) == (len(objects), plain)
+    assert list(tmp_path.iterdir()) == []
 
-    assert read({"a": [1.5, None]}) == {"a": [1.5, None]}
-    assert read({"a": Calling()}) is None
+
+def test_a_pickled_reply_imports_nothing():
+    assert unpickled(b"cthis\ns\n.") is not None
+    assert "this" not in sys.modules
 
 
 @pytest.mark.parametrize(

@@ -4,19 +4,19 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 _RUN_LENGTH = 2000
 _LATEST_MS = 253_402_214_400_000  # the last day that a status can show
 
 
 def parse_eta(header: object) -> int | None:
-    """None if the task may run at once. So may one whose ETA has no zone, since the zone cannot be known."""
+    """None if the task may run at once. A worker reads a time with no zone as UTC, whatever its own zone."""
     if not header or not isinstance(header, str | bytes):
         return None
     try:
         eta = datetime.fromisoformat(header if isinstance(header, str) else header.decode())
-        return min(int(eta.timestamp() * 1000), _LATEST_MS) if eta.tzinfo else None
+        return min(int(eta.replace(tzinfo=eta.tzinfo or UTC).timestamp() * 1000), _LATEST_MS)
     except (ValueError, OverflowError):
         return None
 

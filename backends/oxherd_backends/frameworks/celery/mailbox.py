@@ -4,10 +4,10 @@ import asyncio
 import secrets
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.serializers import Body, deserialize, serialize
@@ -30,7 +30,19 @@ class Answers:
     """How many workers got the question, if the broker tells."""
 
 
+class Audience(NamedTuple):
+    """The workers that got a question on one channel."""
+
+    size: int | None = None
+    """None if the broker does not tell."""
+    has_outsiders: bool = False
+    """Whether some of them may belong to another application, and so cannot reply to us."""
+
+
 class Mailbox(ABC):
+    channels = 1
+    """On how many channels workers may listen. One worker can listen on several."""
+
     def __init__(self, options: CelerySettings) -> None:
         self.exchange = f"{options.control_exchange}.pidbox"
         self.inbox = f"oxherd.reply.{secrets.token_hex(8)}"
@@ -41,8 +53,8 @@ class Mailbox(ABC):
     def reply_route(self) -> Route: ...
 
     @abstractmethod
-    async def broadcast(self, question: Body) -> int | None:
-        """Return how many workers got it, if the broker tells."""
+    async def broadcast(self, questions: Sequence[Body]) -> list[Audience]:
+        """Send one question on each channel."""
 
     @abstractmethod
     async def receive(self, seconds: float) -> list[Reply]:
@@ -52,31 +64,67 @@ class Mailbox(ABC):
         """Send one worker a command that has no reply."""
         command = {"method": method, "arguments": {}, "destination": [name]}
         async with self._turn:
-            await self.broadcast(serialize(command, self._serializer))
+            await self.broadcast([serialize(command, self._serializer)] * self.channels)
 
     async def ask(self, method: str, names: Collection[str] | None = None, expected: int = 0) -> Answers:
         """Ask all workers, or the `expected` number that have these names."""
-        async with self._turn:
-            return await self._ask(method, names, expected)
-
-    async def _ask(self, method: str, names: Collection[str] | None, expected: int) -> Answers:
-        ticket, route = secrets.token_hex(8), self.reply_route()
+        route = self.reply_route()
         question = {
             "method": method,
             "arguments": {"safe": True} if method == "active" else {},  # without the tasks' arguments
             "destination": names and list(names),
-            "ticket": ticket,
             "reply_to": {"exchange": route.exchange, "routing_key": route.key},
         }
-        listeners = await self.broadcast(serialize(question, self._serializer))
-        awaited = expected if names else listeners
-        by_name: dict[str, list[Any]] = defaultdict(list)
-        received, deadline = 0, monotonic() + ANSWER_SECONDS
-        while (awaited is None or received < awaited) and (left := deadline - monotonic()) > 0:
-            for reply in await self.receive(left):
-                if reply.ticket == ticket:
-                    received += 1
-                    if isinstance(answer := deserialize(reply.body), dict):
-                        for name, value in answer.items():
-                            by_name[str(name)].append(value)
-        return Answers(dict(by_name), listeners)
+        tickets = [secrets.token_hex(8) for _ in range(self.channels)]
+        questions = [serialize(question | {"ticket": ticket}, self._serializer) for ticket in tickets]
+        async with self._turn:
+            replies = _Replies(tickets, await self.broadcast(questions))
+            deadline = monotonic() + ANSWER_SECONDS
+            while (left := deadline - monotonic()) > 0:
+                if replies.workers >= expected if names else replies.are_complete:
+                    break
+                for reply in await self.receive(left):
+                    replies.add(reply)
+        return replies.answers()
+
+
+class _Replies:
+    """The replies to one question. Its ticket tells on which channel a worker got it."""
+
+    def __init__(self, tickets: list[str], audiences: list[Audience]) -> None:
+        self._tickets = tickets
+        self._audiences = audiences
+        self._received = [0] * len(tickets)
+        self._by_channel: list[dict[str, list[Any]]] = [defaultdict(list) for _ in tickets]
+        self._by_name: dict[str, list[Any]] = {}
+        self._repeats = 0
+
+    @property
+    def workers(self) -> int:
+        return sum(self._received) - self._repeats
+
+    @property
+    def are_complete(self) -> bool:
+        pairs = zip(self._audiences, self._received, strict=True)
+        return all(audience.size is not None and received >= audience.size for audience, received in pairs)
+
+    def add(self, reply: Reply) -> None:
+        if reply.ticket not in self._tickets:
+            return
+        channel = self._tickets.index(reply.ticket)
+        self._received[channel] += 1
+        answer = deserialize(reply.body)
+        for name, value in answer.items() if isinstance(answer, dict) else ():
+            (values := self._by_channel[channel][str(name)]).append(value)
+            if len(values) > len(self._by_name.get(str(name), ())):
+                self._by_name[str(name)] = list(values)
+            else:
+                self._repeats += 1
+
+    def answers(self) -> Answers:
+        listeners = -self._repeats
+        for audience, received in zip(self._audiences, self._received, strict=True):
+            if audience.size is None:
+                return Answers(self._by_name, None)
+            listeners += received if audience.has_outsiders else audience.size
+        return Answers(self._by_name, listeners)

@@ -189,11 +189,14 @@ def _silent_by_number(missing: list[Worker], unheard: int | None) -> tuple[list[
 def _silent_by_queue(
     missing: list[Worker], answering: dict[str, Worker], consumers: Mapping[str, int]
 ) -> list[Worker]:
+    """A worker that is still connected is a consumer of each of its queues."""
     heard = Counter(queue for worker in answering.values() for queue in worker.queues)
     return [
         worker
         for worker in missing
-        if worker.state != "gone" and any(consumers.get(queue, 0) > heard[queue] for queue in worker.queues)
+        if worker.state != "gone"
+        and (counted := worker.queues & consumers.keys())
+        and all(consumers[queue] > heard[queue] for queue in counted)
     ]
 
 

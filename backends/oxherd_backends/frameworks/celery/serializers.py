@@ -4,7 +4,8 @@ import io
 import json
 import pickle
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from functools import cached_property
+from typing import Any
 
 import msgpack
 
@@ -23,11 +24,28 @@ class Body:
         return "utf-8" if self.content_type == _JSON else "binary"
 
 
-class _PlainUnpickler(pickle.Unpickler):
-    """Reads only built-in values. With no class or function in reach, a pickle can run no code."""
+class _Inert(dict[Any, Any]):
+    """What a pickled object becomes. It keeps the items of a mapping, such as a `Counter`, and no more."""
 
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError("not a plain value")
+    def __init__(self, *arguments: object, **_: object) -> None:
+        super().__init__(arguments[0] if arguments and isinstance(arguments[0], dict) else {})
+
+    def _ignore(self, *_: object) -> None:
+        pass
+
+    __setstate__ = __call__ = append = extend = add = _ignore
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+class _InertUnpickler(pickle.Unpickler):
+    """Imports nothing. A pickle cannot reach the classes and functions that it names, so it runs no code."""
+
+    @cached_property
+    def _stand_in(self) -> type:
+        return type("Inert", (_Inert,), {})  # this pickle's own, so that it can change nothing for the next
+
+    def find_class(self, module: str, name: str) -> type:
+        return self._stand_in
 
 
 def serialize(value: object, serializer: Serializer) -> Body:
@@ -44,7 +62,7 @@ def deserialize(body: Body) -> Any:
         if body.content_type == _MSGPACK:
             return msgpack.unpackb(body.content, strict_map_key=False)
         if body.content_type == _PICKLE:
-            return _PlainUnpickler(io.BytesIO(body.content)).load()
+            return _InertUnpickler(io.BytesIO(body.content)).load()
         return json.loads(body.content)
     except Exception:  # a malformed pickle can raise nearly anything
         return None

@@ -24,7 +24,7 @@ CAPABILITIES = Capabilities(
     has_envelope=True,
     watching="Polled every 0.25 s",
     names_busy_workers=True,
-    tested_against="Celery 5.7 on Redis 8.8 and RabbitMQ 4.2",
+    tested_against="Celery 5.2 to 5.7 on Redis 8.8 and RabbitMQ 4.2",
 )
 URL_SCHEMES = ("redis", "rediss", "sentinel", "amqp", "amqps", "pyamqp", "librabbitmq")
 Serializer = Literal["json", "msgpack", "pickle"]

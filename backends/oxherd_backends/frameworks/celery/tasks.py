@@ -3,7 +3,7 @@
 import json
 import uuid
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from oxherd_backends.contract.errors import InvalidJob
@@ -23,6 +23,7 @@ class TaskMessage:
     body: Body
     headers: dict[str, Any]
     priority: int | None
+    delay: timedelta | None
 
 
 def task_message(job: NewJob, serializer: Serializer, highest_priority: int) -> TaskMessage:
@@ -56,7 +57,7 @@ def task_message(job: NewJob, serializer: Serializer, highest_priority: int) -> 
         body = serialize([args, kwargs, _NO_WORKFLOW], serializer)
     except OverflowError as error:
         raise InvalidJob(f"data cannot be written as {serializer}: {error}") from None
-    return TaskMessage(task_id, body, headers, options.priority)
+    return TaskMessage(task_id, body, headers, options.priority, options.delay)
 
 
 def _arguments(data: object) -> tuple[list[Any], dict[str, Any]]:

@@ -38,13 +38,13 @@ class Transport(Observer, ABC):
         heard = workers.heard if self._options.remote_control else None
         return ScalingHints(added=added, busy=workers.busy, heard=heard)
 
-    def worker_hazards(self, has_strangers: bool) -> tuple[Hazard, ...]:
+    def worker_hazards(self, has_strangers: bool, problem: str | None = None) -> tuple[Hazard, ...]:
         """Warn of workers that have never answered, once that is more than a slow start."""
         self._strangers_since = (self._strangers_since or monotonic()) if has_strangers else None
-        problem = self.roll_call.problem
+        problem = self.roll_call.problem or problem
         if self._strangers_since and monotonic() - self._strangers_since >= WARN_AFTER_SECONDS:
             problem = problem or (
                 "a Celery worker does not answer `celery inspect`: it runs a long task in the solo pool, "
-                "or celery.serializer or celery.remoteControl does not fit the application"
+                "or celery.serializer, celery.sep or celery.remoteControl does not fit the application"
             )
         return (Hazard("WorkersSilent", f"{problem}. Pods that may be busy are kept"),) if problem else ()

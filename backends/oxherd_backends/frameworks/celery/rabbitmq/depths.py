@@ -50,7 +50,7 @@ class Depths:
 
     async def poll(self, queues: Sequence[str], seconds: float) -> list[Depth | None]:
         """Read as many queues as that time allows, the longest unread first. None stands for a refusal."""
-        for unwatched in self._polled.keys() - set(queues):
+        for unwatched in {*self._polled, *self.consumers} - set(queues):
             for known in (self._polled, self._poll_at, self.consumers):
                 known.pop(unwatched, None)
         now = monotonic()

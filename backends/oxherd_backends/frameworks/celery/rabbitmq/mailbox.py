@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
 
 from aiormq import spec
 from aiormq.abc import AbstractChannel, DeliveredMessage
@@ -9,7 +10,7 @@ from aiormq.abc import AbstractChannel, DeliveredMessage
 from oxherd_backends.connections.amqp import Link
 from oxherd_backends.contract.errors import PublishingBlocked
 from oxherd_backends.contract.settings import ServerSettings
-from oxherd_backends.frameworks.celery.mailbox import Mailbox, Reply
+from oxherd_backends.frameworks.celery.mailbox import Audience, Mailbox, Reply
 from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.serializers import Body
 from oxherd_backends.frameworks.celery.settings import CelerySettings
@@ -29,7 +30,8 @@ class RabbitMqMailbox(Mailbox):
     def reply_route(self) -> Route:
         return Route("", self.inbox)
 
-    async def broadcast(self, question: Body) -> None:
+    async def broadcast(self, questions: Sequence[Body]) -> list[Audience]:
+        [question] = questions
         self._replies.clear()
         properties = spec.Basic.Properties(
             content_type=question.content_type,
@@ -49,6 +51,7 @@ class RabbitMqMailbox(Mailbox):
                 await channel.basic_consume(self.inbox, self._received, no_ack=True)
                 self._channel = channel
             await self._channel.basic_publish(question.content, exchange=self.exchange, properties=properties)
+        return [Audience()]
 
     async def _received(self, message: DeliveredMessage) -> None:
         properties = message.header.properties

@@ -11,10 +11,12 @@ from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.celery.etas import Tally
+from oxherd_backends.frameworks.celery.rabbitmq.delays import NativeDelays, delayed_route
 from oxherd_backends.frameworks.celery.rabbitmq.depths import Depth, Depths, check_name
 from oxherd_backends.frameworks.celery.rabbitmq.mailbox import RabbitMqMailbox
 from oxherd_backends.frameworks.celery.rabbitmq.peeking import MOST_PEEKED, Peeker
 from oxherd_backends.frameworks.celery.roll_call import RollCall
+from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.settings import CelerySettings
 from oxherd_backends.frameworks.celery.tasks import TaskMessage
 from oxherd_backends.frameworks.celery.transport import Transport
@@ -39,6 +41,7 @@ class RabbitMqTransport(Transport):
         self._peeker = Peeker(self._link)
         self._peeking = asyncio.Lock()
         self._publisher = Publisher(settings)
+        self._delays = NativeDelays(self._link, self._peeker)
         self._mailbox = RabbitMqMailbox(settings, options)
         super().__init__(RollCall(self._mailbox, self._depths.consumers), options)
 
@@ -78,17 +81,19 @@ class RabbitMqTransport(Transport):
     async def _counts(self, queue: str, consumers: int, total: Tally) -> QueueCounts:
         workers = self.roll_call.of(queue)
         active = workers.running + max(0, consumers - workers.accounted_for)
+        needs_a_pod = is_partial = False
         if consumers:
             held = workers.scheduled.tally(now_ms())
             coming = held.delayed - held.due  # the others have been reserved or started since
             total += Tally(workers.reserved, coming, 0, held.next_due_at)
-            if workers.has_unlisted_etas or (coming and not await self._could_read(queue, coming)):
-                active = max(active, 1)  # back in the queue they would look ready, and start a pod again
+            is_partial = workers.has_unlisted_etas
+            # Back in the queue, ETAs that cannot be read would look ready, and start a pod again.
+            needs_a_pod = is_partial or bool(coming and not await self._could_read(queue, coming))
         return QueueCounts(
             waiting=total.waiting,
             active=active if self._options.remote_control else None,
-            delayed=total.delayed,
-            due=total.due,
+            delayed=None if is_partial else total.delayed,
+            due=max(total.due, int(needs_a_pod)),
             next_due_at=total.next_due_at,
             hints=self.hints(queue, total),
         )
@@ -99,7 +104,8 @@ class RabbitMqTransport(Transport):
     async def send(self, queue: str, messages: Sequence[TaskMessage]) -> None:
         check_name(queue)
         try:
-            await self._publisher.send(queue, [_outgoing(queue, message) for message in messages])
+            is_native = any(each.delay for each in messages) and await self._delays.prepare(queue)
+            await self._publisher.send(queue, [_outgoing(queue, each, is_native) for each in messages])
         except QueueMissing:
             raise QueueUndeclared(
                 f"queue {queue!r} does not exist: start one of its Celery workers once, which declares it"
@@ -110,7 +116,7 @@ class RabbitMqTransport(Transport):
         await asyncio.gather(self._mailbox.close(), self._publisher.close(), self._link.close())
 
 
-def _outgoing(queue: str, message: TaskMessage) -> Outgoing:
+def _outgoing(queue: str, message: TaskMessage, has_native_delays: bool) -> Outgoing:
     properties = spec.Basic.Properties(
         content_type=message.body.content_type,
         content_encoding=message.body.content_encoding,
@@ -119,4 +125,5 @@ def _outgoing(queue: str, message: TaskMessage) -> Outgoing:
         priority=message.priority,
         correlation_id=message.id,
     )
-    return Outgoing(queue, message.body.content, properties)
+    route = delayed_route(queue, message.delay) if has_native_delays and message.delay else Route("", queue)
+    return Outgoing(route.key, message.body.content, properties, route.exchange)

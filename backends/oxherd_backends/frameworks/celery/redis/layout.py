@@ -10,6 +10,7 @@ from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.serializers import Body
 from oxherd_backends.frameworks.celery.settings import CelerySettings
 
+BINDINGS = "_kombu.binding."
 # A body is in base64, and a quote inside a JSON string is escaped. So a plain search finds the header,
 # several times faster than decoding the message would.
 ETA_OF = b"""
@@ -27,7 +28,7 @@ class Layout:
         self.unacked = self.prefix + options.unacked_key
         self.unacked_index = self.prefix + options.unacked_index_key
         self._steps = sorted(set(options.priority_steps or (0, 3, 6, 9)))
-        self._database = database
+        self.database = database
 
     def lists(self, queue: str) -> list[str]:
         return [self._list(queue, step) for step in self._steps]
@@ -39,10 +40,11 @@ class Layout:
         return f"{self.prefix}{queue}{self.sep}{step}" if step else self.prefix + queue
 
     def bindings(self, exchange: str) -> str:
-        return f"{self.prefix}_kombu.binding.{exchange}"
+        return self.prefix + BINDINGS + exchange
 
-    def channel(self, exchange: str) -> str:
-        return f"{self.prefix}/{self._database}.{exchange}"
+    def channels(self, exchange: str) -> list[str]:
+        """The usual one, that of kombu before 5.4 behind Sentinels, and that of `fanout_prefix: false`."""
+        return [self.prefix + part + exchange for part in (f"/{self.database}.", "/{db}.", "")]
 
 
 def envelope(body: Body, headers: dict[str, Any], route: Route, **properties: object) -> str:

@@ -4,27 +4,20 @@ import asyncio
 import base64
 import contextlib
 import json
+from collections.abc import Sequence
+from itertools import chain
 
 from oxherd_backends.connections.redis.keyspace import Keyspace
-from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.contract.errors import BackendError
-from oxherd_backends.frameworks.celery.mailbox import Mailbox, Reply
+from oxherd_backends.frameworks.celery.mailbox import Audience, Mailbox, Reply
 from oxherd_backends.frameworks.celery.redis.layout import Layout, envelope
 from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.serializers import Body
 from oxherd_backends.frameworks.celery.settings import CelerySettings
+from oxherd_backends.frameworks.engine.scripts import load_script
 
 _POLL_SECONDS, _KEPT_SECONDS, _REPLIES_A_POLL = 0.02, 60, 1000
-# Replies reach the list through a binding that expires, so late ones do not pile up once this process ends.
-_BROADCAST = Script.of(b"""
-local listeners = redis.call('PUBLISH', ARGV[1], ARGV[2])
-if listeners > 0 then
-  redis.call('SADD', KEYS[1], ARGV[3])
-  redis.call('EXPIRE', KEYS[1], ARGV[4])
-end
-redis.call('DEL', KEYS[2])
-return listeners
-""")
+_BROADCAST = load_script(__file__, "broadcast")
 
 
 class RedisMailbox(Mailbox):
@@ -35,18 +28,23 @@ class RedisMailbox(Mailbox):
         self._list = layout.list_for(self.inbox, 0)
         self._keys = [layout.bindings(self.inbox), self._list]
         self._has_keys = False
+        self._channels = layout.channels(self.exchange)
+        self.channels = len(self._channels)
 
     def reply_route(self) -> Route:
         return Route(self.inbox, self.inbox)
 
-    async def broadcast(self, question: Body) -> int:
-        message = envelope(question, {"clock": 1, "expires": 0}, Route(self.exchange, ""), priority=0)
-        binding = self._layout.sep.join([self.inbox, "", self.inbox])
-        listeners: int = await self._redis.run(
-            _BROADCAST, self._keys, self._layout.channel(self.exchange), message, binding, _KEPT_SECONDS
+    async def broadcast(self, questions: Sequence[Body]) -> list[Audience]:
+        headers, route = {"clock": 1, "expires": 0}, Route(self.exchange, "")
+        messages = (envelope(question, headers, route, priority=0) for question in questions)
+        sizes, has_outsiders = await self._redis.run(
+            _BROADCAST,
+            [*self._keys, self._layout.bindings(self.exchange)],
+            *(self._layout.sep.join([self.inbox, "", self.inbox]), _KEPT_SECONDS, self._layout.database),
+            *chain.from_iterable(zip(self._channels, messages, strict=True)),
         )
-        self._has_keys |= listeners > 0
-        return listeners
+        self._has_keys |= any(sizes)
+        return [Audience(sizes[0]), *(Audience(size, bool(has_outsiders)) for size in sizes[1:])]
 
     async def receive(self, seconds: float) -> list[Reply]:
         await asyncio.sleep(min(seconds, _POLL_SECONDS))  # a blocking pop would need its own connection

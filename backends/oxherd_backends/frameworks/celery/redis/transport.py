@@ -16,6 +16,7 @@ from oxherd_backends.frameworks.celery.redis.layout import Layout, envelope
 from oxherd_backends.frameworks.celery.redis.lists import TaskList
 from oxherd_backends.frameworks.celery.redis.mailbox import RedisMailbox
 from oxherd_backends.frameworks.celery.redis.paging import PAGES_A_TURN
+from oxherd_backends.frameworks.celery.redis.prefixes import HiddenPrefixes
 from oxherd_backends.frameworks.celery.redis.unacked import Unacked
 from oxherd_backends.frameworks.celery.roll_call import RollCall
 from oxherd_backends.frameworks.celery.routes import Route
@@ -54,12 +55,15 @@ class RedisTransport(Transport):
         self._lists: dict[str, dict[str, TaskList]] = {}
         self._unacked = Unacked(self._redis, self._layout)
         self._mailbox = RedisMailbox(self._redis, self._layout, options)
+        self._prefixed = HiddenPrefixes(self._redis, self._layout, self._mailbox.exchange)
         self._reading_lists, self._reading_unacked = asyncio.Lock(), asyncio.Lock()
         super().__init__(RollCall(self._mailbox), options)
 
     async def describe(self) -> ServerInfo:
         info = await health.describe(self._router, self._redis.slot)
-        return replace(info, hazards=info.hazards + self.worker_hazards(self.roll_call.has_strangers))
+        misnamed = self._prefixed.problem(self.roll_call.answered_for)
+        hazards = self.worker_hazards(self.roll_call.has_strangers, misnamed)
+        return replace(info, hazards=info.hazards + hazards)
 
     async def _lengths(self, queues: Sequence[str]) -> dict[str, dict[str, int]]:
         """Return the lists that have tasks, by queue, and bring the unacked tasks up to date."""
@@ -99,6 +103,7 @@ class RedisTransport(Transport):
             await self._read_lists({queue: lengths.get(queue, {}) for queue in queues})
         if self._options.remote_control:
             await self.roll_call.refresh()
+            await self._prefixed.check([each for each in queues if each not in self.roll_call.answered_for])
         async with self._reading_lists:
             swept = self._unacked.swept(now := now_ms())
             return {queue: self._counts(queue, swept.get(queue, Tally()), now) for queue in queues}
@@ -141,7 +146,8 @@ class RedisTransport(Transport):
         held += Tally(waiting=-plain, delayed=-due, due=-due)
         total = sum((each.tally(now) for each in self._lists.get(queue, {}).values()), held)
         active = workers.running + workers.silent
-        is_unsure = self.roll_call.has_strangers and not active
+        is_misnamed = queue in self._prefixed and queue not in self.roll_call.answered_for
+        is_unsure = (self.roll_call.has_strangers or is_misnamed) and not active
         return QueueCounts(
             # With no count the Worker keeps its pods, and starts none.
             waiting=None if is_unsure and not total.ready else total.waiting,

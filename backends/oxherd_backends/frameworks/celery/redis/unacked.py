@@ -113,7 +113,9 @@ class Unacked:
         for tag, (route, eta) in self._entries.items():
             for queue in self._queues[route]:
                 followed[queue].append(Fetched(int(min(max(float(scores[tag]), 0), 2**36) * 1000), eta))
-        self.followed, self._stamp = dict(followed), stamp if is_complete else None
+        # A task that was fetched after the stamp was taken can go again, and leave the same stamp behind.
+        fits_stamp = newest[:2] in ([], stamp[1:]) and self._swept_left + len(scores) <= stamp[0]
+        self.followed, self._stamp = dict(followed), stamp if is_complete and fits_stamp else None
         self._is_outdated = stamp[0] > MOST_FOLLOWED and (
             stamp[0] - self._swept_left > MOST_FOLLOWED
             or self._swept_left != sum(map(len, self._swept.etas.values()))
