@@ -42,6 +42,7 @@ module Shop
   end
 
   class FailingMail < ActiveJob::Base
+    include Sidekiq::Worker::Options # as Rails does
     sidekiq_options retry: false
 
     def perform = raise("no such address")
