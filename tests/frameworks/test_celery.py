@@ -18,7 +18,7 @@ from oxherd_backends.contract.errors import BackendError, InvalidJob
 from oxherd_backends.frameworks.celery import roll_call, transport
 from oxherd_backends.frameworks.celery.redis import transport as redis_transport
 from tests.support.celery.application import Shop
-from tests.support.celery.looking import HOUR, IDLE, hears, hurry
+from tests.support.celery.looking import HOUR, IDLE, hears, hints_until, hurry
 from tests.support.queues import counts_are, opened
 from tests.support.servers.catalog import BROKERS
 from tests.support.servers.rabbitmq import RabbitMqServer
@@ -115,6 +115,7 @@ async def test_running_prefetched_and_held_tasks_count_in_their_own_queues(shop,
 
     counts = await counts_are(backend, queue, waiting=3, active=2, delayed=0)
     assert counts.hints.busy == {"pod-a": pytest.approx(time.time() * 1000, abs=120_000)}
+    await hints_until(backend, queue, lambda hints: hints.prefetched == 3)
     held = await counts_are(backend, other, **IDLE, delayed=1)
     assert held.hints.busy == counts.hints.busy, "to stop the pod for this queue would stop the other's tasks"
     (restarted,) = await first_counts(shop.settings(), queue)

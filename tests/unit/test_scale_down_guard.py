@@ -14,6 +14,8 @@ from oxherd_operator.controller.workloads.occupancy import occupancy_of
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.guard import RECOUNT_LASTS
 from oxherd_operator.scaling.pods import Pod, Pods
+from oxherd_operator.sidecar.combining import combined_hints
+from oxherd_operator.sidecar.findings import PodFacts, with_pods
 from oxherd_operator.sidecar.meter import RateMeter
 from oxherd_operator.sidecar.recounts import shows_every_job
 from tests.support.manifests import worker
@@ -93,6 +95,10 @@ def choice(pods=FOUR, why_unknown=None, now=NOW, **facts):
         ({"active": 3, "busy": ["app-0", "app-2"], "pods": ORDERED}, (3, "BusyPods")),
         ({"active": 3, "busy": ["app-0"], "pods": ORDERED}, (1, "Backlog")),
         ({"active": 1, "busy": ["app-0"], "waiting": 1}, (4, "BusyPods")),
+        (
+            {"active": 1, "busy": ["app-0"], "waiting": 3, "findings": {"waitingArePrefetched": True}},
+            (1, "Backlog"),
+        ),
         ({"active": 1, "busy": ["app-0"], "pods": replace(FOUR, is_order_known=False)}, (4, "BusyPods")),
         ({"active": 1, "busy": ["elsewhere"]}, (4, "BusyPods")),
         ({"active": 1}, (4, "BusyPods")),
@@ -146,6 +152,13 @@ def test_retiring_pods_out_of_reach_go_once_a_count_that_includes_running_jobs_i
     assert choice(pods, **facts) == (4, "NoActiveCount")
     facts["findings"]["waitingIncludesRunning"] = True
     assert [choice(pods, waiting=jobs, **facts)[0] for jobs in (0, 1)] == [0, 4]
+
+
+@pytest.mark.parametrize(("waiting", "expected"), [(0, None), (3, True), (4, None)])
+def test_the_sidecar_tells_when_busy_pods_hold_every_waiting_job(waiting, expected):
+    hints = combined_hints([QueueCounts(hints=ScalingHints(heard=(), prefetched=jobs)) for jobs in (1, 2)])
+    status = with_pods(resource(waiting=waiting).status, hints, PodFacts())
+    assert status.pod_findings.waiting_are_prefetched is expected
 
 
 def test_idle_pods_go_first_also_where_busy_ones_may():

@@ -64,6 +64,8 @@ class ScalingHints:
 
     `active` and `busy` then say nothing of a pod that is not among them.
     """
+    prefetched: int = 0
+    """The waiting jobs that busy workers hold, so that no idle one can start them."""
     grouped: bool = False
     most_workers: int | None = None
     """How many workers the backend can give jobs to."""

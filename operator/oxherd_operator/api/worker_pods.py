@@ -54,6 +54,8 @@ class PodFindings(Reported):
     heard: list[str] | None = None
     """The host name of each worker that was heard from. It is present only for Celery and Sidekiq, whose
     running jobs are known from the workers alone."""
+    waiting_are_prefetched: bool | None = None
+    """Whether busy pods hold all of the waiting jobs, so that an idle pod will get none of them."""
     consuming_after_stop: list[str] | None = None
     """The Terminating pods that went on taking jobs."""
     recounted_for: datetime | None = None

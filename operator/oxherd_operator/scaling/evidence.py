@@ -100,7 +100,8 @@ class Evidence:
         if queue.active and not (self._names_are_pods and self._names_every_busy_pod(queue.active)):
             return Hold.UNNAMED
         # An idle pod with a job before it will be busy by the time that it is stopped.
-        return Hold.UNNAMED if queue.startable and not pod.retiring_since else None
+        may_get_one = queue.startable and not (pod.retiring_since or self._findings.waiting_are_prefetched)
+        return Hold.UNNAMED if may_get_one else None
 
     def _names_every_busy_pod(self, active: int) -> bool:
         are_all_read = self._findings.heard is not None or active <= BUSY_JOBS_READ

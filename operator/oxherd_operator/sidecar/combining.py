@@ -37,6 +37,7 @@ def combined_hints(every: Sequence[QueueCounts]) -> ScalingHints:
     return ScalingHints(
         busy=dict(busy),
         heard=tuple(reduce(or_, heard).elements()) if heard else None,  # one of several queues counts once
+        prefetched=sum(each.hints.prefetched for each in every),
         # Only the window is used: it is how long a backlog may stand still without counting as stuck.
         rate_limit=max(limits, key=lambda limit: limit[1], default=None),
     )

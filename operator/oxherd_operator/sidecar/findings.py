@@ -29,12 +29,14 @@ def with_pods(status: WorkerStatus, hints: ScalingHints, facts: PodFacts) -> Wor
     busy = sorted((at, name) for name, at in since.items() if len(name) <= _LONGEST_POD_NAME)
     hosts = sorted(each.host[:_LONGEST_POD_NAME] for each in hints.heard or ())
     unreachable = [name for name, state in answers if state.is_unreachable]
+    startable = status.queue.startable if status.queue else 0
     findings = PodFindings(
         retired=[RetiredPod(name=name, mark=state.retired) for name, state in answers if state.retired]
         or None,
         unreachable=unreachable or None,
         waiting_includes_running=bool(unreachable and facts.waiting_includes_running) or None,
         heard=None if hints.heard is None else hosts[:_MOST_HEARD],
+        waiting_are_prefetched=0 < startable <= hints.prefetched or None,
         consuming_after_stop=facts.consuming_after_stop or None,
         recounted_for=facts.recounted_for,
     )

@@ -352,8 +352,8 @@ def _unnamed_workers(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
         pod_name = "os.hostname()" if has_target else "process.env.OXHERD_POD_NAME"
         yield Finding(
             Level.WARNING,
-            f"{found}, so Oxherd cannot tell which pods are busy, and may stop those first. In the image, "
-            f"give BullMQ's Worker the option `name: {pod_name}`",
+            f"{found}, so Oxherd cannot tell which pods are busy, and removes none while a job runs. "
+            f"In the image, give BullMQ's Worker the option `name: {pod_name}`",
         )
 
 

@@ -31,12 +31,12 @@ class Transport(Observer, ABC):
     @abstractmethod
     async def send(self, queue: str, messages: Sequence[TaskMessage]) -> None: ...
 
-    def hints(self, queue: str, tally: Tally) -> ScalingHints:
+    def hints(self, queue: str, tally: Tally, prefetched: int) -> ScalingHints:
         figures = self.roll_call.started[queue], tally.waiting + tally.delayed
         added = self._arrivals.setdefault(queue, UnseenArrivals(*figures)).record(*figures)
         workers = self.roll_call.of(queue)
         heard = workers.heard if self._options.remote_control else None
-        return ScalingHints(added=added, busy=workers.busy, heard=heard)
+        return ScalingHints(added=added, busy=workers.busy, heard=heard, prefetched=prefetched)
 
     def worker_hazards(self, has_strangers: bool, problem: str | None = None) -> tuple[Hazard, ...]:
         """Warn of workers that have never answered, once that is more than a slow start."""

@@ -4993,6 +4993,8 @@ spec:
                       and Sidekiq, whose running jobs are known from the workers alone.
                     items: {type: string}
                     type: array
+                  waitingArePrefetched: {description: 'Whether busy pods hold all of the waiting jobs, so that an
+                      idle pod will get none of them.', type: boolean}
                   consumingAfterStop:
                     description: The Terminating pods that went on taking jobs.
                     items: {type: string}

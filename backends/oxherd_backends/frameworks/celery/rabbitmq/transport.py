@@ -95,7 +95,7 @@ class RabbitMqTransport(Transport):
             delayed=None if is_partial else total.delayed,
             due=max(total.due, int(needs_a_pod)),
             next_due_at=total.next_due_at,
-            hints=self.hints(queue, total),
+            hints=self.hints(queue, total, workers.reserved if consumers else 0),
         )
 
     async def _could_read(self, queue: str, tasks: int) -> bool:

@@ -91,6 +91,7 @@ class RedisTransport(Transport):
                 self._abandoned_before(queue) if queue in self._unacked.followed else None,
                 self.roll_call.of(queue).heard,
                 self.roll_call.of(queue).busy,
+                self._are_holders_busy(queue),
                 self.roll_call.has_strangers,
                 self.roll_call.started[queue],
             )
@@ -136,6 +137,12 @@ class RedisTransport(Transport):
             for at, eta in self._unacked.followed.get(queue, ())
         ).tally(now)
 
+    def _are_holders_busy(self, queue: str) -> bool:
+        """Redis does not tell who fetched a task. An idle worker would have started it before it answered."""
+        before = self.roll_call.began_at - CLOCK_MARGIN_MS
+        fetched = self._unacked.followed.get(queue, ())
+        return bool(self.roll_call.of(queue).busy) and all(at < before for at, eta in fetched if eta is None)
+
     def _counts(self, queue: str, swept: Tally, now: int) -> QueueCounts:
         workers, held = self.roll_call.of(queue), self._fetched(queue, now) + swept
         # A task that is acked late is among the unacked ones while it runs. So is any task of the solo
@@ -155,7 +162,7 @@ class RedisTransport(Transport):
             delayed=total.delayed,
             due=total.due,
             next_due_at=total.next_due_at,
-            hints=self.hints(queue, total),
+            hints=self.hints(queue, total, held.waiting if self._are_holders_busy(queue) else 0),
         )
 
     async def send(self, queue: str, messages: Sequence[TaskMessage]) -> None:
