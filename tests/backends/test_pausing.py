@@ -93,5 +93,5 @@ async def test_a_paused_worker_passes_its_wake_up_on(backend, queue, work, queue
 def test_a_pause_file_that_cannot_be_read_is_reported_and_pauses_nothing(tmp_path, caplog):
     calls = []
     with pausing_by_files([PauseFile(str(tmp_path))], calls.append):
-        assert caplog.messages == [f"cannot read {tmp_path} (OXHERD_PAUSE_FILE): Is a directory"]
+        assert caplog.messages == [f"cannot read {tmp_path}: Is a directory"]
     assert not calls

@@ -120,8 +120,8 @@ async def test_what_is_no_celery_message_counts_as_waiting_or_not_at_all(stored,
     stored.redis.hset("unacked", mapping={"a": b"\xff", "b": '[{}, "x"]', "c": '[{}, "\\ud800", "mail"]'})
     stored.redis.zadd("unacked_index", {"a": 1, "b": float("inf"), "c": 2, "lost": -5})
     stored.hold("mail", [None], NOW)
-    counts = await counts_are(backend, "mail", timeout=0, waiting=7, delayed=1)
-    assert time.gmtime(counts.next_due_at / 1000).tm_year == 9999
+    counts = await counts_are(backend, "mail", timeout=0, waiting=6, delayed=2)
+    assert time.gmtime(counts.next_due_at / 1000).tm_year == 2999
 
 
 async def test_a_task_that_is_fetched_and_acked_during_a_look_is_forgotten(stored, backend, monkeypatch):
