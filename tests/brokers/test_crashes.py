@@ -78,8 +78,10 @@ async def test_of_fifty_jobs_only_the_one_that_kills_its_workers_is_dead_lettere
 
 
 async def test_the_jobs_of_one_killed_worker_run_side_by_side_again_and_spend_no_attempt(
-    set_up_for_crashes, start_worker, tmp_path
+    set_up_for_crashes, start_worker, tmp_path, monkeypatch
 ):
+    # A pull that ended just as the leases do could take a message with it, which looks like a second crash.
+    monkeypatch.setattr("oxherd_backends.brokers.pubsub.driver.PULL_SECONDS", 30)
     line, attempts, together = await set_up_for_crashes(retryLimit=1), [], asyncio.Barrier(8)
     await line.add(*range(8))
     killed = start_worker(line, HANGING, "--concurrency=8")
