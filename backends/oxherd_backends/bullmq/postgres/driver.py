@@ -7,7 +7,7 @@ from dataclasses import replace
 from oxherd_backends.bullmq.engine.driver import BullDriver
 from oxherd_backends.bullmq.engine.entries import Entry, entries_of_flows
 from oxherd_backends.bullmq.engine.store import refused_entry
-from oxherd_backends.bullmq.postgres import adding, feed, observing, schema
+from oxherd_backends.bullmq.postgres import adding, feed, health, observing, schema
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, job_fields
 from oxherd_backends.bullmq.postgres.failures import Refused, SchemaMissing
 from oxherd_backends.bullmq.postgres.queue import PostgresQueue
@@ -18,21 +18,13 @@ from oxherd_backends.bullmq.postgres.settings import PostgresSettings
 from oxherd_backends.bullmq.postgres.statements import sql
 from oxherd_backends.connections.postgres.failures import PermissionDenied
 from oxherd_backends.connections.postgres.listener import Listener
-from oxherd_backends.contract.counts import Hazard, QueueCounts, ServerInfo
+from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.jobs import Flow, Statement
 from oxherd_backends.contract.parts import TransactionalPublisher
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.clock import now_ms
 
-OLDEST_VERSION = 13
 _CHANNEL = "bullmq_jobs"
-_HAZARDS_WHEN_OFF = {
-    "fsync": Hazard("FsyncOff", "fsync is off, so a power failure can corrupt the queues: turn it on"),
-    "synchronous_commit": Hazard(
-        "AsynchronousCommit", "synchronous_commit is off, so a crash loses the newest jobs: turn it on"
-    ),
-    "autovacuum": Hazard("AutovacuumOff", "autovacuum is off, so each job slows down the next: turn it on"),
-}
 
 
 def open_postgres(settings: ServerSettings) -> BullDriver:
@@ -58,6 +50,7 @@ class PostgresStore:
             connector, self._options.schema_name, self._options.pool_size, on_loss=self._drop_listeners
         )
         self.feed = feed.PostgresFeed(self._pool, self._event_listener)
+        self._health = health.Health(self._pool)
         self._counting = observing.Counting(self._pool)
         self._without_counter: set[str] = set()
 
@@ -94,13 +87,7 @@ class PostgresStore:
         await schema.tidy(self._pool)
 
     async def describe(self) -> ServerInfo:
-        rows = await self._pool.rows("describe", ["server_version", "server_version_num", *_HAZARDS_WHEN_OFF])
-        found = {row["name"]: row["setting"] for row in rows}
-        version = found["server_version"].partition(" ")[0]
-        hazards = [hazard for name, hazard in _HAZARDS_WHEN_OFF.items() if found[name] == "off"]
-        if int(found["server_version_num"]) < OLDEST_VERSION * 10_000:
-            hazards.append(Hazard("OldVersion", f"PostgreSQL {version} is older than 13: upgrade it"))
-        return ServerInfo(version, tuple(hazards))
+        return await self._health.describe()
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         return await self._counting.observe(queues)
