@@ -20,6 +20,7 @@ from oxherd_backends.contract.parts import (
     Cleanup,
     ConsumerFactory,
     DeadLetters,
+    Declarations,
     Discovery,
     EventLog,
     FailureLog,
@@ -34,7 +35,9 @@ from oxherd_backends.contract.parts import (
     QueueControls,
     QueueCreator,
     Scheduler,
+    Storage,
     TransactionalPublisher,
+    Trimming,
     Watcher,
     WorkerControl,
     refusal,
@@ -94,6 +97,18 @@ class Backend:
     @property
     def cleanup(self) -> Cleanup:
         return self._require(Cleanup)
+
+    @property
+    def trimming(self) -> Trimming:
+        return self._require(Trimming)
+
+    @property
+    def storage(self) -> Storage:
+        return self._require(Storage)
+
+    @property
+    def declarations(self) -> Declarations:
+        return self._require(Declarations)
 
     @property
     def discovery(self) -> Discovery:

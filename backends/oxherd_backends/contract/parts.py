@@ -10,7 +10,7 @@ many jobs that step touched.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from oxherd_backends.contract.backups import BackupReport, RestoreReport
@@ -20,6 +20,7 @@ from oxherd_backends.contract.failures import Tally
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, Schedule, ScheduleState, Statement
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent, ScheduleRecord
+from oxherd_backends.contract.storage import Footprint
 
 
 class Observer(ABC):
@@ -272,6 +273,55 @@ class Cleanup(Part, ABC):
     @abstractmethod
     def drain(self, queue: str, delayed: bool) -> AsyncIterator[int]:
         """Remove waiting jobs, except the next run of each schedule."""
+
+
+class Trimming(Part, ABC):
+    action = "keep finished jobs by a retention"
+
+    @abstractmethod
+    def trim(
+        self, queue: str, state: str, *, keep: int, before: int, added_since: int = 0
+    ) -> AsyncIterator[int]:
+        """Remove the jobs of a finished state that ended by `before`, except for the newest `keep`.
+
+        Jobs added before `added_since` stay. So does a failed job that its parent or its notice still needs.
+        """
+
+
+class Storage(Part, ABC):
+    action = "tell which queues take its memory"
+
+    @abstractmethod
+    async def footprints(self, queues: Sequence[str], completed_since: int = 0) -> dict[str, Footprint]:
+        """Jobs that completed before `completed_since` are left out."""
+
+    @abstractmethod
+    async def trim_events(self, queue: str, keep: int) -> None: ...
+
+    @abstractmethod
+    async def first_seen(self) -> int:
+        """The time of the first such call on this server, which the server itself remembers."""
+
+
+class Declarations(Part, ABC):
+    """Notes in which the QueueServers that use one server tell each other what they declare.
+
+    A subject is a queue's name, or with `NativeSchedules` also `<queue>:<schedule's id>`. Each QueueServer
+    has one note on it. A note's key is 12 hex digits, and its text has at most 200 of the characters
+    `[a-z0-9 ./-]`.
+    """
+
+    action = "tell which QueueServers declare a queue"
+    NOTES_LAST_MS = 30 * 86_400_000
+    """Notes that nobody has written for so long may be dropped."""
+
+    @abstractmethod
+    async def read_notes(self, subjects: Sequence[str]) -> dict[str, dict[str, str]]:
+        """The texts by key, for every subject. A queue that is missing, or cannot hold notes, has none."""
+
+    @abstractmethod
+    async def write_notes(self, subject: str, changes: Mapping[str, str | None]) -> None:
+        """Set notes, and remove those that are None. Do nothing where there is no place for them."""
 
 
 class Discovery(Part, ABC):

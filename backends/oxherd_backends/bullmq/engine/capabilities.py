@@ -9,14 +9,15 @@ from oxherd_backends.contract.parts import (
     Backups,
     Part,
     QueueCreator,
+    Storage,
     TransactionalPublisher,
     WorkerControl,
 )
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
 
-# A queue begins with its first job, and backups and transactions are each store's own.
+# A queue begins with its first job, and backups, memory and transactions are each store's own.
 # Its workers take no commands.
-_NOT_SHARED = (QueueCreator, Backups, TransactionalPublisher, WorkerControl)
+_NOT_SHARED = (QueueCreator, Backups, Storage, TransactionalPublisher, WorkerControl)
 _SHARED_PARTS = tuple(part for part in PARTS if part not in _NOT_SHARED)
 
 

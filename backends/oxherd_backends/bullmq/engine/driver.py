@@ -1,10 +1,10 @@
 """The parts that BullMQ offers, on either store."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import cast
 
-from oxherd_backends.bullmq.engine import groups, relay, schedules
+from oxherd_backends.bullmq.engine import groups, relay, retention, schedules
 from oxherd_backends.bullmq.engine.administration import DECLARED, BullAdministration
 from oxherd_backends.bullmq.engine.consumer import BullConsumer
 from oxherd_backends.bullmq.engine.entries import (
@@ -25,6 +25,7 @@ from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, Schedule, Schedu
 from oxherd_backends.contract.options import JobDefaults
 from oxherd_backends.contract.parts import (
     ConsumerFactory,
+    Declarations,
     FailureLog,
     FlowPublisher,
     Handover,
@@ -33,6 +34,7 @@ from oxherd_backends.contract.parts import (
     Provisioner,
     Publisher,
     QueueControls,
+    Trimming,
     Watcher,
 )
 from oxherd_backends.contract.policies import QueuePolicy
@@ -50,6 +52,8 @@ class BullDriver(
     Handover,
     NativeSchedules,
     FailureLog,
+    Trimming,
+    Declarations,
 ):
     def __init__(self, store: Store, defaults: JobDefaults) -> None:
         super().__init__(store)
@@ -101,6 +105,21 @@ class BullDriver(
                 yield count
             else:  # someone has resumed it, perhaps the scheduler pod for a manifest
                 await store.set_paused(True)
+
+    async def trim(
+        self, queue: str, state: str, *, keep: int, before: int, added_since: int = 0
+    ) -> AsyncIterator[int]:
+        jobs = self._store.finished(checked_queue_name(queue), state)
+        if state == "failed":
+            before = await relay.relayed_until(self._queue(queue), before)
+        async for count in retention.trim(jobs, self._records(queue), state, keep, before, added_since):
+            yield count
+
+    async def read_notes(self, subjects: Sequence[str]) -> dict[str, dict[str, str]]:
+        return await self._store.notes.read_notes(subjects)
+
+    async def write_notes(self, subject: str, changes: Mapping[str, str | None]) -> None:
+        await self._store.notes.write_notes(subject, changes)
 
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
         return await self._store.add([job_entry(queue, job, self._defaults) for job in jobs]) if jobs else []

@@ -10,10 +10,12 @@ from oxherd_backends.bullmq.engine.feed import EventFeed
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.records import Records
+from oxherd_backends.bullmq.engine.retention import FinishedJobs
 from oxherd_backends.bullmq.engine.tickets import Ticket
 from oxherd_backends.contract.consuming import Children, Hold
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, InvalidJob
+from oxherd_backends.contract.parts import Declarations
 
 LOCK_MS = 20_000
 STALLED_CHECK_MS = 5000
@@ -193,6 +195,9 @@ class Store(Protocol):
     @property
     def feed(self) -> EventFeed: ...
 
+    @property
+    def notes(self) -> Declarations: ...
+
     async def describe(self) -> ServerInfo: ...
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]: ...
@@ -202,6 +207,8 @@ class Store(Protocol):
     def queue(self, name: str) -> QueueStore: ...
 
     def records(self, queue: str) -> Records: ...
+
+    def finished(self, queue: str, state: str) -> FinishedJobs: ...
 
     def failures(self, queue: str) -> Failures: ...
 

@@ -10,9 +10,11 @@ from oxherd_backends.bullmq.engine.store import refused_entry
 from oxherd_backends.bullmq.postgres import adding, feed, health, observing, schema
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, job_fields
 from oxherd_backends.bullmq.postgres.failures import Refused, SchemaMissing
+from oxherd_backends.bullmq.postgres.notes import PostgresNotes
 from oxherd_backends.bullmq.postgres.queue import PostgresQueue
 from oxherd_backends.bullmq.postgres.records import PostgresRecords
 from oxherd_backends.bullmq.postgres.relay import PostgresFailures
+from oxherd_backends.bullmq.postgres.retention import PostgresFinishedJobs
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool, schema_connector
 from oxherd_backends.bullmq.postgres.settings import PostgresSettings
 from oxherd_backends.bullmq.postgres.statements import sql
@@ -50,6 +52,7 @@ class PostgresStore:
             connector, self._options.schema_name, self._options.pool_size, on_loss=self._drop_listeners
         )
         self.feed = feed.PostgresFeed(self._pool, self._event_listener)
+        self.notes = PostgresNotes(self._pool)
         self._health = health.Health(self._pool)
         self._counting = observing.Counting(self._pool)
         self._without_counter: set[str] = set()
@@ -63,6 +66,9 @@ class PostgresStore:
 
     def records(self, queue: str) -> PostgresRecords:
         return PostgresRecords(self._pool, queue)
+
+    def finished(self, queue: str, state: str) -> PostgresFinishedJobs:
+        return PostgresFinishedJobs(self._pool, queue, state)
 
     def failures(self, queue: str) -> PostgresFailures:
         return PostgresFailures(self._pool, queue)

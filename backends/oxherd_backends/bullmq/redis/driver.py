@@ -7,10 +7,11 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, S
 
 from oxherd_backends.bullmq.engine.driver import BullDriver
 from oxherd_backends.bullmq.engine.entries import Entry
-from oxherd_backends.bullmq.redis import watching
+from oxherd_backends.bullmq.redis import retention, watching
 from oxherd_backends.bullmq.redis.adding import Adder
 from oxherd_backends.bullmq.redis.failures import RedisFailures
 from oxherd_backends.bullmq.redis.feed import RedisFeed
+from oxherd_backends.bullmq.redis.notes import RedisNotes
 from oxherd_backends.bullmq.redis.older_clients import Sightings
 from oxherd_backends.bullmq.redis.queue import RedisQueue
 from oxherd_backends.bullmq.redis.records import RedisRecords
@@ -21,18 +22,32 @@ from oxherd_backends.connections.redis.router import Router
 from oxherd_backends.contract.backups import BackupReport, RestoreReport
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, Unreachable
-from oxherd_backends.contract.parts import Backups
+from oxherd_backends.contract.parts import Backups, Storage
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.contract.storage import Footprint
 
 
 def open_redis(settings: ServerSettings) -> BullDriver:
     return RedisDriver(settings)
 
 
-class RedisDriver(BullDriver, Backups):
+class RedisDriver(BullDriver, Backups, Storage):
     def __init__(self, settings: ServerSettings) -> None:
         super().__init__(store := RedisStore(settings), settings.defaults)
-        self._router, self._prefix = store.router, store.prefix
+        self._router, self._prefix, self._notes = store.router, store.prefix, store.notes
+
+    async def footprints(self, queues: Sequence[str], completed_since: int = 0) -> dict[str, Footprint]:
+        return {
+            queue: await retention.footprint(Keyspace(self._router, self._prefix, queue), completed_since)
+            for queue in queues
+        }
+
+    async def trim_events(self, queue: str, keep: int) -> None:
+        space = Keyspace(self._router, self._prefix, queue)
+        await space.command("XTRIM", space.base + "events", "MAXLEN", "~", keep)
+
+    async def first_seen(self) -> int:
+        return await self._notes.first_seen()
 
     def back_up(self, report: BackupReport, longest_pause_ms: int) -> AsyncGenerator[bytes, None]:
         from oxherd_backends.bullmq.redis.backups import snapshot  # no worker needs it, and it slows a start
@@ -51,6 +66,7 @@ class RedisStore:
         self.prefix = options.key_prefix()
         self.router = Router(settings, options.topology())
         self.feed = RedisFeed(self.router, self.prefix)
+        self.notes = RedisNotes(self.router, self.prefix)
         self._adder = Adder(self.router, self.prefix)
         self._sightings = Sightings()
 
@@ -62,6 +78,9 @@ class RedisStore:
 
     def records(self, queue: str) -> RedisRecords:
         return RedisRecords(self._space(queue))
+
+    def finished(self, queue: str, state: str) -> retention.RedisFinishedJobs:
+        return retention.RedisFinishedJobs(self._space(queue), state)
 
     def failures(self, queue: str) -> RedisFailures:
         return RedisFailures(self._space(queue), self._adder)

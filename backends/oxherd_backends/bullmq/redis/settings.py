@@ -6,10 +6,10 @@ from pydantic import Field
 
 from oxherd_backends.bullmq.engine.capabilities import of_bullmq
 from oxherd_backends.connections.redis.topology import Topology
-from oxherd_backends.contract.parts import Backups
+from oxherd_backends.contract.parts import Backups, Storage
 from oxherd_backends.contract.settings import BackendSettings
 
-CAPABILITIES = of_bullmq("Redis 8.8 and Valkey 9.1", Backups)
+CAPABILITIES = of_bullmq("Redis 8.8 and Valkey 9.1", Backups, Storage)
 
 
 class RedisSettings(BackendSettings):

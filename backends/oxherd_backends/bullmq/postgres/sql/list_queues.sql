@@ -4,4 +4,4 @@ WITH RECURSIVE queues (queue) AS (
   UNION ALL
   SELECT (SELECT min(queue) FROM job WHERE queue > queues.queue) FROM queues WHERE queue IS NOT NULL
 )
-SELECT queue FROM queues WHERE queue IS NOT NULL UNION SELECT queue FROM meta
+SELECT queue FROM queues WHERE queue IS NOT NULL UNION SELECT queue FROM meta WHERE queue NOT LIKE ':%'

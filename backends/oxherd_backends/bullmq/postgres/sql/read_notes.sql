@@ -1,0 +1,1 @@
+SELECT queue, field, value FROM meta WHERE queue = ANY ($1::text[])
