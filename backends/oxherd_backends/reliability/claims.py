@@ -69,6 +69,11 @@ class ClaimKeeper(Generic[Claim]):
         """Renew every claim at once, since what a renewal stores has changed."""
         self._hurried.set()
 
+    def change_lease(self, lease: Lease) -> None:
+        if lease != self._lease:
+            self._lease = lease
+            self.hurry()
+
     async def keep(self) -> None:
         """Until cancelled."""
         while True:
