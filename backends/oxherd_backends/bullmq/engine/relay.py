@@ -52,6 +52,12 @@ async def must_be_kept(queue: QueueStore, rules: Rules) -> bool:
     return _outlives_its_failure(rules) and _read(await queue.meta_field(STATE_FIELD)) is not None
 
 
+async def relayed_until(queue: QueueStore, before: int) -> int:
+    """The latest time, up to `before`, by which no failed job can still be waiting for its notice."""
+    state = _read(await queue.meta_field(STATE_FIELD))
+    return min(before, state.swept_at - 1) if state else before
+
+
 class _Overtaken(Exception):
     """Another process has changed the state."""
 
