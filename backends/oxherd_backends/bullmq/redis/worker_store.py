@@ -170,10 +170,8 @@ class RedisWorkerStore:
         space, key = self._space, self._space.base + job.id
         keys = [*space.keys("active waiting-children"), key, f"{key}:dependencies", f"{key}:unsuccessful"]
         keys += space.keys("stalled events")
-        reply = await space.run(
-            script("moveToWaitingChildren-7"), keys, job.token, "", now_ms(), job.id, space.base
-        )
-        return _check(reply) == 0
+        mover = script("wait_for_children", around="moveToWaitingChildren-7")
+        return _check(await space.run(mover, keys, job.token, "", now_ms(), job.id, space.base)) == 0
 
     async def wake_others(self) -> None:
         """Add a marker, since BullMQ adds none when a slot under the global concurrency limit is freed."""
