@@ -34,7 +34,9 @@ def planned(schedule: Schedule, known: ScheduleState, now: int) -> ScheduleState
     timing = repr((schedule.pattern, schedule.time_zone, schedule.every_ms, schedule.start_at))
     digest, earliest = hashlib.sha256(timing.encode()).hexdigest()[:8], max(now, schedule.start_at or 0)
     due_at = known.next_run_at
-    if due_at is None or known.timing != digest:
+    # An edit does not cost a tick that is waiting to be sent.
+    is_owed = bool(known.timing) and due_at is not None and due_at <= now == earliest
+    if due_at is None or (known.timing != digest and not is_owed):
         if schedule.every_ms:
             due_at = max(earliest, known.last_run_at + schedule.every_ms if known.last_run_at else 0)
         else:

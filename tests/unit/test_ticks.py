@@ -41,3 +41,12 @@ def test_an_edit_of_the_timing_moves_the_next_tick_and_an_end_date_stops_it():
         planned(Schedule("s", NewJob(), pattern="0 * * * *", end_at=START + 5), hourly, START + 1).next_run_at
         is None
     )
+
+
+def test_an_edit_of_the_timing_keeps_a_tick_that_is_due():
+    due = planned(Schedule("s", NewJob(), pattern="0 * * * *"), ScheduleState(), START - 1)
+    edited, now = Schedule("s", NewJob(), pattern="30 * * * *"), START + 60_000
+    assert (state := planned(edited, due, now)).next_run_at == START
+    assert after_firing(edited, state, now).next_run_at == START + 1_800_000
+    postponed = Schedule("s", NewJob(), every_ms=1000, start_at=now + 5000)
+    assert planned(postponed, due, now).next_run_at == now + 5000
