@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import pytest
@@ -9,7 +10,7 @@ from oxherd_backends.connections.redis.router import Router
 from oxherd_backends.contract.counts import QueueCounts
 from oxherd_backends.contract.errors import InvalidSettings, QueueDenied
 from oxherd_backends.contract.settings import ServerSettings
-from oxherd_backends.frameworks.rediskeys.reading import MOST_UNREAD, WrongKeyType
+from oxherd_backends.frameworks.rediskeys.reading import MOST_UNREAD, Key, WrongKeyType
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.registry import open_backend
 from tests.support.queues import counts_are, opened
@@ -68,6 +69,29 @@ async def test_each_key_adds_to_its_count_and_scores_say_what_is_due(server, que
         await counts_are(backend, queue, next_due_at=(now // 1000 + 7200) * 1000)
         server.call("DEL", f"{queue}:later")
         await counts_are(backend, queue, delayed=2, due=1, next_due_at=None)
+
+
+@pytest.mark.parametrize(("source", "destination"), [("high", "running"), ("running", "low")])
+async def test_a_job_that_moves_between_two_reads_is_not_missed(
+    server, queue, monkeypatch, source, destination
+):
+    keys = [{"key": f"{{queue}}:{name}"} for name in ("high", "low")]
+    keys.append({"key": "{queue}:running", "count": "active"})
+    server.call("RPUSH", f"{queue}:{source}", "job")
+    moved, command = asyncio.Event(), Key.command
+
+    async def with_a_worker_in_between(key, *words):
+        if key.name.endswith(source):
+            await moved.wait()
+        reply = await command(key, *words)
+        if key.name.endswith(destination):
+            server.call("RPOPLPUSH", f"{queue}:{source}", key.name)
+            moved.set()
+        return reply
+
+    monkeypatch.setattr(Key, "command", with_a_worker_in_between)
+    async with counting(server, keys) as backend:
+        assert (await backend.observe([queue]))[queue].unfinished() == 1
 
 
 async def test_a_groups_lag_is_waiting_and_its_pending_entries_are_active(server, queue):

@@ -41,9 +41,17 @@ class RedisKeys(RedisObserver):
         return [Key(self._router, queue, rule) for rule in self._rules]
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
+        tallies = await self._read(queues)
+        if len(self._rules) > 1:
+            # A job that moves between the reads of two keys is in neither, and a queue that seems idle
+            # loses its pods. That move cannot spoil the next reading too.
+            tallies |= await self._read([queue for queue, tally in tallies.items() if tally.is_idle])
+        return {queue: self._counts(tally) for queue, tally in tallies.items()}
+
+    async def _read(self, queues: Sequence[str]) -> dict[str, Tally]:
         tallies, now = {queue: Tally() for queue in queues}, now_ms()
         await _all(key.add_to(tally, now) for queue, tally in tallies.items() for key in self._keys_of(queue))
-        return {queue: self._counts(tally) for queue, tally in tallies.items()}
+        return tallies
 
     def _counts(self, tally: Tally) -> QueueCounts:
         known = {name: tally.counts[name] for name in self._reported}

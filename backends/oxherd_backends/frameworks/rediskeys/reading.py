@@ -32,6 +32,10 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     due_times: list[int] = field(default_factory=list)
 
+    @property
+    def is_idle(self) -> bool:
+        return not any(self.counts[name] for name in ("waiting", "active", "due"))
+
 
 class Key(Keyspace):
     """A key of one queue."""
