@@ -158,6 +158,16 @@ async def test_published_tasks_run_as_given_and_short_ones_are_noticed(shop, bac
     await counts_are(backend, queue, **IDLE, delayed=1)
 
 
+@on_redis
+async def test_a_delay_that_would_make_the_task_run_twice_is_refused_with_its_batch(shop, backend, queue):
+    jobs = [NewJob("shop.note", options=JobOptions(delay=each)) for each in ("1h", "61m")]
+    with pytest.raises(InvalidJob, match=r"more than 1h.*celery.visibilityTimeout"):
+        await backend.publish(queue, jobs)
+    async with opened(shop.settings(visibilityTimeout="2h")) as patient:
+        await patient.publish(queue, jobs)
+    await counts_are(backend, queue, **IDLE, delayed=2)
+
+
 @on_both
 async def test_a_dismissed_worker_finishes_its_task_and_is_heard_no_more(shop, backend, queue):
     other = f"{queue}-other"

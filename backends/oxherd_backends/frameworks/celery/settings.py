@@ -49,7 +49,8 @@ class CelerySettings(RedisFrameworkSettings):
     ) = None
     """On Redis, as the transport option `priority_steps`. Default: 0, 3, 6 and 9."""
     visibility_timeout: Duration = timedelta(hours=1)
-    """On Redis, as the transport option `visibility_timeout`: when a killed worker's tasks come back."""
+    """On Redis, as the transport option `visibility_timeout`: when a killed worker's tasks come back.
+    It is also the longest `delay`."""
     unacked_key: _Name = "unacked"
     """On Redis, as the transport option `unacked_key`."""
     unacked_index_key: _Name = "unacked_index"

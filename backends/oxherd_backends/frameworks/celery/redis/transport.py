@@ -10,6 +10,7 @@ from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.router import Router
 from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
+from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.frameworks.celery.broker_url import RedisBroker
 from oxherd_backends.frameworks.celery.etas import Etas, Tally
 from oxherd_backends.frameworks.celery.redis.layout import Layout, envelope
@@ -24,7 +25,7 @@ from oxherd_backends.frameworks.celery.settings import CelerySettings
 from oxherd_backends.frameworks.celery.tasks import TaskMessage
 from oxherd_backends.frameworks.celery.transport import Transport
 from oxherd_backends.helpers.clock import now_ms
-from oxherd_backends.helpers.durations import millis
+from oxherd_backends.helpers.durations import format_duration, millis
 
 CLOCK_MARGIN_MS = 2000  # between the clocks of two workers, and for an uptime in whole seconds
 _MOST_IN_A_PUSH = 1000
@@ -168,6 +169,7 @@ class RedisTransport(Transport):
     async def send(self, queue: str, messages: Sequence[TaskMessage]) -> None:
         by_list = defaultdict(list)
         for each in messages:
+            self._check_delay(each)
             priority = each.priority or 0
             by_list[self._layout.list_for(queue, priority)].append(
                 envelope(each.body, each.headers, Route("", queue), correlation_id=each.id, priority=priority)
@@ -176,6 +178,15 @@ class RedisTransport(Transport):
             for key, stored in by_list.items():
                 for first in range(0, len(stored), _MOST_IN_A_PUSH):
                     await self._redis.command("LPUSH", key, *stored[first : first + _MOST_IN_A_PUSH])
+
+    def _check_delay(self, message: TaskMessage) -> None:
+        """A worker holds a task unacked until its ETA, so Celery delivers it again at each timeout."""
+        timeout = self._options.visibility_timeout
+        if message.delay and message.delay > timeout:
+            raise InvalidJob(
+                f"celery on Redis cannot delay more than {format_duration(timeout)}, or the task would run "
+                "several times: raise the application's visibility_timeout, and celery.visibilityTimeout too"
+            )
 
     async def close(self) -> None:
         await self.roll_call.close()
