@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import cast
 
 from oxherd_backends.bullmq.engine.advancing import ScheduleAdvancer
-from oxherd_backends.bullmq.engine.jobs import MAX_STARTED_ATTEMPTS, BullJob, Keep
+from oxherd_backends.bullmq.engine.jobs import BullJob, Keep
 from oxherd_backends.bullmq.engine.recovery import StallRecovery
 from oxherd_backends.bullmq.engine.relay import must_be_kept
 from oxherd_backends.bullmq.engine.stalls import Run, StallNote, StallNotes
@@ -254,7 +254,7 @@ class BullConsumer:
             return await self._worker_store.complete(job, outcome.result, fetch)
         if isinstance(outcome, Failed):
             reason, delay = outcome.reason, None
-            if outcome.retry and job.attempt < job.rules.attempts and job.starts < MAX_STARTED_ATTEMPTS:
+            if outcome.retry and job.attempt < job.rules.attempts:
                 try:
                     delay = job.rules.backoff_ms(job.attempt)
                 except (TypeError, ValueError) as error:

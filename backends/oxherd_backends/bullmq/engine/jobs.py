@@ -134,8 +134,11 @@ class BullJob(Delivery):
         return str(group["id"]) if isinstance(group, dict) and group.get("id") not in (None, "") else None
 
 
-def refusal(rules: Rules, starts: int, deferred_failure: str | None) -> str | None:
-    """Return why a job must fail without running. The texts match BullMQ's, so users can search for them."""
-    if starts > MAX_STARTED_ATTEMPTS:
+def refusal(rules: Rules, unended_starts: int, deferred_failure: str | None) -> str | None:
+    """Return why a job must fail without running. The texts match BullMQ's, so users can search for them.
+
+    `unended_starts` leaves out the starts that spent an attempt, since `attempts` alone limits those.
+    """
+    if unended_starts > MAX_STARTED_ATTEMPTS:
         return deferred_failure or "job started more than allowable limit"
     return deferred_failure or rules.problem

@@ -84,7 +84,7 @@ def read_taken(queue: str, values: list[Any], token: str) -> BullJob:
         data or b"{}",
         _number(made) + 1 if made else 1,
         _number(added_at),
-        refusal(rules, starts, deferred.decode(errors="replace") if deferred else None),
+        refusal(rules, starts - _number(made), deferred.decode(errors="replace") if deferred else None),
         token,
         rules,
         starts,
