@@ -1,11 +1,12 @@
 """The life of each of the three processes: probes and metrics, signals, and tasks that fail together."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import signal
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import uvloop
 from aiohttp import web
@@ -16,6 +17,8 @@ from oxherd_operator.kube.lease import Lease, LeaseLost
 
 log = logging.getLogger(__name__)
 Task = Coroutine[Any, Any, object]
+T = TypeVar("T")
+_SECONDS_TO_FINISH = 3  # within the time for which the Lease outlasts its last renewal
 
 
 async def until_first_ends(*coroutines: Task) -> None:
@@ -29,6 +32,17 @@ async def until_first_ends(*coroutines: Task) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+
+
+async def uninterrupted(step: Coroutine[Any, Any, T]) -> T:
+    """For a step that acts and then records it. A process that is stopping gives it a moment to do both."""
+    task = asyncio.create_task(step)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(task, _SECONDS_TO_FINISH)
+        raise
 
 
 async def lead(lease: Lease, work: Callable[[], Task], *, may_lapse: bool = False) -> None:

@@ -22,6 +22,7 @@ from oxherd_operator.api.worker import (
 from oxherd_operator.kube.kinds import DEPLOYMENT, Json
 from oxherd_operator.manifests import own_image, protection
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
+from oxherd_operator.manifests.early_stop import signal_guard
 from oxherd_operator.manifests.metadata import child, child_name, selector
 from oxherd_operator.manifests.pods import (
     Images,
@@ -67,7 +68,7 @@ def deployment(
     handler = worker.spec.handler
     pod = runtime_pod(worker, server, images) if handler else _own_image_pod(worker, server)
     if handler:
-        pod = merge(pod, annotation_file(CONTAINER, "crashes", CRASHES, CRASHES_FILE_VARIABLE))
+        pod = with_crash_log(pod)
         pod = merge(pod, annotation_file(CONTAINER, "retiring", RETIRING, RETIRING_FILE_VARIABLE))
     if worker.spec.protect_busy_pods:
         pod = merge(pod, protection.pause_file(CONTAINER))
@@ -81,6 +82,10 @@ def deployment(
         "template": draining_template(worker, COMPONENT, pod, images, theirs, rolls_with),
     }
     return child(worker, DEPLOYMENT, name(worker), COMPONENT, spec=spec)
+
+
+def with_crash_log(pod: Json) -> Json:
+    return merge(pod, annotation_file(CONTAINER, "crashes", CRASHES, CRASHES_FILE_VARIABLE))
 
 
 def _rolling_update(strategy: Strategy | None) -> Json:
@@ -229,4 +234,5 @@ def runtime_pod(
     pod = {"containers": [consumer], "volumes": volumes, **images.pulling()}
     if handler and (handler.exec or (handler.python and handler.python.isolation == "process")):
         pod["shareProcessNamespace"] = True  # so that the pod's first process reaps the orphans
-    return pod | stoppable_at_once([consumer], template)
+    pod |= stoppable_at_once([consumer], template)
+    return pod | {"containers": [consumer | signal_guard(pod, CONTAINER, template)]}
