@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from oxherd_backends.contract.crashes import CRASHES_FILE_VARIABLE, CrashLog
 from oxherd_backends.contract.job_pods import NO_JOB_YET
 from oxherd_operator.api.job_pod_states import Fate
 from oxherd_operator.api.pod_per_job import JobPod
@@ -12,6 +13,7 @@ from oxherd_operator.controller.workloads.job_pods.run import Run
 from oxherd_operator.controller.workloads.job_pods.verdicts import judge
 from oxherd_operator.errors import TerminalError, TransientError
 from oxherd_operator.manifests import job_pods
+from oxherd_operator.manifests.worker_pods import CRASHES
 from tests.support.job_pods import (
     ANY_IMAGE,
     GRACE,
@@ -376,6 +378,26 @@ def test_on_a_broker_a_pod_stands_for_a_message_until_the_sidecar_has_counted_ag
         assert operator.look(seconds, unclaimed(seen), **one, **stalled).created == []
     assert len(operator.look(601, unclaimed(pod(0)), **one, **answer()).created) == 1
     assert (operator.reports, len(operator.plan.patches)) == ({}, 1)
+
+
+def test_on_a_broker_the_next_pods_are_told_of_a_crash_and_of_no_other_ending(tmp_path):
+    def crashes_seen_after(seen):
+        operator = Operator(broker("sqs"))
+        plan = operator.look(50, unclaimed(seen), unclaimed(unplaced(), "two"), queue={"waiting": 3}).plan
+        template = plan.creations[0]["spec"]["template"]
+        (own,) = template["spec"]["containers"]
+        assert CRASHES_FILE_VARIABLE in [each["name"] for each in own["env"]]
+        told = template["metadata"]["annotations"].get(CRASHES)
+        marked = [each.body["metadata"]["annotations"][CRASHES] for each in plan.patches]
+        assert marked == ([told] if told else [])
+        assert len(operator.look(51).status.get("recentCrashes", ())) == len(marked)
+        (file := tmp_path / "crashes").write_text(told or "")
+        return CrashLog.read(str(file)).count(0)
+
+    assert crashes_seen_after(pod(137, "OOMKilled")) == 1
+    unloaded = pod(state=exited(1, message=NO_JOB_YET))
+    for seen in (pod(0), pod(conditions=SILENT, deleted=40), pod(137, conditions=[PREEMPTED]), unloaded):
+        assert crashes_seen_after(seen) == 0
 
 
 def test_on_a_broker_a_backlog_fills_the_places_and_a_pod_that_is_stopping_keeps_its_own():

@@ -35,6 +35,11 @@ from oxherd_operator.controller.targets.tracker import Targets
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
 from oxherd_operator.controller.workloads.base import Workload
 from oxherd_operator.controller.workloads.deployment import OwnDeployment
+from oxherd_operator.controller.workloads.job_pods.deleting import (
+    JOB_PODS_FINALIZER,
+    needs_finalizer,
+    plan_worker_deletion,
+)
 from oxherd_operator.controller.workloads.job_pods.observing import Observer
 from oxherd_operator.controller.workloads.job_pods.workload import JobPods
 from oxherd_operator.errors import NotReady, TransientError
@@ -55,6 +60,11 @@ _LONGEST_WAIT_IN_A_BURST = timedelta(seconds=30)
 
 def _resizes_target(plan: Plan) -> bool:
     return any(patch.subresource for patch in plan.patches)
+
+
+def _finalizer_of(resource: AnyResource) -> str:
+    """The one that a plan releases."""
+    return JOB_PODS_FINALIZER if isinstance(resource, Worker) else FINALIZER
 
 
 class Reconciler:
@@ -106,8 +116,7 @@ class Reconciler:
         may_only_wake = self._is_busy() and self._sleeps_outside_a_budget(resource)
         if isinstance(resource, Worker):
             await self._follow_change_of_target(resource, now)
-        elif not (resource.deleting or FINALIZER in resource.metadata.finalizers):
-            await self._set_finalizers(resource, [*resource.metadata.finalizers, FINALIZER])
+        await self._add_finalizer(resource)
         try:
             plan = await self._plan(resource, events, now)
             await self._children.apply_plan(resource, plan, events)
@@ -163,6 +172,9 @@ class Reconciler:
                 return await self._plan_server(resource, events, now)
             case Worker() if not resource.deleting:
                 return await self._plan_worker(resource, now)
+            case Worker() if JOB_PODS_FINALIZER in resource.metadata.finalizers:
+                runs = await self._runs.runs_of(resource)
+                return plan_worker_deletion(resource, runs, caches.server_of(resource) is not None, now)
         return plan_deletion(resource, None, now)
 
     async def _plan_worker(self, worker: Worker, now: datetime) -> Plan:
@@ -243,12 +255,18 @@ class Reconciler:
         if not plan.release:
             status = status_from_plan(resource, plan, now)
             await self._status.write(resource, status, self._caches.by_kind[resource.KIND])
-        elif FINALIZER in resource.metadata.finalizers:
-            others = [each for each in resource.metadata.finalizers if each != FINALIZER]
+        elif (finalizer := _finalizer_of(resource)) in resource.metadata.finalizers:
+            others = [each for each in resource.metadata.finalizers if each != finalizer]
             await self._set_finalizers(resource, others)
         subject = resource.reference | {"namespace": resource.key.namespace}
         for event in dict.fromkeys(events):
             await post(self._client, subject, event, datetime.now(UTC))
+
+    async def _add_finalizer(self, resource: AnyResource) -> None:
+        finalizer, present = _finalizer_of(resource), resource.metadata.finalizers
+        is_needed = not isinstance(resource, Worker) or needs_finalizer(resource)
+        if is_needed and not (resource.deleting or finalizer in present):
+            await self._set_finalizers(resource, [*present, finalizer])
 
     async def _set_finalizers(self, resource: AnyResource, finalizers: list[str]) -> None:
         # The version makes the write fail if the list, or the status that allowed its release, has changed.

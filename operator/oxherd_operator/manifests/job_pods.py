@@ -104,7 +104,7 @@ def check_templates(worker: Worker, policy: PodPerJob) -> None:
             raise TerminalError("InvalidSpec", message)
 
 
-def job(blueprint: Blueprint, name: str, claim: ClaimedJob | None) -> Json:
+def job(blueprint: Blueprint, name: str, claim: ClaimedJob | None, crash_log: str | None = None) -> Json:
     worker, policy = blueprint.worker, blueprint.worker.spec.pod_per_job
     assert policy
     terms = Terms(
@@ -121,6 +121,8 @@ def job(blueprint: Blueprint, name: str, claim: ClaimedJob | None) -> Json:
     template = merge(
         _template(blueprint, claim, blueprint.is_anchored), {"metadata": {"annotations": annotations}}
     )
+    if crash_log:
+        template = merge(template, {"metadata": {"annotations": {worker_pods.CRASHES: crash_log}}})
     # Kueue reads its label from the Job.
     labels = template["metadata"]["labels"]
     if worker.spec.protect_busy_pods:
@@ -158,7 +160,9 @@ def _size(policy: PodPerJob | None, claim: ClaimedJob | None) -> Json:
 def _runner_pod(blueprint: Blueprint, theirs: Json, claim: ClaimedJob | None) -> Json:
     worker, server, images = blueprint.worker, blueprint.server, blueprint.images
     if claim is None:
-        return worker_pods.runtime_pod(worker, server, images, theirs, {"once": True})
+        return worker_pods.with_crash_log(
+            worker_pods.runtime_pod(worker, server, images, theirs, {"once": True})
+        )
     options: Json = {"ticket": claim.ticket, "run": claim.name}
     if not worker.spec.handler:
         timeout = worker.spec.timeout and format_duration(worker.spec.timeout + HOLDERS_LEEWAY)

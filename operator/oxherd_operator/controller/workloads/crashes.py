@@ -36,9 +36,14 @@ def _crashes_of(pod: Json) -> list[Crash]:
     ]
 
 
-def crash_marks(crashes: list[Crash], pods: list[Json]) -> list[Patch]:
+def crash_log(crashes: list[Crash]) -> str | None:
+    """The value of the pods' annotation."""
     log = CrashLog(tuple((int(1000 * crash.at.timestamp()), crash.pod, crash.lone_job) for crash in crashes))
-    wanted = str(log) if crashes else None
+    return str(log) if crashes else None
+
+
+def crash_marks(crashes: list[Crash], pods: list[Json]) -> list[Patch]:
+    wanted = crash_log(crashes)
     return [
         Patch(POD, Key.of(pod), {"metadata": {"annotations": {CRASHES: wanted}}})
         for pod in pods

@@ -79,14 +79,14 @@ def log_tail(ended: Json) -> str:
     return f"\n{text[-2000:]}" if text else ""
 
 
-def _grace(pod: Json) -> timedelta:
+def grace(pod: Json) -> timedelta:
     return timedelta(seconds=pod["spec"].get("terminationGracePeriodSeconds") or 0)
 
 
 def _deleted_at(pod: Json) -> datetime:
     metadata = pod["metadata"]
-    grace = timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
-    return datetime.fromisoformat(metadata["deletionTimestamp"]) - grace
+    given = timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
+    return datetime.fromisoformat(metadata["deletionTimestamp"]) - given
 
 
 def was_disrupted_at_work(pod: Json) -> bool:
@@ -113,7 +113,7 @@ def lost_at(pod: Json) -> datetime | None:
     """
     ended_at = finished_at(pod)
     if ended_at and not companions(pod):
-        return ended_at + _grace(pod) + _FOR_A_KUBELET_TO_REPORT
+        return ended_at + grace(pod) + _FOR_A_KUBELET_TO_REPORT
     if not is_deleted(pod):
         return None
     deleted_at = _deleted_at(pod)
@@ -131,13 +131,13 @@ def lost_at(pod: Json) -> datetime | None:
 
 def killed_sidecars(pod: Json) -> list[str]:
     """Those that ignored SIGTERM for the whole grace period, after the work had ended by itself."""
-    ended_at, grace = finished_at(pod), _grace(pod)
-    if not (ended_at and grace > 2 * _CLOCK_SLACK):
+    ended_at, allowed = finished_at(pod), grace(pod)
+    if not (ended_at and allowed > 2 * _CLOCK_SLACK):
         return []
     return [
         each["name"]
         for each in pod["status"].get("initContainerStatuses", [])
         if (moment := _time(each["state"].get("terminated", {}).get("finishedAt")))
         and each["state"]["terminated"].get("exitCode")
-        and moment >= ended_at + grace - _CLOCK_SLACK
+        and moment >= ended_at + allowed - _CLOCK_SLACK
     ]

@@ -8,11 +8,11 @@ from oxherd_backends.contract.errors import Unsupported
 from oxherd_backends.contract.parts import Handover
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.api.conditions import READY, SIDECARS_STOP, STALLED
-from oxherd_operator.api.job_pod_states import PROBLEMS, Reason
+from oxherd_operator.api.job_pod_states import PROBLEMS, Phase, Reason
 from oxherd_operator.api.pod_per_job import ClaimedJob, PodPerJob
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import Worker, queue_names
+from oxherd_operator.api.worker import Crash, Worker, queue_names
 from oxherd_operator.controller.plan import Caveat, earliest, some
 from oxherd_operator.controller.worker_readiness import require_code
 from oxherd_operator.controller.workloads.base import (
@@ -22,6 +22,7 @@ from oxherd_operator.controller.workloads.base import (
     Workload,
     WorkloadPlan,
 )
+from oxherd_operator.controller.workloads.crashes import crash_log, crash_marks, recent_crashes
 from oxherd_operator.controller.workloads.job_pods import messages, places, pods, protecting
 from oxherd_operator.controller.workloads.job_pods.following import follow, within_the_status
 from oxherd_operator.controller.workloads.job_pods.run import Run
@@ -90,12 +91,36 @@ class JobPods(Workload):
 
     def upkeep(self, worker: Worker, now: datetime) -> Upkeep:
         followed = follow(worker, self.verdicts, now)
+        if "podPerJob" in worker.raw_spec:
+            followed = self._with_crashes(followed, self._crashes(worker, now))
         return replace(
             followed,
             patches=followed.patches + protecting.marks(worker, self.verdicts),
             children=protecting.budgets(worker, self.verdicts),
             caveats=list(filter(None, [self.ignored_sigterm])),
             recheck_at=earliest(followed.recheck_at, self.look_again_at),
+        )
+
+    def _crashes(self, worker: Worker, now: datetime) -> list[Crash]:
+        """A broker shows only that a message came back. A claimed job's pod is judged by its own report."""
+        failed = [
+            each.run.pod
+            for each in self.verdicts
+            if each.run.pod and not each.run.terms.is_claimed and each.report.reason is Reason.FAILED
+        ]
+        return recent_crashes(worker.status.recent_crashes or [], failed, now)
+
+    def _with_crashes(self, upkeep: Upkeep, crashes: list[Crash]) -> Upkeep:
+        """A pod that already has its message has no use for later news."""
+        waiting = [
+            each.run.pod
+            for each in self.verdicts
+            if each.run.pod and not each.run.terms.is_claimed and each.report.row.phase is Phase.WAITING
+        ]
+        return replace(
+            upkeep,
+            status=upkeep.status | {"recent_crashes": crashes or None},
+            patches=upkeep.patches + crash_marks(crashes, waiting),
         )
 
     def decide(self, worker: Worker, given: Circumstances, now: datetime) -> Decision:
@@ -121,7 +146,7 @@ class JobPods(Workload):
         assert isinstance(decision, JobDecision)
         require_code(worker, self.blueprint.code_digest)
         job_pods.check_templates(worker, _policy(worker))
-        revision = self.blueprint.revision
+        revision, crashes = self.blueprint.revision, crash_log(self._crashes(worker, now))
         return WorkloadPlan(
             not_ready=self._problem() or self._earlier_problem(worker),
             changes_pods=False,
@@ -131,7 +156,7 @@ class JobPods(Workload):
                 for each in self.verdicts
             ),
             children=protecting.budgets(worker, self.verdicts, len(decision.jobs)),
-            creations=[job_pods.job(self.blueprint, name, claim) for name, claim in decision.jobs],
+            creations=[job_pods.job(self.blueprint, name, claim, crashes) for name, claim in decision.jobs],
             unwanted=[DEPLOYMENT, DISRUPTION_BUDGET],
         )
 

@@ -1,0 +1,83 @@
+"""Keeping a deleted Worker until the jobs whose outcome only its status can carry have been settled.
+
+A pod with no handler cannot settle its job. If the Worker went first, finished work would run again.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+
+from oxherd_operator.api.job_pod_states import Fate, Reason
+from oxherd_operator.api.resource import GROUP
+from oxherd_operator.api.worker import Worker
+from oxherd_operator.controller.plan import (
+    DELETING,
+    FINALIZER_TIMEOUT,
+    Deletion,
+    Plan,
+    earliest,
+    plan_deletion,
+    plan_no_change,
+    some,
+)
+from oxherd_operator.controller.workloads.job_pods import pods
+from oxherd_operator.controller.workloads.job_pods.following import follow, within_the_status
+from oxherd_operator.controller.workloads.job_pods.run import Run
+from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict, judge
+from oxherd_operator.errors import TransientError
+from oxherd_operator.kube.events import Event
+from oxherd_operator.kube.kinds import JOB, POD
+
+JOB_PODS_FINALIZER = f"{GROUP}/job-pods"
+_OUTCOMES = (Fate.COMPLETE, Fate.FAIL_ATTEMPT, Fate.FAIL_FOR_GOOD)
+
+
+def needs_finalizer(worker: Worker) -> bool:
+    return "podPerJob" in worker.raw_spec and "handler" not in worker.raw_spec
+
+
+def plan_worker_deletion(worker: Worker, runs: list[Run], has_server: bool, now: datetime) -> Plan:
+    verdicts = within_the_status(judge(run, now) for run in runs)
+    awaited = {each.run.name: at for each in verdicts if (at := _awaited_until(worker, each))}
+    if not awaited:
+        return plan_deletion(worker, None, now)
+    names, deadline = some(sorted(awaited)), max(awaited.values())
+    if now >= deadline or not has_server:
+        message = f"No scheduler pod has settled the jobs of {names}, so they will run again"
+        return replace(
+            plan_deletion(worker, None, now), warning=Event("JobsNotSettled", message, warning=True)
+        )
+    waiting = plan_no_change(worker, TransientError(DELETING, f"Waiting to settle the jobs of {names}"))
+    upkeep = follow(worker, verdicts, now)
+    return replace(
+        waiting,
+        status=waiting.status | upkeep.status,
+        deletions=upkeep.deletions + [stop for each in verdicts for stop in _drain(each)],
+        recheck_at=earliest(deadline, upkeep.recheck_at),
+    )
+
+
+def _awaited_until(worker: Worker, verdict: Verdict) -> datetime | None:
+    """None for a job that is another's to settle, or that has to run again in any case."""
+    run, report, deleted_at = verdict.run, verdict.report, worker.metadata.deletion_timestamp
+    assert deleted_at
+    if run.claim is None or run.claim.released_at:
+        return None
+    if report.row.fate in _OUTCOMES:
+        return max(deleted_at, report.since or deleted_at) + FINALIZER_TIMEOUT
+    may_finish = run.terms.finishes_after_sigterm and not run.terms.has_handler
+    if may_finish and run.pod and report.reason is Reason.WORKING:
+        return deleted_at + pods.grace(run.pod) + FINALIZER_TIMEOUT
+    return None
+
+
+def _drain(verdict: Verdict) -> list[Deletion]:
+    """As garbage collection would, except that a pod's Job stays, to record how the pod ended."""
+    run = verdict.run
+    if verdict.report.state not in ("Pending", "Running"):
+        return []
+    if run.job and not run.pods and verdict.report.state == "Pending":
+        is_going = "deletionTimestamp" in run.job["metadata"]
+        return [] if is_going else [Deletion(JOB, run.job, {"propagationPolicy": "Background"})]
+    return [
+        Deletion(POD, pod, {}) for pod in run.pods if not (pods.is_deleted(pod) or pods.work_has_ended(pod))
+    ]
