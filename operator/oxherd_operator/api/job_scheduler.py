@@ -103,6 +103,8 @@ class JobSchedulerStatus(Status):
     restart."""
     applied: ScheduleKey | None = None
     """The schedule that this resource holds in the backend, and removes when it is deleted."""
+    shared_with: list[str] | None = None
+    """The other QueueServers, as `namespace/name`, that have a JobScheduler with this id on this queue."""
 
 
 class JobScheduler(Resource[JobSchedulerSpec, JobSchedulerStatus]):
