@@ -219,7 +219,7 @@ class BullConsumer:
             nonlocal outcome, may_be_recorded
             try:
                 [hold] = await self._store.hold([job], waits=True)
-                if hold.cancellation and not isinstance(outcome, Completed):
+                if hold.cancellation and (hold is Hold.CANCELLED or not isinstance(outcome, Completed)):
                     outcome = hold.cancellation
                 if not hold.loss:
                     await self._record(job, outcome, fetch=False)
