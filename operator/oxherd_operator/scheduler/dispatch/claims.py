@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 # What a status and an environment variable can hold.
 _FITS = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]{0,255}")
-_UNFIT = "the job's id and name must each be one line of at most 255 characters, to get a pod"
+_UNFIT = "the job's {} must be one line of at most 255 characters, to get a pod"
 # A pod that was cut off has stopped by now. One that still reaches the backend needs time to see its loss.
 _AFTER_A_LOST_NODE_MS = 20_000
 _TO_STEP_ASIDE_MS = 5_000
@@ -55,6 +55,19 @@ def outcome_of(ended: JobPod) -> Outcome:
             return Postponed(_AFTER_A_LOST_NODE_MS)
 
 
+def _refusal(delivery: Delivery, has_handler: bool) -> str | None:
+    """A handler reads its job's name from the backend. An image gets it through the status."""
+    carried = {"id": delivery.id} | ({} if has_handler else {"name": delivery.name})
+    unfit = (_UNFIT.format(field) for field, text in carried.items() if not _FITS.fullmatch(text))
+    return delivery.refusal or next(unfit, None)
+
+
+def _abridged(name: str) -> str:
+    beginning = _FITS.match(name)
+    assert beginning
+    return name if beginning[0] == name else f"{beginning[0][:254]}…"
+
+
 class Claims:
     def __init__(
         self,
@@ -62,11 +75,13 @@ class Claims:
         backend: Callable[[], Backend],
         stored: Iterable[ClaimedJob],
         on_change: Callable[[], None],
+        has_handler: Callable[[], bool],
     ) -> None:
         self.by_name = {claim.name: claim for claim in stored}
         self._worker = worker
         self._backend = backend
         self._on_change = on_change
+        self._has_handler = has_handler
         self._deliveries: dict[str, Delivery] = {}
         self._consumers: dict[str, Consumer] = {}
         self._endings: dict[Delivery, Outcome] = {}  # of the jobs that were lost or cancelled
@@ -90,10 +105,7 @@ class Claims:
         return self._consumers[queue]
 
     async def add(self, delivery: Delivery, is_admitted: bool) -> None:
-        refusal = delivery.refusal or (
-            None if all(map(_FITS.fullmatch, (delivery.id, delivery.name))) else _UNFIT
-        )
-        if refusal:
+        if refusal := _refusal(delivery, self._has_handler()):
             await self._settle(delivery, Failed(refusal, retry=False))
             return
         if not is_admitted:
@@ -106,7 +118,7 @@ class Claims:
             name=job_name(self._worker, suffix),
             queue=delivery.queue,
             job_id=delivery.id,
-            job_name=delivery.name,
+            job_name=_abridged(delivery.name),
             attempt=delivery.attempt,
             ticket=self._backend().handover.ticket(delivery),
         )

@@ -34,7 +34,13 @@ class Dispatcher:
         self._queues_changed, self._gone = asyncio.Event(), asyncio.Event()
         self._displaced: Displaced = {}
         stored = worker.status.claimed_jobs or ()
-        self._claims = Claims(worker.name, context.backend, stored, self._claims_changed)
+        self._claims = Claims(
+            worker.name,
+            context.backend,
+            stored,
+            self._claims_changed,
+            lambda: "handler" in self._worker.raw_spec,
+        )
 
     def worker_changed(self, worker: Worker | None) -> None:
         if worker is None:
