@@ -12,7 +12,7 @@ import pytest
 from oxherd import JobOptions, NewJob
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import Failure, NoJob
-from oxherd_backends.bullmq.postgres import set_path
+from oxherd_backends.bullmq.postgres import bookmarks
 from oxherd_backends.bullmq.postgres import worker_store as on_postgres
 from oxherd_backends.bullmq.redis import worker_store as on_redis
 from oxherd_backends.contract.errors import BackendError
@@ -29,6 +29,8 @@ RESULTS = [b"null", b'{"b": 1, "a": [1.50, "\\u00e9"]}', '"é\\n"'.encode(), b'"
 
 class Side:
     """One queue, worked through one of the two paths."""
+
+    event_order = "id"
 
     def __init__(self, server, backend, queue, as_set):
         self.server, self.backend, self.queue = server, backend, queue
@@ -157,7 +159,7 @@ class Side:
         # Sequences are shared between queues, so only the order of their numbers is compared.
         tables = {
             "job": ("queue", "seq", "seq"),
-            "event": ("queue", "id", "id created_at_ms"),
+            "event": ("queue", self.event_order, "id created_at_ms"),
             "job_log": ("queue", "job_id, idx", ""),
             "job_dependency": ("parent_queue", "child_id", ""),
             "dedup": ("queue", "dedup_id", ""),
@@ -176,14 +178,14 @@ class Side:
 @pytest.fixture
 def taken_as_a_set(monkeypatch):
     """A list that gets an entry for each job that the set-based path answers."""
-    answered, read_taken, run = [], on_redis.read_taken, on_postgres.PostgresWorkerStore._exchange_as_set
+    answered, read_taken, run = [], on_redis.read_taken, on_postgres.PostgresWorkerStore._as_set
 
-    async def noting_run(store, arguments):
-        answered.extend((rows := await run(store, arguments)) or ())
+    async def noting_run(store, *arguments):
+        answered.extend((rows := await run(store, *arguments)) or ())
         return rows
 
     monkeypatch.setattr(on_redis, "read_taken", lambda *fields: answered.append(1) or read_taken(*fields))
-    monkeypatch.setattr(on_postgres.PostgresWorkerStore, "_exchange_as_set", noting_run)
+    monkeypatch.setattr(on_postgres.PostgresWorkerStore, "_as_set", noting_run)
     return answered
 
 
@@ -204,17 +206,19 @@ async def test_both_paths_leave_the_same_jobs_and_events(
     assert len(taken_as_a_set) > 10
 
 
-@pytest.mark.on("postgres")
-async def test_a_long_run_returns_for_a_job_that_has_jumped_the_queue(backend, queue, monkeypatch):
-    monkeypatch.setattr(set_path, "LONG_RUN_JOBS", 2)
-    store, now = backend.consumers.consumer(queue, "pod")._worker_store, SimpleNamespace(seconds=0)
-    store._set_path = set_path.SetPath(lambda: now.seconds)
-    await backend.publish(queue, [NewJob(str(n)) for n in range(6)])
-    taken = [await store.fetch("token")]
-    for step in range(6):
-        if step == 2:
-            await backend.publish(queue, [NewJob("jumped", options=JobOptions(lifo=True))])
-        now.seconds += set_path.LONGEST_SKIP_SECONDS if step == 3 else 0
-        taken.append(await store.complete(taken[-1], b"null", True))
-    assert [job.name for job in taken] == ["0", "1", "2", "3", "jumped", "4", "5"]
-    await store.close()
+@pytest.mark.on("postgres-upgraded-by-node")
+async def test_bookmarks_change_no_job_and_no_event(server, backend, queue, monkeypatch):
+    start, now = time.time_ns(), SimpleNamespace()
+    monkeypatch.setattr(clock, "time", SimpleNamespace(time_ns=lambda: now.ns))
+    monkeypatch.setattr(Side, "event_order", "data ->> 'jobId', id")  # a promotion comes a little sooner
+    for name in ("WORK_WORTH_AVOIDING", "WORK_WORTH_A_GAP"):
+        monkeypatch.setattr(bookmarks, name, 0)
+    stored = []
+    for as_set in (False, True):
+        now.ns = start
+        side = Side(server, backend, f"{queue}-{int(as_set)}", as_set)
+        if as_set:
+            side.store._set_path.bookmarks = bookmarks.Bookmarks(0)
+        await side.work(0, now)
+        stored.append(await side.stored())
+    assert stored[1] == stored[0]

@@ -1,4 +1,4 @@
-"""What follows finished jobs: BullMQ's counts of them by the minute, and the trimming of their events.
+"""What follows finished jobs: BullMQ's counts of them by the minute, and trimming.
 
 Each queue keeps the counts in rows that all its workers would contend for. So a worker adds up its jobs,
 and writes once a second. Like Node's, these counts are not part of the job's transaction.
@@ -8,28 +8,31 @@ import asyncio
 import contextlib
 from collections import Counter
 
-from oxherd_backends.bullmq.engine.store import DEFAULT_MAX_EVENTS, METRICS_MINUTES
+from oxherd_backends.bullmq.engine.store import METRICS_MINUTES
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
+from oxherd_backends.bullmq.postgres.trimming import Trimming
 from oxherd_backends.contract.errors import BackendError
 
 FLUSH_SECONDS = 1
 
 
 class Metrics:
-    def __init__(self, pool: SchemaPool, queue: str) -> None:
+    def __init__(self, pool: SchemaPool, queue: str, trimming: Trimming) -> None:
         self._pool = pool
         self._queue = queue
+        self._trimming = trimming
         self._counts: Counter[tuple[int, str]] = Counter()
         self._closing = asyncio.Event()
         self._writing: asyncio.Task[None] | None = None
 
     def count(self, state: str, now: int) -> None:
         self._counts[now // 60_000, state] += 1
+        self._trimming.note_events()
         if self._writing is None:
             self._writing = asyncio.create_task(self._write())
 
     async def _write(self) -> None:
-        while self._counts:
+        while self._counts or (self._trimming.is_owed and not self._closing.is_set()):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), FLUSH_SECONDS)
             counts, self._counts = self._counts, Counter()
@@ -41,7 +44,9 @@ class Metrics:
                     )
                     if jobs > 1:
                         await self._pool.rows("add_to_metrics", self._queue, state, jobs - 1)
-                await self._pool.rows("trim_queue_events", self._queue, DEFAULT_MAX_EVENTS)
+                await self._trimming.trim_if_due()
+            if not self._counts and (self._closing.is_set() or not self._trimming.is_owed):
+                await self._trimming.leave_to_others()
         self._writing = None
 
     async def close(self) -> None:

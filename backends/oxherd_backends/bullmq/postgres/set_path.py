@@ -1,45 +1,97 @@
-"""When a worker uses sql/exchange_plain.sql, and where in the queue that begins to look."""
+"""Completing and taking jobs as a set, behind bookmarks once dead rows make that worthwhile."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
-FRONT = (-(2**31), 0)
+from asyncpg import Record
+from pydantic_core import from_json, to_json
+
+from oxherd_backends.bullmq.postgres.bookmarks import (
+    FRONT,
+    WORK_WORTH_AVOIDING,
+    Bookmarks,
+    Front,
+    Sighting,
+)
+from oxherd_backends.bullmq.postgres.sessions import SchemaPool
+from oxherd_backends.bullmq.postgres.statements import sql
+from oxherd_backends.helpers.clock import now_ms
+
 MOST_BATCHES_BETWEEN_TRIES = 63
-LONG_RUN_JOBS = 20_000
-LONGEST_SKIP_SECONDS = 0.1
-
-Place = tuple[int, int]
-"""A job's priority and seq."""
+PROBE_AFTER_STATEMENTS, PROBE_AFTER_SECONDS = 16, 1
+AT_ONCE = 0.001
 
 
 class SetPath:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, pool: SchemaPool, queue: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._pool = pool
+        self._queue = queue
         self._clock = clock
-        self._gap = self._skips = self._run = 0
-        self._place = FRONT
-        self._front_at = 0.0
+        self._gap = self._skips = 0
+        self._statements, self._probe_at = 0, 0.0
+        self.bookmarks: Bookmarks | None = None
+        self.look_again: float | None = None
+        """In how many seconds a worker that has found no job must look again, for one that a gap hides."""
+        self._has_just_surveyed = False
 
     def is_worth_trying(self) -> bool:
         self._skips -= 1
         return self._skips < 0
 
-    def note_unfit_queue(self) -> None:
-        """While a queue is limited, each try is a wasted round trip."""
+    async def mind_dead_rows(self) -> None:
+        """Call this before each exchange. Now and then it looks at the front of the queue."""
+        self._has_just_surveyed, self.look_again = False, None
+        if not self.bookmarks:
+            self._statements += 1
+            if self._statements < PROBE_AFTER_STATEMENTS or self._clock() < self._probe_at:
+                return
+            self._statements, self._probe_at = 0, self._clock() + PROBE_AFTER_SECONDS
+            [(*_, work)] = await self._pool.rows("survey", self._queue, [], True)
+            if work >= WORK_WORTH_AVOIDING and not self.bookmarks:
+                self.bookmarks = Bookmarks(work, self._clock)
+        if (bookmarks := self.bookmarks) and self._clock() >= bookmarks.survey_at:
+            await self._survey(bookmarks)
+
+    async def _survey(self, bookmarks: Bookmarks) -> None:
+        bookmarks.survey_at = self._clock() + bookmarks.rest_seconds  # so that no other lane begins one
+        start, now = bookmarks.start(), now_ms()
+        [(seen, fronts, work)] = await self._pool.rows(
+            "survey", self._queue, list(bookmarks.priorities), False
+        )
+        bookmarks.note_survey(start, Sighting(*seen), [Front(*each) for each in from_json(fronts)], work, now)
+        self._has_just_surveyed = True
+        if not bookmarks.are_worth_keeping:
+            self.bookmarks = None
+
+    async def exchange(self, records: str, now: int, *terms: Any) -> list[Record] | None:
+        """The rows of sql/exchange_plain.sql, or None if the queue needs BullMQ's own functions."""
+        rows = await self._try(records, now, *terms)
+        if not rows and (bookmarks := self.bookmarks):
+            promoted = await self._pool.change_job(
+                "promote_due", self._queue, now, bookmarks.start().due_from
+            )
+            bookmarks.note_promoted((priority, seq) for priority, seq in promoted)
+            rows = await self._try(records, now, *terms)
+        if rows:
+            self._gap = 0
+            return [row for row in rows if row[0] is not None]
+        # While a queue is limited, each try is a wasted round trip.
         self._skips, self._gap = self._gap, min(2 * self._gap + 1, MOST_BATCHES_BETWEEN_TRIES)
-        self._front_at = 0.0
+        return None
 
-    def note_taken(self, places: Sequence[Place], wanted: int) -> None:
-        self._gap = 0
-        self._run = self._run + wanted if len(places) == wanted else 0
-        self._place = max(places, default=self._place)
-
-    def start(self) -> Place:
-        """Until a vacuum, a look from the front steps over the index entry of every job that was taken.
-
-        So a long run goes on from its last job, and returns to the front now and then for jobs that have
-        jumped the queue.
-        """
-        if self._run >= LONG_RUN_JOBS and self._clock() < self._front_at:
-            return self._place
-        self._front_at = self._clock() + LONGEST_SKIP_SECONDS
-        return FRONT
+    async def _try(self, records: str, now: int, *terms: Any) -> list[Record]:
+        bookmarks = self.bookmarks
+        start = bookmarks.start() if bookmarks else FRONT
+        skipping = (to_json(start.spans).decode(), start.due_from, start.locked_from)
+        rows = await self._pool.write(sql("exchange_plain"), self._queue, records, now, *terms, *skipping)
+        if bookmarks and rows:
+            seen = Sighting(*next(row["seen"] for row in rows if row["seen"]))
+            places = [(row["priority"], row["seq"]) for row in rows if row["id"]]
+            idle = next((row["idle"] for row in rows if row["idle"]), None)
+            bookmarks.note_taken(start, seen, places, bool(idle and not idle[-1]), now)
+            if not bookmarks.is_current(start):
+                self.look_again = AT_ONCE
+            elif not self._has_just_surveyed:
+                self.look_again = max(AT_ONCE, bookmarks.survey_at - self._clock())
+        return rows

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, cast
 
 from asyncpg import Record
@@ -20,6 +22,7 @@ from oxherd_backends.bullmq.postgres.round_robin import GroupRoundRobin
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.set_path import SetPath
 from oxherd_backends.bullmq.postgres.statements import impatient, sql
+from oxherd_backends.bullmq.postgres.trimming import Trimming
 from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
 from oxherd_backends.helpers.backoff import ExponentialBackoff
@@ -37,6 +40,7 @@ LOOK_AGAIN = ExponentialBackoff(0.05, 1)
 GROUPS_LOOK_AGAIN_SECONDS = 5
 LARGEST_INT = 2**31 - 1
 _NOTHING = NoJob()
+_Record = dict[str, Any]
 
 
 @dataclass(slots=True, eq=False)
@@ -53,6 +57,7 @@ class _Call:
     keep: Keep | None = None
     set_tries: int = 0
     """How often it may still be sent in sql/exchange_plain.sql."""
+    is_followed_by_a_fetch: bool = False
 
 
 class PostgresWorkerStore:
@@ -64,10 +69,12 @@ class PostgresWorkerStore:
         self._batcher = Batcher(self._exchange, min(LANES, pool.size))
         # A second lane would lock the rows that the first has just taken, and is about to complete.
         self._plain_batcher = Batcher(self._exchange, lanes=1)
-        self._set_path = SetPath()
+        self._set_path = SetPath(pool, queue)
         self.grouped = False
         self._round_robin = Batcher(GroupRoundRobin(pool, queue, worker_name).take, lanes=1)
-        self._metrics = Metrics(pool, queue)
+        self._trimming = Trimming(pool, listener, queue, self._set_path)
+        self._metrics = Metrics(pool, queue, self._trimming)
+        self._owes_drained = False
         self._woken = asyncio.Event()
         self._look_again: float | None = None
         self._times_held_back = 0
@@ -115,17 +122,20 @@ class PostgresWorkerStore:
         call.fields |= {"id": job.id, "token": job.token, "next": fetch and not in_turn}
         shared_locks = cast(PostgresJob, job).shared_locks
         is_plain = call.state == "completed" and fetch and not (in_turn or shared_locks)
-        call.set_tries = SET_TRIES if is_plain else 0
+        call.set_tries, call.is_followed_by_a_fetch = SET_TRIES if is_plain else 0, in_turn
         if is_large:
             reply = await self._batcher.alone(call)
         else:
             reply = await (self._plain_batcher if is_plain else self._batcher).call(call, shared_locks)
-        if not in_turn:
+        if not (in_turn or self._owes_drained):
             return reply
-        try:
-            return await self._fetch_in_turn(job.token)
-        except BackendError as error:
-            raise Unreachable(str(error)) from None  # as if the reply were lost: the job has finished
+        with _as_a_lost_reply():
+            if in_turn:
+                reply = await self._fetch_in_turn(job.token)
+            if self._owes_drained and fetch and isinstance(reply, NoJob):
+                self._owes_drained = False
+                await self._pool.rows("announce_drained", self._queue)
+        return reply
 
     async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | NoJob:
         call = _Call({"result": jsonb(result, "the handler's result")}, "completed", job.rules.keep_completed)
@@ -136,25 +146,55 @@ class PostgresWorkerStore:
         return await self._finish(job, _Call(fields, "failed", job.rules.keep_failed), fetch)
 
     async def _exchange(self, calls: list[_Call]) -> list[BullJob | NoJob | None]:
-        now, records = now_ms(), to_json(_records(calls)).decode()
-        arguments = (self._queue, records, now, LOCK_MS, self._worker_name, REPLY_BYTES // len(calls))
-        rows = None
-        if all(call.set_tries for call in calls) and self._set_path.is_worth_trying():
+        await self._set_path.mind_dead_rows()
+        now, records = now_ms(), _records(calls)
+        has_bookmarks = bool(self._set_path.bookmarks)
+        if has_bookmarks:
+            for call, record in zip(calls, records, strict=True):
+                self._trimming.take_over(call.state or "", record, now)
+        is_plain = all(call.set_tries or (has_bookmarks and not call.state) for call in calls)
+        takes_as_set = is_plain or (has_bookmarks and all(record["next"] for record in records))
+        takes_as_set = takes_as_set and self._set_path.is_worth_trying()
+        if is_plain and takes_as_set:
             for call in calls:
-                call.set_tries -= 1
-            rows = await self._exchange_as_set(arguments)
-        if rows is None or (len(calls) == 1 and not rows):
-            text = impatient("exchange") if calls[0].state else sql("exchange")
-            rows = await self._pool.write(text, *arguments, len(calls))
+                call.set_tries = max(call.set_tries - 1, 0)
+            rows = await self._as_set(records, now)
+            if rows or (rows is not None and len(calls) > 1):
+                return await self._replies(calls, rows, now)
+            takes_as_set = rows is not None
+        if has_bookmarks and takes_as_set:
+            rows = await self._finish_and_then_take(records, now)
+        else:
+            has_decoy = has_bookmarks and all(call.is_followed_by_a_fetch for call in calls)
+            rows = await self._one_by_one(records, now, has_decoy)
+            self._owes_drained |= has_decoy
         return await self._replies(calls, rows, now)
 
-    async def _exchange_as_set(self, arguments: tuple[Any, ...]) -> list[Record] | None:
-        if not (rows := await self._pool.write(sql("exchange_plain"), *arguments, *self._set_path.start())):
-            self._set_path.note_unfit_queue()
-            return None
-        rows = [row for row in rows if row[0] is not None]
-        self._set_path.note_taken([(row[-2], row[-1]) for row in rows if row[1]], len(rows))
+    def _terms(self, records: list[_Record]) -> tuple[int, str, int]:
+        return LOCK_MS, self._worker_name, REPLY_BYTES // len(records)
+
+    async def _as_set(self, records: list[_Record], now: int) -> list[Record] | None:
+        return await self._set_path.exchange(to_json(records).decode(), now, *self._terms(records))
+
+    async def _one_by_one(self, records: list[_Record], now: int, has_decoy: bool) -> list[Record]:
+        text = impatient("exchange") if "id" in records[0] else sql("exchange")
+        text = _exchange_behind_decoy() if has_decoy else text
+        arguments = (to_json(records).decode(), now, *self._terms(records), len(records))
+        rows = await self._pool.write(text, self._queue, *arguments)
+        if (bookmarks := self._set_path.bookmarks) and any(record["next"] for record in records):
+            bookmarks.forget_gaps()  # BullMQ's fetch does not tell which jobs it has promoted
         return rows
+
+    async def _finish_and_then_take(self, records: list[_Record], now: int) -> list[Record]:
+        """Two statements, since BullMQ's own fetch would begin at the front of the queue."""
+        finished = await self._one_by_one([each | {"next": False} for each in records], now, has_decoy=True)
+        fetch = {"next": True, "has_finished": True}
+        takers = [{"n": n, "token": records[n]["token"], **fetch} for n, *_ in finished]
+        with _as_a_lost_reply():
+            if (rows := await self._as_set(takers, now) if takers else []) is None:
+                self._owes_drained = True
+                return await self._one_by_one(takers, now, has_decoy=False)
+            return rows
 
     async def _replies(
         self, calls: list[_Call], rows: list[Record], now: int
@@ -174,11 +214,10 @@ class PostgresWorkerStore:
         return replies
 
     async def _read_large(self, ids: list[str]) -> dict[str, Record]:
-        try:
-            rows = await self._pool.rows("read_large", self._queue, ids) if ids else []
-        except BackendError as error:
-            raise Unreachable(str(error)) from None  # as if the reply were lost: the exchange has committed
-        return {row["id"]: row for row in rows}
+        if not ids:
+            return {}
+        with _as_a_lost_reply():
+            return {row["id"]: row for row in await self._pool.rows("read_large", self._queue, ids)}
 
     def _fetched(self, row: Record, large: dict[str, Record], token: str, now: int) -> BullJob | NoJob:
         (_, job_id, name, data, options, traces, made, starts, added_at, deferred, schedule, stalls, locks,
@@ -188,10 +227,11 @@ class PostgresWorkerStore:
         if data is None:
             limited_for, due_at, held_back = idle or (0, None, True)
             self._times_held_back = self._times_held_back + 1 if held_back and not limited_for else 0
-            self._look_again = LOOK_AGAIN.after(self._times_held_back) if self._times_held_back else None
+            pause = LOOK_AGAIN.after(self._times_held_back) if self._times_held_back else None
+            self._look_again = min(filter(None, (pause, self._set_path.look_again)), default=None)
             return NoJob(due_at, now + limited_for if limited_for else None)
         rules = read_rules(options)
-        refused, note = refusal(rules, starts, deferred), rules.options.get(STALL_NOTE)
+        refused, note = refusal(rules, starts - made, deferred), rules.options.get(STALL_NOTE)
         return PostgresJob(
             self._queue,
             job_id,
@@ -245,7 +285,22 @@ class PostgresWorkerStore:
         await self._metrics.close()
 
 
-def _records(calls: list[_Call]) -> list[dict[str, Any]]:
+@cache
+def _exchange_behind_decoy() -> str:
+    after_decoy = sql("exchange").replace("recordset($2)", "recordset((SELECT $2::jsonb FROM decoy))")
+    return impatient("behind_decoy").format(exchange=after_decoy)
+
+
+@contextlib.contextmanager
+def _as_a_lost_reply() -> Iterator[None]:
+    """For what follows a statement that has committed. Its jobs have finished, or have been taken."""
+    try:
+        yield
+    except BackendError as error:
+        raise Unreachable(str(error)) from None
+
+
+def _records(calls: list[_Call]) -> list[_Record]:
     records = []
     # Removing old jobs is the most expensive part of finishing, so only the last call with each retention
     # does it.

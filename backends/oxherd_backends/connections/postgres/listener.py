@@ -28,6 +28,8 @@ class Listener:
         self._wakers: dict[str, set[Callable[[], None]]] = {}
         self._connection: Connection | None = None
         self._opening: SingleFlight[None] = SingleFlight()
+        self._locks: set[str] = set()
+        self._locking = asyncio.Lock()
 
     def subscribe(self, queue: str, wake: Callable[[], None]) -> None:
         self._wakers.setdefault(queue, set()).add(wake)
@@ -57,12 +59,26 @@ class Listener:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await connection.add_listener(self._channel, self._notified)
-            self._connection = connection
+            self._connection, self._locks = connection, set()
         except CLIENT_ERRORS:
             raise Unreachable(f"{connection.server} did not confirm LISTEN") from None
         finally:
             if self._connection is not connection:
                 connection.terminate()
+
+    async def share_lock(self, name: str, wanted: bool) -> None:
+        """Take or release a shared advisory lock, without waiting for it. It ends with the connection."""
+        async with self._locking:
+            connection, locks = self._connection, self._locks
+            if not connection or connection.is_closed() or wanted == (name in locks):
+                return
+            function = "pg_try_advisory_lock_shared" if wanted else "pg_advisory_unlock_shared"
+            try:
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    if await connection.fetchval(f"SELECT {function}(hashtext($1))", name):
+                        locks ^= {name}
+            except CLIENT_ERRORS:
+                connection.terminate()  # it may or may not hold the lock
 
     async def until_lost(self) -> None:
         """Raises `Unreachable` when the open connection ends."""

@@ -7,5 +7,7 @@ DELETE FROM event WHERE ctid = ANY (ARRAY(
     WHERE kept > 0 AND queue = $1 AND id <= (SELECT max(id) FROM event WHERE queue = $1) - kept
     ORDER BY id LIMIT 100000
   ) AS old
-  WHERE (SELECT pg_try_advisory_xact_lock(hashtext('bullmq:evtrim:' || $1)))
+  -- The first lock keeps BullMQ's own trimming out. It is shared because workers may hold it too.
+  WHERE (SELECT pg_try_advisory_xact_lock_shared(hashtext('bullmq:evtrim:' || $1))
+            AND pg_try_advisory_xact_lock(hashtext('oxherd:evtrim:' || $1)))
 ))
