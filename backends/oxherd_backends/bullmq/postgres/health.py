@@ -1,5 +1,6 @@
 """What a PostgreSQL server tells of itself, and which of that endangers jobs."""
 
+from oxherd_backends.bullmq.postgres.horizon import Horizon
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.contract.counts import Hazard, ServerInfo
 
@@ -16,6 +17,7 @@ _HAZARDS_WHEN_OFF = {
 class Health:
     def __init__(self, pool: SchemaPool) -> None:
         self._pool = pool
+        self._horizon = Horizon(pool)
 
     async def describe(self) -> ServerInfo:
         rows = await self._pool.rows("describe", ["server_version", "server_version_num", *_HAZARDS_WHEN_OFF])
@@ -24,4 +26,6 @@ class Health:
         hazards = [hazard for name, hazard in _HAZARDS_WHEN_OFF.items() if found[name] == "off"]
         if int(found["server_version_num"]) < OLDEST_VERSION * 10_000:
             hazards.append(Hazard("OldVersion", f"PostgreSQL {version} is older than 13: upgrade it"))
+        elif held_back := await self._horizon.hazard():
+            hazards.append(held_back)
         return ServerInfo(version, tuple(hazards))

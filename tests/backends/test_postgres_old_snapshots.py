@@ -1,0 +1,328 @@
+"""While something keeps vacuum from dead rows, a worker stays fast and in order, and the cause is named."""
+
+import asyncio
+import contextlib
+import random
+
+import asyncpg
+import pytest
+
+from hack.waiting import eventually
+from oxherd import JobOptions, NewJob
+from oxherd_backends.bullmq.engine.jobs import BullJob
+from oxherd_backends.bullmq.engine.store import Failure, NoJob
+from oxherd_backends.bullmq.postgres import horizon
+from oxherd_backends.contract.jobs import Flow
+from tests.support.queues import opened
+from tests.support.servers.postgres import PostgresServer
+
+FAILURE = Failure("no", b"[]")
+
+
+@pytest.fixture(scope="module")
+def server():
+    with PostgresServer("max_prepared_transactions = 1", "autovacuum = off", "fsync = off") as server:
+        yield server
+
+
+@contextlib.asynccontextmanager
+async def session(server, begin="SELECT", url=None):
+    settings = {"search_path": "bullmq", "application_name": "reports"}
+    connection = await asyncpg.connect(url or server.url, server_settings=settings)
+    try:
+        await connection.execute(begin)
+        yield connection
+    finally:
+        await connection.close()
+
+
+def old_snapshot(server, url=None):
+    return session(server, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 'a secret'", url)
+
+
+@pytest.fixture
+async def admin(server):
+    async with session(server) as connection:
+        yield connection
+
+
+async def leave_dead_rows(admin, queue, jobs):
+    """What that many jobs of three priorities leave behind, from their delay to their removal."""
+    await admin.execute(f"""
+        INSERT INTO job (queue, id, seq, name, state, priority, added_at_ms, process_at_ms)
+        SELECT '{queue}', 'dead' || n, nextval('job_seq'), '', 'delayed', n % 3, 0, n
+        FROM generate_series(1, {jobs}) AS n;
+        UPDATE job SET state = 'waiting' WHERE queue = '{queue}' AND name = '';
+        UPDATE job SET state = 'active', locked_until_ms = seq WHERE queue = '{queue}' AND name = '';
+        UPDATE job SET state = 'completed', finished_at_ms = seq WHERE queue = '{queue}' AND name = '';
+        DELETE FROM job WHERE queue = '{queue}' AND name = '';
+        SELECT pg_stat_force_next_flush()
+    """)
+
+
+def job(name="job", **options):
+    return NewJob(name, options=JobOptions.model_validate({"removeOnComplete": True, **options}))
+
+
+class Worker:
+    """A worker's store on a clock that only the test moves, so that no survey comes by itself."""
+
+    def __init__(self, backend, queue):
+        self.backend, self.queue, self.now = backend, queue, 0.0
+        self.store = backend.consumers.consumer(queue, "pod")._worker_store
+        self.store._set_path._clock = lambda: self.now
+
+    async def settle_in(self):
+        """Work until the bookmarks are past the dead rows."""
+        for _ in range(8):
+            await self.backend.publish(self.queue, [job()])
+            await self.store.complete(await self.store.fetch("token"), b"null", True)
+        for _ in range(2):
+            self.now += 1
+            await self.store.fetch("token")
+        self.store._set_path.bookmarks.survey_at = self.now + 1000
+
+
+@pytest.fixture
+async def worker(server, admin, queue):
+    async with old_snapshot(server), opened(server.settings()) as backend:
+        await leave_dead_rows(admin, queue, 4000)
+        worker = Worker(backend, queue)
+        await worker.settle_in()
+        yield worker
+        await worker.store.close()
+
+
+async def test_no_kind_of_job_reads_the_dead_rows(worker, admin, queue):
+    store, backend = worker.store, worker.backend
+
+    async def entries_read():
+        """A session reports them late, unless it is told otherwise."""
+        await asyncio.gather(*(store._pool.write("SELECT pg_stat_force_next_flush()") for _ in range(4)))
+        return await admin.fetchval("SELECT sum(idx_tup_read) FROM pg_stat_all_indexes WHERE relname = 'job'")
+
+    store._trimming._trimmed_at = float("inf")
+    kinds = [{}, {"priority": 2}, {"lifo": True}, {"delay": 1}, {"removeOnComplete": 2}]
+    before = await entries_read()
+    for options in [*kinds, {"deduplication": {"id": "one"}}]:
+        await backend.publish(queue, [job(**options)])
+        taken = await eventually(lambda: fetch(store), interval=0.001)
+        assert isinstance(await store.complete(taken, b"null", True), NoJob)
+    await backend.publish_flow(Flow(queue, job("parent"), [Flow(queue, job("child"))]))
+    parent = await store.complete(await store.fetch("token"), b"null", True)
+    assert isinstance(await store.complete(parent, b"null", True), NoJob)
+    await backend.publish(queue, [job()])
+    await store.fail(await store.fetch("token"), FAILURE, True)
+    await backend.publish(queue, [job() for _ in range(10)])
+    held = [await store.fetch(f"token-{n}") for n in range(10)]
+    await asyncio.gather(*(store.complete(each, b"null", True) for each in held))
+    assert 0 < await entries_read() - before < 4000  # less than one scan from the front
+
+
+async def fetch(store):
+    return taken if isinstance(taken := await store.fetch("token"), BullJob) else None
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_jobs_are_taken_in_bullmqs_order_with_no_survey(worker, admin, queue, seed):
+    chance, store, held = random.Random(seed), worker.store, []
+    first = "SELECT id FROM job WHERE queue = $1 AND state = 'waiting' ORDER BY priority, seq LIMIT 1"
+    kinds = [{}, {}, {"lifo": True}, {"delay": 10**6}, {"deduplication": {"id": "one"}}]
+    for step in range(150):
+        worker.now += 0.06
+        if chance.random() < 0.4:
+            jobs = [job(priority=chance.randrange(4), **chance.choice(kinds)) for _ in range(2)]
+            await worker.backend.publish(queue, jobs)
+        if chance.random() < 0.1:
+            due = "process_at_ms = (extract(epoch FROM now()) * 1000)::bigint - 1"
+            await admin.execute(f"UPDATE job SET {due} WHERE queue = $1 AND state = 'delayed'", queue)
+        if held and chance.random() < 0.2:
+            back = held.pop()
+            await (store.retry(back, FAILURE, 0) if step % 2 else store.hand_back(back.id, back.token))
+        if not held or chance.random() < 0.3:
+            taken = await store.fetch(f"token-{step}")
+        elif chance.random() < 0.2:
+            taken = await store.fail(held.pop(0), FAILURE, True)
+        else:
+            taken = await store.complete(held.pop(0), b"null", True)
+        if isinstance(taken, NoJob):
+            assert await admin.fetchval(first, queue) is None
+        else:
+            held.append(taken)
+            ahead = """SELECT count(*) FROM job, job AS taken WHERE job.queue = $1 AND job.state = 'waiting'
+                AND (taken.queue, taken.id) = ($1, $2)
+                AND (job.priority, job.seq) < (taken.priority, taken.seq)"""
+            assert await admin.fetchval(ahead, queue, taken.id) == 0
+        due = "SELECT min(process_at_ms) - extract(epoch FROM now()) * 1000 FROM job WHERE queue = $1"
+        assert (await admin.fetchval(f"{due} AND state = 'delayed'", queue) or 1) > 0
+    assert len(store._set_path.bookmarks.start().spans) > 4
+
+
+async def work_past(worker, count=3):
+    """Later jobs are taken, so that a gap covers every number that has been drawn so far."""
+    for _ in range(count):
+        worker.now += 1
+        await worker.backend.publish(worker.queue, [job()])
+        await worker.store.complete(await worker.store.fetch("token"), b"null", True)
+
+
+async def test_a_job_that_commits_late_is_found_without_a_survey(server, worker, queue):
+    async with session(server, "BEGIN") as producer:
+        await producer.execute(
+            f"""SELECT add_flow('[{{"queue": "{queue}", "id": "late", "name": "late"}}]')"""
+        )
+        await work_past(worker)
+        await producer.execute("COMMIT")
+    assert not await fetch(worker.store)
+    assert worker.store._look_again < 0.01
+    assert (await fetch(worker.store)).id == "late"
+
+
+async def test_a_job_that_another_worker_promoted_is_found_by_the_next_survey(worker, admin, queue):
+    await worker.backend.publish(queue, [job("promoted", delay=10**6)])
+    await work_past(worker)
+    await admin.execute("UPDATE job SET state = 'waiting' WHERE queue = $1 AND state = 'delayed'", queue)
+    assert not await fetch(worker.store)
+    worker.now += worker.store._look_again
+    assert (await fetch(worker.store)).name == "promoted"
+
+
+async def test_retention_and_events_are_trimmed_in_the_background(worker, admin, queue):
+    await worker.store._metrics.close()
+    worker.store._metrics.count = lambda *_: None  # its loop would trim at a time of its own
+    await worker.backend.publish(queue, [job(str(n), removeOnComplete=2) for n in range(5)])
+    taken = await worker.store.fetch("token")
+    while isinstance(taken, BullJob):
+        taken = await worker.store.complete(taken, b"null", True)
+    await admin.execute("INSERT INTO meta VALUES ($1, 'opts.maxLenEvents', '3')", queue)
+    await worker.store._listener.open()
+    worker.store._trimming._trimmed_at = 0
+    await worker.store._trimming.trim_if_due()
+    kept = await admin.fetch("SELECT name FROM job WHERE queue = $1 ORDER BY name", queue)
+    assert [name for (name,) in kept] == ["3", "4"]
+    assert await admin.fetchval("SELECT count(*) FROM event WHERE queue = $1", queue) == 3
+    may_trim = f"SELECT pg_try_advisory_xact_lock(hashtext('bullmq:evtrim:{queue}'))"
+    assert not await admin.fetchval(may_trim)
+    await worker.store._trimming.leave_to_others()
+    assert await admin.fetchval(may_trim)
+
+
+async def test_a_vacuum_sends_the_worker_back_to_the_front(server, admin, queue):
+    async with opened(server.settings()) as backend:
+        worker = Worker(backend, queue)
+        async with old_snapshot(server):
+            await leave_dead_rows(admin, queue, 2000)
+            await worker.settle_in()
+        await admin.execute("VACUUM job")
+        for _ in range(20):
+            worker.now += 1000
+            await worker.store.fetch("token")
+        assert worker.store._set_path.bookmarks is None
+        await worker.store.close()
+
+
+@pytest.fixture
+def looks(server, admin, queue, monkeypatch):
+    """`await look()` gives the hazard's message. `await look(jobs)` looks before and after that many."""
+    monkeypatch.setattr(horizon, "MANY_DEAD_ROWS", 400)
+    monkeypatch.setattr(horizon, "LONG_SECONDS", 0)
+
+    @contextlib.asynccontextmanager
+    async def looking(**settings):
+        async with opened(server.settings(**settings)) as backend:
+
+            async def look(jobs=0):
+                if jobs:
+                    await look()
+                    await leave_dead_rows(admin, queue, jobs)
+                hazards = (await backend.describe()).hazards
+                return next((each.message for each in hazards if each.reason == "VacuumHeldBack"), None)
+
+            yield look
+
+    return looking
+
+
+async def test_the_session_is_named_once_it_has_an_effect_and_the_message_stays(server, looks, monkeypatch):
+    async with looks() as look:
+        assert await look(200) is None
+        async with old_snapshot(server) as holder:
+            assert await look(10) is None  # a dump beside a quiet queue
+            message = await look(100)
+            pid = holder.get_server_pid()
+            assert f"session {pid} (user 'postgres', application 'reports', database 'postgres'; " in message
+            assert "idle in transaction, open since 20" in message
+            assert f"pg_terminate_backend({pid})" in message
+            assert "secret" not in message
+            sleeping = asyncio.create_task(holder.execute("SELECT pg_sleep(60)"))
+            await eventually(
+                lambda: asyncio.to_thread(
+                    server.call, "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+                )
+            )
+            assert await look(100) == message
+            monkeypatch.setattr(horizon, "LONG_SECONDS", 3600)
+            assert await look() is None
+            monkeypatch.setattr(horizon, "LONG_SECONDS", 0)
+            sleeping.cancel()
+            await asyncio.wait([sleeping])
+
+        async def is_over():
+            return await look() is None
+
+        await eventually(is_over)
+
+
+async def test_a_new_observer_learns_the_effect_from_the_last_vacuum(server, admin, queue, looks):
+    async with old_snapshot(server), looks() as look:
+        await leave_dead_rows(admin, queue, 200)
+        await admin.execute("VACUUM job")
+        assert "application 'reports'" in await look()
+
+
+async def test_a_role_that_may_not_see_the_session_still_names_it(server, admin, looks):
+    await admin.execute("CREATE ROLE plain LOGIN; GRANT USAGE ON SCHEMA bullmq TO plain")
+    async with old_snapshot(server) as holder, looks(url=server.url.replace("postgres@", "plain@")) as look:
+        message = await look(200)
+        assert f"session {holder.get_server_pid()} (user 'postgres', application 'reports'" in message
+        assert "pg_read_all_stats" in message
+
+
+async def test_a_write_in_another_database_is_blamed_and_a_snapshot_there_is_not(server, looks):
+    elsewhere = server.url.removesuffix("postgres") + "template1"
+    async with old_snapshot(server, elsewhere) as holder, looks() as look:
+        assert await look(200) is None
+        await holder.execute("SELECT pg_current_xact_id()")
+        async with old_snapshot(server):
+            assert "database 'template1'" in await look(200)
+
+
+async def test_a_prepared_transaction_is_named(server, admin, looks):
+    async with session(server, "BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'it''s'"):
+        try:
+            async with looks() as look:
+                assert "ROLLBACK PREPARED 'it''s'" in await look(200)
+        finally:
+            await admin.execute("ROLLBACK PREPARED 'it''s'")
+
+
+async def test_a_standbys_feedback_is_named_with_and_without_a_slot(server, admin, looks):
+    async def holds(view, column):
+        return await admin.fetchval(f"SELECT true FROM {view} WHERE {column} IS NOT NULL")
+
+    standby = PostgresServer("hot_standby_feedback = on", "wal_receiver_status_interval = 1")
+    with contextlib.ExitStack() as stack:
+        stack.callback(standby.__exit__)
+        await asyncio.to_thread(standby.follow, server)
+        async with old_snapshot(standby), looks() as look:
+            await eventually(lambda: holds("pg_stat_replication", "backend_xmin"))
+            assert "'walreceiver') keeps vacuum" in await look(200)
+            await admin.execute("SELECT pg_create_physical_replication_slot('replica')")
+            stack.callback(server.call, "SELECT pg_drop_replication_slot('replica')")
+            await asyncio.to_thread(standby.call, "ALTER SYSTEM SET primary_slot_name = 'replica'")
+            await asyncio.to_thread(standby.call, "SELECT pg_reload_conf()")
+            await eventually(lambda: holds("pg_replication_slots", "xmin"))
+            assert "the standby on the slot 'replica'" in await look(200)
+            standby.kill()
+            await eventually(lambda: holds("pg_replication_slots", "nullif(active, true)"))
+            assert "pg_drop_replication_slot('replica')" in await look()
