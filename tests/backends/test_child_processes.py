@@ -139,7 +139,7 @@ async def test_a_batch_runs_in_a_child(node, queue, work, isolated):
     even, odd = node.add_many(queue, 2)
     await work(Batching(isolated("app:many"), 2, 30), concurrency=2)
     assert (await job_in(node, queue, even, "completed"))["returnvalue"] == 2
-    assert (await job_in(node, queue, odd, "failed"))["failedReason"] == "odd"
+    assert (await job_in(node, queue, odd, "failed"))["failedReason"] == "ValueError: odd"
 
 
 async def test_what_cannot_start_says_why(isolated, server_kind):

@@ -267,5 +267,5 @@ async def test_progress_that_cannot_be_stored_as_it_is_fails_no_job(server_kind,
     await backend.publish(queue, [NewJob()])
     await work(handle)
     await counts_are(backend, queue, completed=1)
-    file = "a\ufffdb" if server_kind == "postgres" else "a\0b"
-    assert (await backend.job_admin.job(JobRef(queue, "1"))).progress == {"file": file, "text": "\\u0000"}
+    stored = None if server_kind == "postgres" else {"file": "a\0b", "text": "\\u0000"}
+    assert (await backend.job_admin.job(JobRef(queue, "1"))).progress == stored

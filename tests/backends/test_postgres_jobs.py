@@ -143,7 +143,7 @@ async def test_workers_of_both_kinds_run_interleaved_flows_without_a_deadlock(
 
 
 @pytest.mark.parametrize("beside", [0, 1])
-@pytest.mark.parametrize(("job", "field"), [(NewJob(data={"a": "\0"}), "data"), (NewJob("\0"), "name")])
+@pytest.mark.parametrize(("job", "field"), [(NewJob(data={"a": "\0"}), "data.a"), (NewJob("\0"), "name")])
 async def test_a_job_with_a_nul_is_refused_by_field_and_nothing_of_its_batch_is_added(
     backend, queue, job, field, beside
 ):

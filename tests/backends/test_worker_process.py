@@ -175,4 +175,4 @@ async def test_an_exit_in_a_task_of_the_handler_fails_one_job(server, node, queu
     """
     with WorkerProcess(tmp_path, server.settings(), queue, source):
         for job_id in node.add_many(queue, 2):
-            assert (await job_in(node, queue, job_id, "failed"))["failedReason"] == "enough"
+            assert (await job_in(node, queue, job_id, "failed"))["failedReason"] == "SystemExit: enough"

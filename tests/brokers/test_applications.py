@@ -28,5 +28,5 @@ async def test_a_clients_job_that_fails_for_good_gets_one_notice(set_up, queue, 
     await asyncio.gather(line.work(fail), failures.work(fail))
     await eventually(lambda: len(seen) >= 6, timeout=90)
     await failures.dead_letters(1)
-    notice = {"queue": queue, "id": job_id, "name": "odd", "data": {"n": 1}, "reason": "no good"}
+    notice = {"queue": queue, "id": job_id, "name": "odd", "data": {"n": 1}, "reason": "ValueError: no good"}
     assert seen == [(queue, {"n": 1})] * 3 + [(failures.queue, notice)] * 3

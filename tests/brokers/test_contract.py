@@ -115,7 +115,7 @@ async def test_a_retry_limit_of_n_is_n_plus_one_deliveries_and_then_a_dead_lette
     await line.work(handle)
     for _ in range(2):  # reading them does not use them up
         (letter,) = await line.dead_letters(1)
-    assert (letter.name, letter.data, letter.failed_reason[:2]) == ("mail 🐂", {"to": 1}, "no")
+    assert (letter.name, letter.data, letter.failed_reason[:14]) == ("mail 🐂", {"to": 1}, "ValueError: no")
     assert attempts == list(range(1, retry_limit + 2))
     assert sum([count async for count in line.backend.dead_letters.retry_failed(line.queue)]) == 1
     assert await eventually(lambda: attempts[retry_limit + 1 :]) == [1]

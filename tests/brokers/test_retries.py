@@ -93,7 +93,10 @@ async def test_jobs_that_a_handler_adds_together_are_never_sent_twice_in_one_att
 
     monkeypatch.setattr(BrokerDriver, "publish", store_some)
     await line.work(lambda job: job.producer.add_bulk(queue, [NewJob()] * 20))
-    assert ((await line.dead_letters(1))[0].failed_reason, sends) == ("the stream is full", [20])
+    assert ((await line.dead_letters(1))[0].failed_reason, sends) == (
+        "PublishingBlocked: the stream is full",
+        [20],
+    )
 
 
 @pytest.mark.on("nats", "kafka")

@@ -36,7 +36,7 @@ async def test_a_result_is_right_whether_the_job_or_the_wait_comes_first(
     await work(echo_or_fail)
     for first, second, failure in (await early, await results()):
         assert (first, second, type(failure)) == ({"a": None}, None, oxherd.JobFailed)
-        assert failure.reason == "attempt 2 is bad"
+        assert failure.reason == "ValueError: attempt 2 is bad"
     assert await client.result(queue, ids[0], 0) == {"a": None}
 
 

@@ -21,7 +21,8 @@ NODE_HANDLER = """
     if (data.progress) await job.updateProgress(data.progress);
     for (const line of data.log ?? []) await job.log(line);
     if (data.unrecoverable) throw new bullmq.UnrecoverableError(data.unrecoverable);
-    if (job.attemptsMade < (data.failures ?? 0)) throw new Error(`failure ${job.attemptsMade + 1}`);
+    if (job.attemptsMade < (data.failures ?? 0))
+      throw new Error(`RuntimeError: failure ${job.attemptsMade + 1}`);
     if (data.children) return [await job.getChildrenValues(), await job.getIgnoredChildrenFailures()];
     return data.result;
 """

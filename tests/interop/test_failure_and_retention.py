@@ -18,7 +18,7 @@ async def test_a_job_fails_with_its_last_reason_and_a_limited_number_of_traces(s
     job_id = await sides.add(data={"failures": 9}, attempts=3, stackTraceLimit=2)
     await sides.work()
     job = await sides.ends(job_id, "failed")
-    assert (job["failedReason"], job["attemptsMade"]) == ("failure 3", 3)
+    assert (job["failedReason"], job["attemptsMade"]) == ("RuntimeError: failure 3", 3)
     assert ["failure 2" in job["stacktrace"][0], "failure 3" in job["stacktrace"][1]] == [True, True]
 
 

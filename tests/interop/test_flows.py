@@ -50,7 +50,7 @@ async def test_fail_parent_on_failure(sides):
 
 @pytest.mark.parametrize(
     ("option", "ignored"),
-    [("ignoreDependencyOnFailure", {"bad": "failure 1"}), ("removeDependencyOnFailure", {})],
+    [("ignoreDependencyOnFailure", {"bad": "RuntimeError: failure 1"}), ("removeDependencyOnFailure", {})],
 )
 async def test_a_parent_can_complete_without_its_failed_child(sides, option, ignored):
     parent = await sides.add_flow(family(**{option: True}))

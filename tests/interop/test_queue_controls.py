@@ -75,7 +75,7 @@ async def test_node_hears_the_events_of_a_job(sides):
     assert heard == [
         *[["added", None], ["waiting", None]] * 2,
         *(["active", None], ["progress", 50], ["completed", {"ok": True}]),
-        *(["active", None], ["failed", "failure 1"]),
+        *(["active", None], ["failed", "RuntimeError: failure 1"]),
     ]
 
 

@@ -10,6 +10,7 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from oxherd.bridge import Bridge
+from oxherd.checkpoint import TypedOrigin, untyped_checkpoint
 from oxherd.producer import Producer
 from oxherd.stopping import Stopping
 from oxherd_backends.contract import payloads
@@ -54,11 +55,19 @@ class Services:
 class Job(Generic[Data]):
     """In an `async def` handler, await the methods. In a plain `def` they block until they are done."""
 
-    __slots__ = ("_delivery", "_services", "cancelled", "data", "state")
+    __slots__ = ("_delivery", "_origin", "_services", "cancelled", "data", "state")
 
-    def __init__(self, delivery: Delivery, data: Data, services: Services, state: Any = None) -> None:
+    def __init__(
+        self,
+        delivery: Delivery,
+        data: Data,
+        services: Services,
+        state: Any = None,
+        origin: TypedOrigin | None = None,
+    ) -> None:
         self._delivery = delivery
         self._services = services
+        self._origin = origin
         self.data = data
         self.state = state
         """What the `lifespan` function yielded."""
@@ -110,19 +119,30 @@ class Job(Generic[Data]):
     def progress(self, value: Any) -> asyncio.Future[None]:
         """Publish a number, or any JSON value. During an outage it is stored later."""
         try:
-            progress = payloads.encode(value, "progress")
+            return self._services.bridge.call(
+                self._report(payloads.encode(value, "progress", is_report=True))
+            )
         except InvalidJob as error:
             log.warning("%s", error)
             return self._services.bridge.call(asyncio.sleep(0))
-        return self._services.bridge.call(self._services.calls.report_progress(self._delivery, progress))
+
+    async def _report(self, progress: bytes) -> None:
+        try:
+            await self._services.calls.report_progress(self._delivery, progress)
+        except InvalidJob as error:  # the store cannot hold it
+            log.warning("%s", error)
 
     def log(self, line: str) -> asyncio.Future[None]:
         """Add a line to the job's stored log. During an outage it is stored later."""
         return self._services.bridge.call(self._services.calls.append_log(self._delivery, str(line)))
 
     def update_data(self, data: Data) -> asyncio.Future[None]:
-        """Replace the stored data, so that a later attempt can go on from here. It waits out an outage."""
-        encoded = payloads.encode(data, "data")
+        """Replace the stored data, so that a later attempt can go on from here. It waits out an outage.
+
+        Stored fields that the handler's type does not know are kept.
+        """
+        origin = self._origin
+        encoded = origin.checkpoint(data) if origin else untyped_checkpoint(self._delivery.body, data)
         self.data = data
         return self._services.bridge.call(self._services.calls.replace_data(self._delivery, encoded))
 

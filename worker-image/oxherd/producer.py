@@ -1,12 +1,13 @@
 """Adding jobs from a handler, to any queue of the worker's server."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from oxherd.bridge import Bridge
 from oxherd.tracing import current_trace
+from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
 from oxherd_backends.contract.options import JobOptions
 
@@ -27,14 +28,26 @@ class ParentJob(Protocol):
     def id(self) -> str: ...
 
 
-def _traced(job: NewJob) -> NewJob:
-    return replace(job, headers={**headers, **job.headers}) if (headers := current_trace.get()) else job
+def prepared_job(job: NewJob, trace: Mapping[str, str], place: str = "") -> NewJob:
+    """Encode a job where it is added, so that neither a later change nor a second try alters it."""
+    if not isinstance(job, NewJob):
+        raise InvalidJob(f"a job must be a NewJob, such as NewJob(data=…), and not a {type(job).__name__}")
+    return (replace(job, headers={**trace, **job.headers}) if trace else job).encoded(place)
 
 
-def _traced_flow(flow: Flow) -> Flow:
-    if not current_trace.get():
-        return flow
-    return Flow(flow.queue, _traced(flow.job), [_traced_flow(child) for child in flow.children])
+def prepared_jobs(jobs: Iterable[NewJob], trace: Mapping[str, str]) -> list[NewJob]:
+    return [prepared_job(job, trace, f"jobs.{index}.") for index, job in enumerate(jobs)]
+
+
+def prepared_flow(flow: Flow, trace: Mapping[str, str], place: str = "") -> Flow:
+    def prepared(flow: Flow, place: str) -> Flow:
+        children = [prepared(child, f"{place}children.{n}.") for n, child in enumerate(flow.children)]
+        return Flow(flow.queue, prepared_job(flow.job, trace, place), children)
+
+    try:
+        return prepared(flow, place)
+    except RecursionError:
+        raise InvalidJob("the flow is nested too deeply") from None
 
 
 class Producer:
@@ -60,16 +73,17 @@ class Producer:
         job = NewJob(name, data, options or JobOptions())
         if parent:
             return self.add_flow(Flow(queue, job), parent=parent)
-        return self._bridge.call(self._add_one(queue, _traced(job)))
+        return self._bridge.call(self._add_one(queue, prepared_job(job, current_trace.get())))
 
     async def _add_one(self, queue: str, job: NewJob) -> str:
         return (await self.publisher.publish(queue, [job]))[0]
 
     def add_bulk(self, queue: str, jobs: Iterable[NewJob]) -> asyncio.Future[list[str]]:
         """Add jobs in order and in one step, and return their ids."""
-        return self._bridge.call(self.publisher.publish(queue, list(map(_traced, jobs))))
+        return self._bridge.call(self.publisher.publish(queue, prepared_jobs(jobs, current_trace.get())))
 
     def add_flow(self, flow: Flow, *, parent: ParentJob | None = None) -> asyncio.Future[str]:
         """Add a tree of jobs, whole or not at all, and return the id of its root."""
         parent_ref = JobRef(parent.queue, parent.id) if parent else None
-        return self._bridge.call(self.publisher.publish_flow(_traced_flow(flow), parent_ref))
+        prepared = prepared_flow(flow, current_trace.get())
+        return self._bridge.call(self.publisher.publish_flow(prepared, parent_ref))

@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from oxherd.bridge import Bridge
@@ -38,6 +38,12 @@ class Run:
     """Whether it raised `HandBack`. The next run would get `data`."""
 
 
+def _as_given(flow: Flow) -> Flow:
+    data = flow.job.data
+    job = replace(flow.job, data=data.source if isinstance(data, payloads.Encoded) else data)
+    return Flow(flow.queue, job, [*map(_as_given, flow.children)] or ())
+
+
 class _Recorder:
     def __init__(self, run: Run, children: Children, on_change: Callable[[], None]) -> None:
         self._run = run
@@ -63,7 +69,7 @@ class _Recorder:
         return [await self.publish_flow(Flow(queue, job)) for job in jobs]
 
     async def publish_flow(self, flow: Flow, parent: JobRef | None = None) -> str:
-        self._run.added.append(flow)
+        self._run.added.append(_as_given(flow))
         self._on_change()
         return flow.job.options.job_id or str(len(self._run.added))
 

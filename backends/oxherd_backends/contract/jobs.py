@@ -5,8 +5,22 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from oxherd_backends.contract.errors import Unreachable
+from oxherd_backends.contract import payloads
+from oxherd_backends.contract.errors import InvalidJob, Unreachable
+from oxherd_backends.contract.field_paths import half_a_pair
 from oxherd_backends.contract.options import JobOptions
+
+MAX_NAME_LENGTH = 1024
+MAX_HEADERS_LENGTH = 2**16
+
+
+def check_text(text: object, field: str, longest: int = MAX_NAME_LENGTH) -> None:
+    if not isinstance(text, str):
+        raise InvalidJob(f"{field} must be text, and not of the type {type(text).__name__}")
+    if len(text) > longest:
+        raise InvalidJob(f"{field} has {len(text):,} characters, and the limit is {longest:,}")
+    if not text.isascii() and (cause := half_a_pair(text)):
+        raise InvalidJob(f"{field}: {cause}")
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,24 @@ class NewJob:
     options: JobOptions = field(default_factory=cache(JobOptions))
     headers: Mapping[str, str] = field(default_factory=dict)
     """The trace context of the code that adds the job."""
+
+    def check_texts(self, place: str = "") -> None:
+        """`place` comes before each field's name in a refusal, as in `children.0.`."""
+        check_text(self.name, place + "name")
+        if self.headers:
+            for text in (texts := [*self.headers, *self.headers.values()]):
+                check_text(text, f"{place}headers", MAX_HEADERS_LENGTH)
+            check_text("".join(texts), f"{place}headers", MAX_HEADERS_LENGTH)
+
+    def payload(self, place: str = "") -> bytes:
+        """Check the job, and return its data as JSON. Raises `InvalidJob`."""
+        self.check_texts(place)
+        return payloads.encode(self.data, place + "data")
+
+    def encoded(self, place: str = "") -> "NewJob":
+        """Check the job, and return it with its data as it is now. Raises `InvalidJob`."""
+        self.check_texts(place)
+        return NewJob(self.name, payloads.frozen(self.data, place + "data"), self.options, self.headers)
 
 
 @dataclass(frozen=True)

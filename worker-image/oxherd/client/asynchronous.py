@@ -91,6 +91,8 @@ class Client:
                 async with asyncio.timeout(_LAST_LOOK_SECONDS):
                     if (record := await server.job(job)) and record.state not in ("completed", "failed"):
                         late += f": it is still {record.state}"
+                        if record.state == "waiting-children" and (obstacle := await server.obstacle(job)):
+                            late += f", and {obstacle}"
                         raise
                     ending = await server.ending(job)
             except TimeoutError:
@@ -102,7 +104,7 @@ class Client:
         return await self._servers.here().job(JobRef(queue, str(job_id)))
 
     async def cancel(self, queue: str, job_id: str) -> bool:
-        """Remove a job that has not started, with its children, or ask Oxherd's worker to fail it.
+        """Make sure that a job never completes. One that has not started is removed, and any other fails.
 
         False if it has finished, is gone, or cannot be stopped, as when a Node worker runs it.
         """

@@ -39,7 +39,7 @@ class _Recorder:
         return self
 
     def _record(self, flow: Flow, parent: JobRef | None, transaction: object) -> str:
-        job, data = flow.job, json.loads(payloads.encode(flow.job.data, "data"))
+        job, data = flow.job, json.loads(flow.job.payload())
         place = JobRef(flow.queue, job.options.job_id or str(len(self.added) + 1))
         if place not in self._jobs:
             state = "waiting-children" if flow.children else "delayed" if job.options.delay else "waiting"
@@ -78,6 +78,9 @@ class _Recorder:
             return replace(record, state="failed", failed_reason=ending.text)
         return replace(record, state="completed", result=json.loads(ending.text))
 
+    async def obstacle(self, job: JobRef) -> str | None:
+        return None
+
     async def cancel(self, job: JobRef) -> bool:
         return job.queue not in self.outcomes and self._jobs.pop(job, None) is not None
 
@@ -106,7 +109,8 @@ class _Recording:
 
     def completes(self, queue: str, result: Any = None) -> None:
         """Make every job of a queue, added before or after this call, complete with this result."""
-        self._recorder.outcomes[queue] = Ending(False, payloads.encode(result, "result").decode())
+        stored = payloads.encode(result, "result", is_report=True)
+        self._recorder.outcomes[queue] = Ending(False, stored.decode())
 
     def fails(self, queue: str, reason: str) -> None:
         self._recorder.outcomes[queue] = Ending(True, reason)

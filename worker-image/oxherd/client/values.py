@@ -1,6 +1,5 @@
 """Turning a caller's arguments into jobs, and a job's ending into a result."""
 
-import dataclasses
 import json
 import sys
 from collections.abc import Iterable, Mapping
@@ -8,11 +7,12 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, TypedDict
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import PydanticSerializationError
+from pydantic import TypeAdapter, ValidationError
 
 from oxherd.client.errors import JobFailed
+from oxherd.producer import prepared_flow, prepared_jobs
 from oxherd.tracing import current_trace
+from oxherd_backends.contract import payloads
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
 from oxherd_backends.contract.options import Backoff, Deduplication, JobOptions, Retention
@@ -23,7 +23,6 @@ from oxherd_backends.helpers.model import explain
 Timeout = float | str | timedelta
 _NO_OPTIONS = JobOptions()
 _HASHABLE = frozenset((int, bool, str, timedelta, type(None)))
-_MASK = b'"**********"'
 
 
 class Options(TypedDict, total=False):
@@ -74,33 +73,16 @@ def one_job(name: str, data: Any, options: JobOptions | None, keywords: Mapping[
         is_hashable = _HASHABLE.issuperset(map(type, keywords.values()))
         given = _remembered_options(**keywords) if is_hashable else _options(**keywords)
         options = JobOptions.layered(options, given) if options else given
-    return NewJob(name, _as_handlers_read_it(data), options or _NO_OPTIONS, _trace())
+    return NewJob(name, payloads.frozen(data, "data"), options or _NO_OPTIONS, _trace())
 
 
 def many_jobs(jobs: Iterable[NewJob]) -> list[NewJob]:
-    trace = _trace()
-    return [_prepared(job, trace) for job in jobs]
+    return prepared_jobs(jobs, _trace())
 
 
 def many_flows(flows: Iterable[Flow]) -> list[Flow]:
-    trace = _trace()
-
-    def prepared(flow: Flow) -> Flow:
-        return Flow(flow.queue, _prepared(flow.job, trace), [prepared(child) for child in flow.children])
-
-    try:
-        return [prepared(flow) for flow in flows]
-    except RecursionError:
-        raise InvalidJob("the flow is nested too deeply") from None
-
-
-def _prepared(job: NewJob, trace: Mapping[str, str]) -> NewJob:
-    if not isinstance(job, NewJob):
-        raise InvalidJob(f"a job must be a NewJob, such as NewJob(data=…), and not a {type(job).__name__}")
-    data = _as_handlers_read_it(job.data)
-    if data is job.data and not trace:
-        return job
-    return NewJob(job.name, data, job.options, {**trace, **job.headers})
+    trace, flows = _trace(), list(flows)
+    return [prepared_flow(flow, trace, f"flows.{n}." if flows[1:2] else "") for n, flow in enumerate(flows)]
 
 
 def _trace() -> Mapping[str, str]:
@@ -116,32 +98,6 @@ def _trace() -> Mapping[str, str]:
 @lru_cache(maxsize=256)
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
-
-
-def _as_handlers_read_it(data: Any) -> Any:
-    """A model is written so that `Job[Model]` reads it back, which its usual JSON does not ensure."""
-    if type(data) is dict or not (isinstance(data, BaseModel) or dataclasses.is_dataclass(data)):
-        return data
-    try:
-        adapter = _adapter(type(data))  # type: ignore[arg-type]
-    except PydanticUserError as error:
-        raise InvalidJob(f"data: {str(error).partition(chr(10))[0]}") from None
-    readable, problems = [], []
-    for by_alias in (True, False):
-        try:
-            text = adapter.dump_json(data, by_alias=by_alias, round_trip=True, warnings=False)
-            if adapter.validate_json(text) == data:
-                return json.loads(text)
-            readable.append(text)
-        except PydanticSerializationError as error:
-            raise InvalidJob(f"data cannot be written as JSON: {error}") from None
-        except ValidationError as error:
-            problems.append(explain(error, "data"))
-    if not readable:
-        raise InvalidJob(f"a handler could not read this {type(data).__name__} back: {problems[0]}")
-    if _MASK in readable[0]:
-        raise InvalidJob("data has a secret field, which would arrive as asterisks: pass a reference to it")
-    return json.loads(readable[0])
 
 
 def result_of(job: JobRef, ending: Ending, returns: Any) -> Any:

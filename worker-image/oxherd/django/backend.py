@@ -15,6 +15,7 @@ from django.tasks.signals import task_enqueued
 from django.utils import timezone
 from django.utils.json import normalize_json
 from pydantic import Field, ValidationError
+from pydantic.alias_generators import to_camel
 
 from oxherd.client import connect_sync
 from oxherd.client.synchronous import SyncClient
@@ -68,7 +69,7 @@ class OxherdBackend(BaseTaskBackend):  # type: ignore[misc]
         database = self._options.database
         job_id = self.client.add(
             task.queue_name,
-            call,
+            {to_camel(name): value for name, value in call},
             name=task.module_path,
             options=JobOptions.layered(self._options.defaults),
             priority=jobs.job_priority(task),

@@ -15,8 +15,10 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from oxherd.django import jobs
-from oxherd.handlers.attempt import UnknownJob
+from oxherd.handlers.attempt import InvalidData, UnknownJob
 from oxherd.job import HandBack, Job, RetryLater
+from oxherd_backends.contract import payloads
+from oxherd_backends.contract.errors import InvalidJob
 
 django.setup()
 _WORKER = os.environ.get("OXHERD_POD_NAME") or socket.gethostname()
@@ -54,6 +56,18 @@ def _running(task: Any, job: Job[jobs.Call]) -> Any:
     )
 
 
+def _storable(returned: Any) -> Any:
+    """The task has done its work, so a result that cannot be stored must not make it run again."""
+    try:
+        value = normalize_json(returned)
+        payloads.encode(value, "the task's result", is_report=True)
+    except InvalidJob as error:
+        raise InvalidData(str(error)) from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidData(f"the task's result cannot be written as JSON: {error}") from error
+    return value
+
+
 def _call(task: Any, result: Any) -> Any:
     sender = type(task.get_backend())
 
@@ -69,7 +83,7 @@ def _call(task: Any, result: Any) -> Any:
     task_started.send(sender, task_result=result)
     context = [TaskContext(task_result=result)] if task.takes_context else []
     try:
-        value = normalize_json(task.call(*context, *result.args, **result.kwargs))
+        value = _storable(task.call(*context, *result.args, **result.kwargs))
     except (RetryLater, HandBack):
         raise
     except (Exception, SystemExit) as error:

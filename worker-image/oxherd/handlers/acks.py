@@ -2,16 +2,14 @@
 
 import asyncio
 import contextlib
-import json
 import secrets
 from collections.abc import Iterator
 
 from aiohttp import web
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import completed_with_output
+from oxherd.handlers.base import checked_json, completed_with_output
 from oxherd.handlers.callbacks import GONE, Callbacks
-from oxherd_backends.contract import payloads
 from oxherd_backends.contract.consuming import Failed, HandedBack, Outcome, Postponed
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.helpers.durations import millis, parse_duration
@@ -60,8 +58,8 @@ class Acks:
                 case "hand-back":
                     outcome.set_result(HandedBack())
                 case _:
-                    progress = payloads.encode(json.loads(body), "progress")
+                    progress = checked_json(body, "progress", is_report=True)
                     await attempt.services.calls.report_progress(attempt.delivery, progress)
-        except (ValueError, RecursionError, BackendError) as error:
+        except (ValueError, BackendError) as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
         return web.Response(status=204)

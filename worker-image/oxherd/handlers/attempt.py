@@ -105,7 +105,10 @@ class Attempt:
                 pass
 
 
-def outcome_of(error: BaseException) -> Outcome:
+def outcome_of(raised: BaseException) -> Outcome:
+    error = raised
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:  # from a task group
+        error = error.exceptions[0]
     if isinstance(error, WaitForChildren):
         return WaitsForChildren()
     if isinstance(error, HandBack):
@@ -116,10 +119,23 @@ def outcome_of(error: BaseException) -> Outcome:
         return Unhandled(str(error))
     if outage := _outage_in(error):
         return Unhandled(str(outage), is_outage=True)
-    trace, is_final = "".join(traceback.format_exception(error)), isinstance(error, Unrecoverable)
-    # The reason is the bare message, as Node's is. The trace has the type.
-    reason = str(error) or type(error).__name__
-    return Failed(reason, trace, retry=not is_final, may_discard=is_final and type(error) is not InvalidData)
+    trace, is_final = "".join(traceback.format_exception(raised)), isinstance(error, Unrecoverable)
+    may_discard = is_final and type(error) is not InvalidData
+    return Failed(_reason(error), trace, retry=not is_final, may_discard=may_discard)
+
+
+def _reason(error: BaseException) -> str:
+    """Such as `KeyError: 'customer'`. The message of a plain `Unrecoverable` was written to be the reason."""
+    if isinstance(error, BaseExceptionGroup):
+        message = "; ".join(dict.fromkeys(map(_reason, error.exceptions)))
+    else:
+        try:
+            message = str(error)
+        except Exception:
+            message = ""
+    if message and type(error) in (Unrecoverable, InvalidData):
+        return message
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
 def _outage_in(error: BaseException) -> BaseException | None:

@@ -1,11 +1,12 @@
 """What the worker loop asks of a handler."""
 
+import contextlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 
 from oxherd.handlers.attempt import Attempt
-from oxherd_backends.contract import payloads
+from oxherd_backends.contract import json_text, payloads
 from oxherd_backends.contract.consuming import Completed, Delivery, Failed, HandedBack, Outcome
 from oxherd_backends.contract.errors import InvalidJob
 
@@ -21,6 +22,10 @@ class BadHandler(Exception):
 
 class BatchBroken(HandedBack):
     """A call with several jobs crashed, and nothing says which of them caused it."""
+
+
+class ResultRefused(Failed):
+    """The work is done, and its result cannot be stored. The job must not run again."""
 
 
 class Handler(ABC):
@@ -80,33 +85,38 @@ class Wrapper(Handler):
 
 
 def completed(result: object) -> Outcome:
+    if result is None:
+        return NO_RESULT
     try:
-        return NO_RESULT if result is None else Completed(payloads.encode(result, "the handler's result"))
+        return Completed(payloads.encode(result, "the handler's result", is_report=True))
     except InvalidJob as error:
-        return Failed(str(error), retry=False)
+        return ResultRefused(str(error), retry=False)
 
 
 def completed_with_output(output: bytes) -> Outcome:
-    """Another program's answer: JSON if it is that, and otherwise text."""
-    if not (text := output.decode(errors="replace").removeprefix("\ufeff").strip()):
-        return NO_RESULT
+    """Another program's answer: JSON if it is that, and otherwise text, or bytes as base64."""
     try:
-        return Completed(payloads.encode(json.loads(text), "the result"))
-    # Output that cannot be stored as JSON, such as a lone surrogate, is stored as text so that the job
-    # still completes.
-    except (ValueError, RecursionError, InvalidJob):
-        return completed(text)
+        text = output.decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        return completed(payloads.as_json_value(output))
+    if not text:
+        return NO_RESULT
+    # JSON that cannot be stored as it is, such as with a repeated key, is kept as text. The job completes.
+    with contextlib.suppress(ValueError, RecursionError):
+        if type(outcome := completed(json_text.read_output(text))) is Completed:
+            return outcome
+    return completed(text)
 
 
-def checked_data(checkpoint: bytes) -> bytes:
-    """Another program's checkpoint, as a job's data. Raises ValueError or `InvalidJob`."""
-    if len(checkpoint) > payloads.MAX_PAYLOAD_BYTES:
+def checked_json(text: bytes, field: str, *, is_report: bool = False) -> bytes:
+    """Another program's checkpoint or progress. Raises ValueError or `InvalidJob`."""
+    if len(text) > payloads.MAX_PAYLOAD_BYTES:
         raise ValueError("it is larger than 16 MiB")
     try:
-        data = json.loads(checkpoint)
+        value = json_text.read_output(text.decode(json.detect_encoding(text)))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid JSON: {error}") from None
-    return payloads.encode(data, "data")
+    return payloads.encode(value, field, is_report=is_report)
 
 
 def key_of(delivery: Delivery) -> JobKey:

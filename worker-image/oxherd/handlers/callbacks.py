@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import checked_data
+from oxherd.handlers.base import checked_json
 from oxherd_backends.contract.errors import BackendError, InvalidJob, JobLost, Unavailable, Unsupported
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
 from oxherd_backends.helpers.durations import parse_duration
@@ -76,7 +76,7 @@ class Callbacks:
         if (attempt := attempts[int(index[:9])]).settling or attempt.lost:
             raise web.HTTPNotFound(text=GONE)
         try:
-            await attempt.services.calls.replace_data(attempt.delivery, checked_data(body))
+            await attempt.services.calls.replace_data(attempt.delivery, checked_json(body, "data"))
         except (ValueError, InvalidJob) as error:
             raise web.HTTPBadRequest(text=f"cannot store the body as the job's data: {error}\n") from None
         except Unsupported as error:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import checked_data
+from oxherd.handlers.base import checked_json
 from oxherd_backends.contract import payloads
 from oxherd_backends.contract.errors import BackendError, Unavailable
 
@@ -32,7 +32,7 @@ class CheckpointFile:
             if (version := (status.st_ino, status.st_mtime_ns, status.st_size)) == self._seen:
                 return
             with self.path.open("rb") as file:
-                data = checked_data(file.read(payloads.MAX_PAYLOAD_BYTES + 1))
+                data = checked_json(file.read(payloads.MAX_PAYLOAD_BYTES + 1), "data")
             await self._attempt.services.calls.replace_data(self._attempt.delivery, data)
         except FileNotFoundError:
             return

@@ -1,25 +1,34 @@
 """Posting each job, or each batch, to a web application."""
 
 import asyncio
-import json
 import time
 from collections.abc import Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import quote
 
-from pydantic import ConfigDict, JsonValue, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 from yarl import URL
 
 from oxherd.handlers.acks import Acks
 from oxherd.handlers.application import REASON_LENGTH, Answer, Application, describe_status, open_session
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import BadHandler, body_of, completed, completed_with_output, metadata_of
+from oxherd.handlers.base import (
+    BadHandler,
+    ResultRefused,
+    body_of,
+    completed,
+    completed_with_output,
+    metadata_of,
+)
 from oxherd.handlers.breaker import GuardedHandler
 from oxherd.handlers.callbacks import CALLBACK_HEADER, Callbacks
 from oxherd.tracing import current_trace
+from oxherd_backends.contract import json_text
 from oxherd_backends.contract.consuming import JSON, Delivery, Failed, HandedBack, Outcome, Postponed
-from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES, as_json_value
+from oxherd_backends.contract.errors import InvalidJob
+from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES, data_to_pass_on, encode
 from oxherd_backends.helpers.model import Model, explain
 
 RECONNECT_SECONDS = 0.05
@@ -34,7 +43,7 @@ class _BatchItem(Model):
     model_config = ConfigDict(extra="ignore")
 
     status: int = 200
-    body: JsonValue = None
+    body: Any = None
     retry_after: float | str | None = None
     hand_back: bool = False
 
@@ -83,6 +92,18 @@ def _failure(status: int, said: str, retry_after: float | str | None) -> Outcome
         return Postponed(round(1000 * seconds))
     is_transient = status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
     return Failed(describe_status(status, said), retry=is_transient)
+
+
+def _batch_body(jobs: list[object]) -> bytes:
+    try:
+        return encode(jobs, "the batch")
+    except InvalidJob:  # what is stored is passed on, whatever its size and whoever wrote it
+        return json_text.write(jobs, ensure_ascii=True).encode()
+
+
+def _read_items(answer: bytes) -> list[_BatchItem]:
+    """A body that cannot be stored must fail its own job alone, so the encoder judges it later."""
+    return _ITEMS.validate_python(json_text.read_output(answer.decode("utf-8-sig", "surrogateescape")))
 
 
 def _outcome_of(item: _BatchItem) -> Outcome:
@@ -144,7 +165,7 @@ class HttpHandler(GuardedHandler):
         if not 200 <= answer.status < 300:
             raise _RequestFailed(_failure(answer.status, answer.text, answer.retry_after))
         if len(answer.body) > MAX_PAYLOAD_BYTES:
-            raise _RequestFailed(Failed("the application's answer is larger than 16 MiB", retry=False))
+            raise _RequestFailed(ResultRefused("the application's answer is larger than 16 MiB", retry=False))
         return answer
 
     async def run(self, attempt: Attempt) -> Outcome:
@@ -179,7 +200,7 @@ class HttpHandler(GuardedHandler):
                 jobs[attempt] = {
                     **metadata_of(delivery),
                     "attempt": delivery.attempt,
-                    "data": as_json_value(delivery.data()),
+                    "data": data_to_pass_on(delivery),
                 }
             except (ValueError, RecursionError) as error:
                 outcomes[attempt] = Failed(f"the job's data is not valid JSON: {error}", retry=False)
@@ -190,14 +211,18 @@ class HttpHandler(GuardedHandler):
     async def _post_batch(self, jobs: Mapping[Attempt, object]) -> list[Outcome]:
         callback_url = self._callbacks.begin(list(jobs))
         try:
-            body = json.dumps(list(jobs.values())).encode()
+            body = _batch_body(list(jobs.values()))
             headers = {"Content-Type": JSON, CALLBACK_HEADER: callback_url}
             answer = (await self._post(list(jobs), body, headers)).body
-            items = _ITEMS.validate_json(answer) if answer.strip() else [_BatchItem()] * len(jobs)
+            items = _read_items(answer) if answer.strip() else [_BatchItem()] * len(jobs)
         except _RequestFailed as failure:
-            return [failure.outcome] * len(jobs)
+            if isinstance(outcome := failure.outcome, ResultRefused):  # it may have told of failures too
+                outcome = Failed(outcome.reason, retry=False)
+            return [outcome] * len(jobs)
         except ValidationError as error:
             return [Failed(explain(error, "the application's answer")[:REASON_LENGTH])] * len(jobs)
+        except (ValueError, RecursionError) as error:
+            return [Failed(f"the application's answer: Invalid JSON: {error}")] * len(jobs)
         finally:
             self._callbacks.end(callback_url)
         if len(items) != len(jobs):

@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from oxherd.checkpoint import TypedOrigin
 from oxherd.handlers.attempt import Attempt, InvalidData, UnknownJob, outcome_of
 from oxherd.handlers.base import BadHandler, completed
 from oxherd.handlers.breaker import GuardedHandler
@@ -88,13 +89,18 @@ class PythonHandler(GuardedHandler):
         if (function := self._by_name.get(delivery.name, self._default)) is None:
             known = ", ".join(sorted(self._by_name))
             raise UnknownJob(f"no function takes jobs named {delivery.name!r}: functions has {known}")
+        origin = None
         try:
-            data = function.data_type.validate_json(delivery.body) if function.data_type else delivery.data()
+            if function.data_type:
+                data = function.data_type.validate_json(delivery.body)
+                origin = TypedOrigin(function.data_type, delivery.body, data)
+            else:
+                data = delivery.data()
         except ValidationError as error:
             raise InvalidData(explain(error, "data")) from None
         except (ValueError, RecursionError) as error:
             raise InvalidData(f"the job's data is not valid JSON: {error}") from None
-        attempt.job = Job(delivery, data, attempt.services, self.state)
+        attempt.job = Job(delivery, data, attempt.services, self.state, origin)
         return function
 
     async def run(self, attempt: Attempt) -> Outcome:

@@ -16,7 +16,7 @@ from typing import Any
 
 from oxherd.bridge import Bridge
 from oxherd.handlers.attempt import Attempt, current_delivery
-from oxherd.handlers.base import Handler, JobKey, key_of
+from oxherd.handlers.base import NO_RESULT, Handler, JobKey, ResultRefused, key_of
 from oxherd.job import Services
 from oxherd.producer import Producer
 from oxherd.runtime.concurrency import ConcurrencyLimiter
@@ -38,6 +38,7 @@ from oxherd_backends.contract.consuming import (
 )
 from oxherd_backends.contract.crashes import ReadCrashes, lone_job_message
 from oxherd_backends.contract.errors import BackendError, JobLost
+from oxherd_backends.contract.parts import JobAdmin
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_backends.helpers.pod_report import PodReport
 
@@ -329,6 +330,10 @@ class Worker:
     def _reported(self, delivery: Delivery, outcome: Outcome) -> Outcome:
         if type(outcome) is Unhandled:
             outcome = self._passing_on.outcome_for(delivery, outcome)
+        if type(outcome) is ResultRefused:
+            # A backend that stores no results loses nothing, and its dead letter would be replayed.
+            stores_results = self.backend.offers(JobAdmin)
+            outcome = Failed(outcome.reason, retry=False) if stores_results else NO_RESULT
         if type(outcome) is Failed:
             log.warning("job failed: %s", outcome.reason, extra={"trace": outcome.trace})
         return outcome

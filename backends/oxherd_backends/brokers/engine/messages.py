@@ -21,6 +21,7 @@ NAME_HEADER = "oxherd-job-name"
 
 def message_of(job: NewJob) -> Message:
     options = job.options
+    job.check_texts()
     body = job.data if isinstance(job.data, bytes) else payloads.encode(job.data, "data")
     headers = {"content-type": "application/octet-stream" if body is job.data else JSON, **job.headers}
     if job.name != "default":
@@ -98,7 +99,7 @@ class BrokerJob(Delivery):
     def data_as_json(self) -> Any:
         """Its data as a JSON value, even if the body is malformed."""
         try:
-            return payloads.as_json_value(self.data())
+            return payloads.data_to_pass_on(self)
         except (ValueError, RecursionError):
             return payloads.as_json_value(self.body)
 

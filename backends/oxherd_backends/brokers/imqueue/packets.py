@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from oxherd_backends.brokers.engine.broker import Message
 from oxherd_backends.brokers.engine.messages import ID_HEADER
 from oxherd_backends.brokers.imqueue.settings import CAPABILITIES
+from oxherd_backends.contract import json_text, payloads
 from oxherd_backends.contract.consuming import JSON
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.helpers.clock import now_ms
@@ -31,12 +32,14 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def _read_json(text: bytes) -> Any:
-    return json.loads(text.decode(), parse_constant=_refuse_constant)
+    return json.loads(text.decode(), parse_float=json_text.read_number, parse_constant=_refuse_constant)
 
 
 def _write_json(value: object) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")  # JavaScript's strings can hold half a surrogate pair
+    try:
+        return payloads.encode(value, "message")
+    except InvalidJob:  # JavaScript's strings can hold half a surrogate pair
+        return json_text.write(value, compact=True).encode(errors="backslashreplace")
 
 
 def _is_json(message: Message) -> bool:

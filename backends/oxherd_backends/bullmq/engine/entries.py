@@ -2,15 +2,14 @@
 
 import json
 import math
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from oxherd_backends.contract import payloads
+from oxherd_backends.bullmq.engine.children import new_id
 from oxherd_backends.contract.errors import InvalidJob
-from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
+from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, check_text
 from oxherd_backends.contract.options import JobDefaults, JobOptions, Retention
 from oxherd_backends.helpers.by_identity import cached_by_identity
 from oxherd_backends.helpers.durations import millis
@@ -71,7 +70,8 @@ def _spell(value: Any) -> Any:
 
 
 def job_entry(queue: str, job: NewJob, defaults: JobDefaults) -> Entry:
-    data = payloads.encode(job.data, "data")
+    data = job.payload()
+    check_text(queue, "the queue's name")
     return Entry(
         checked_queue_name(queue), job.options.job_id or "", job.name, data, stored_options(job, defaults)
     )
@@ -118,7 +118,7 @@ def _walk(flow: Flow, defaults: JobDefaults, parent: JobRef | None, depth: int) 
         raise InvalidJob(f"job {flow.job.name!r}: options.deduplication cannot be used inside a flow")
     plain = job_entry(flow.queue, flow.job, defaults)
     # Children name their parent before it is stored, so its id cannot come from the store.
-    job_id = plain.id or str(uuid.uuid4())
+    job_id = plain.id or new_id()
     yield Entry(plain.queue, job_id, plain.name, plain.data, plain.options, parent, bool(flow.children))
     for child in flow.children:
         yield from _walk(child, defaults, JobRef(flow.queue, job_id), depth + 1)

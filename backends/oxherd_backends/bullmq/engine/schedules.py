@@ -11,7 +11,6 @@ from typing import Any
 from oxherd_backends.bullmq.engine.entries import stored_options
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import QueueStore, StoredSchedule, Template
-from oxherd_backends.contract import payloads
 from oxherd_backends.contract.errors import Unavailable
 from oxherd_backends.contract.jobs import Schedule, ScheduleState
 from oxherd_backends.contract.options import JobDefaults
@@ -36,7 +35,7 @@ def template_of(schedule: Schedule, defaults: JobDefaults) -> Template:
         repeat |= {"pattern": portable_pattern(cron.pattern), "tz": cron.time_zone}
     return Template(
         name=schedule.job.name,
-        data=payloads.encode(schedule.job.data, "job.data"),
+        data=schedule.job.payload("job."),
         options=stored_options(schedule.job, defaults),
         repeat={name: value for name, value in repeat.items() if value is not None},
     )
@@ -137,8 +136,8 @@ def _state(stored: StoredSchedule | None, known: ScheduleState, now: int) -> Sch
 
 def _same(stored: Template, wanted: Template) -> bool:
     def canonical(template: Template) -> str:
-        # Numbers by their value: PostgreSQL gives 1e21 back with all its zeros.
-        data = json.loads(template.data, parse_int=Fraction, parse_float=Fraction)
+        # Floats by their value: PostgreSQL gives 1e21 back with all its zeros.
+        data = json.loads(template.data, parse_float=Fraction)
         parts = [template.name, data, template.options, template.repeat]
         return json.dumps(parts, sort_keys=True, default=lambda number: {"\0": str(number)})
 

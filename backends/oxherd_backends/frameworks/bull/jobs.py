@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from oxherd_backends.connections.redis.wire import Part
-from oxherd_backends.contract import payloads
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import NewJob
 from oxherd_backends.contract.options import JobOptions, Retention
@@ -27,7 +26,7 @@ def bull_job(job: NewJob, now: int) -> tuple[Part, ...]:
     return (
         options.job_id or "",
         _UNNAMED if job.name == NewJob.name else job.name,
-        payloads.encode(job.data, "data"),
+        job.payload(),
         json.dumps(stored, separators=(",", ":")),
         stored["delay"],
         options.priority or 0,

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from oxherd_backends.contract.errors import InvalidJob
+from oxherd_backends.contract.field_paths import Unfit, first_unfit
 from oxherd_backends.contract.jobs import NewJob
-from oxherd_backends.contract.payloads import encode
 from oxherd_backends.frameworks.celery.serializers import Body, serialize
 from oxherd_backends.frameworks.celery.settings import CAPABILITIES, Serializer
 
@@ -36,7 +36,7 @@ def task_message(job: NewJob, serializer: Serializer, highest_priority: int) -> 
     task_id = options.job_id or str(uuid.uuid4())
     if len(task_id.encode()) > _LONGEST_ID:
         raise InvalidJob(f"celery takes a jobId of at most {_LONGEST_ID} bytes")
-    args, kwargs = _arguments(job.data)
+    args, kwargs = _arguments(json.loads(job.payload()))
     headers = {
         **job.headers,
         "lang": "py",
@@ -56,12 +56,17 @@ def task_message(job: NewJob, serializer: Serializer, highest_priority: int) -> 
     try:
         body = serialize([args, kwargs, _NO_WORKFLOW], serializer)
     except OverflowError as error:
-        raise InvalidJob(f"data cannot be written as {serializer}: {error}") from None
+        unfit = first_unfit({"args": args, "kwargs": kwargs}, _beyond_64_bits) or Unfit(str(error))
+        raise InvalidJob(f"{unfit.place('data')} cannot be written as {serializer}: {unfit.cause}") from None
     return TaskMessage(task_id, body, headers, options.priority, options.delay)
 
 
+def _beyond_64_bits(value: object) -> str | None:
+    return "it takes more than 64 bits" if isinstance(value, int) and not -(2**63) <= value < 2**64 else None
+
+
 def _arguments(data: object) -> tuple[list[Any], dict[str, Any]]:
-    fields = {} if data is None else json.loads(encode(data, "data"))
+    fields = {} if data is None else data
     if not isinstance(fields, dict) or fields.keys() - {"args", "kwargs"}:
         raise InvalidJob(
             'celery needs data with only args and kwargs, as in {"args": [1], "kwargs": {"a": 2}}'

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from oxherd_backends.contract import payloads
+from oxherd_backends.contract import json_text, payloads
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import NewJob
 
@@ -44,17 +44,18 @@ def _jid(job_id: str | None) -> str:
 
 
 def _call(queue: str, job: NewJob, now: float) -> dict[str, Any]:
+    data = json_text.read_stored(job.payload().decode())
     if not _CLASS_NAME.fullmatch(job.name):
         raise InvalidJob(
             f"a sidekiq job's name must be its Ruby class, such as Billing::InvoiceJob, not {job.name!r}"
         )
-    match job.data:
-        case list() | tuple():
-            return {"class": job.name, "args": job.data}
-        case {"activeJob": list() | tuple() as arguments, **others} if not others:
+    match data:
+        case list():
+            return {"class": job.name, "args": data}
+        case {"activeJob": list() as arguments, **others} if not others:
             wrapped = _active_job(queue, job.name, arguments, now)
             return {"class": _ACTIVE_JOB_WRAPPER, "wrapped": job.name, "args": [wrapped]}
-    if job.data is None or job.data == {}:  # what a job without data has
+    if data is None or data == {}:  # what a job without data has
         return {"class": job.name, "args": []}
     raise InvalidJob(
         'a sidekiq job\'s data must be the array of its arguments, such as [42, "en"], '
