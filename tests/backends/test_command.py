@@ -49,7 +49,7 @@ def test_a_file_is_added_in_order_as_windows_saves_it(server, node, queue, tmp_p
         ("{oops", "line 3: not JSON"),
         ("[]", "line 3: not an object"),
         ('{"to": 1}', "line 3: to: unknown field"),
-        ('{"data": NaN}', "line 3: NaN is not JSON"),
+        ('{"data": NaN}', "line 3: data cannot be written as JSON: NaN is not JSON"),
         ('{"options": {"delay": "soon"}}', "line 3: options.delay: 'soon' is not a duration"),
         ('{"options": {"jobId": "12"}}', "line 3: options.jobId: '12' is a number"),
         ('{"\\u001b[2J": 1}', "line 3: \\x1b[2J: unknown field"),

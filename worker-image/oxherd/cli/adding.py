@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -11,6 +11,8 @@ from oxherd.cli.common import Queue, changing, duration, fail, printable
 from oxherd.cli.output import Format, plural, print_data, with_progress
 
 if TYPE_CHECKING:
+    from oxherd.cli.added_count import CountingPublisher
+    from oxherd.cli.job_file import JobFile
     from oxherd_backends.backend import Backend
     from oxherd_backends.contract.jobs import NewJob
     from oxherd_backends.contract.settings import ServerSettings
@@ -51,7 +53,7 @@ def add(
     """Add a job and print its id, or add the jobs of a file. A line's own name and options win."""
     from pydantic import ValidationError
 
-    from oxherd.cli.job_file import parse_json
+    from oxherd.cli.job_file import JobFile, parse_json
     from oxherd_backends.contract.errors import InvalidJob
     from oxherd_backends.contract.jobs import NewJob
     from oxherd_backends.contract.options import JobOptions
@@ -70,16 +72,24 @@ def add(
         fail(f"--{explain(error)}")
     except InvalidJob as error:
         fail(f"--data: {error}")
+    try:
+        job = job.encoded("--")
+    except InvalidJob as error:
+        fail(str(error))
     advice = _MAY_BE_ADDED.format(queue=queue)
     if file:
 
-        async def add_file(backend: "Backend") -> int:
+        async def add_file(backend: "Backend") -> str:
+            from oxherd.cli.added_count import CountingPublisher
+
             # Connect first, so that an unreachable server is not reported as an unknown outcome.
             await backend.describe()
-            is_atomic = backend.capabilities.adds_batches_atomically
-            return await with_progress(_add_in_steps(backend, queue, file, job, is_atomic), None, "Adding")
+            jobs, publisher = JobFile(file, job), CountingPublisher(backend, queue)
+            steps = _add_in_steps(publisher, jobs, backend.capabilities.adds_batches_atomically)
+            await with_progress(steps, None, "Adding")
+            return publisher.summary(jobs.unit)
 
-        typer.echo(f"added {plural(changing(server, queue, add_file, advice))}")
+        typer.echo(changing(server, queue, add_file, advice))
     elif wait:
         changing(server, queue, lambda opened: _add_and_wait(opened, queue, job, timeout), advice)
     else:
@@ -132,22 +142,20 @@ async def _wait(backend: "Backend", queue: str, job_id: str, cursor: str, timeou
 
 
 async def _add_in_steps(
-    backend: "Backend", queue: str, file: TextIO, defaults: "NewJob", is_atomic: bool
+    publisher: "CountingPublisher", jobs: "JobFile", is_atomic: bool
 ) -> AsyncIterator[int]:
     """Add every job before the first bad line, so that an error can say exactly where to go on."""
-    from oxherd.cli.job_file import JobFile
     from oxherd_backends.contract.errors import BackendError, InvalidJob, Unreachable
 
-    jobs, added, size = JobFile(file, defaults), 0, 0
+    size = 0
     batch: dict[int, NewJob] = {}
 
     def stop_at(bad_line: str) -> NoReturn:
-        fail(f"{bad_line}. Added the {plural(added)} before it, and none after")
+        fail(f"{bad_line}. Added the {plural(publisher.added)} before it, and none after")
 
     async def publish(lines: list[int]) -> None:
-        nonlocal added
         try:
-            added += len(await backend.publish(queue, [batch[number] for number in lines]))
+            await publisher.publish({number: batch[number] for number in lines})
         except BackendError as error:
             if isinstance(error, InvalidJob) and len(lines) == 1:
                 stop_at(f"{jobs.unit} {lines[0]}: {error}")
@@ -156,7 +164,7 @@ async def _add_in_steps(
                 doubt = f"; {jobs.unit}s {lines[0]} to {lines[-1]} may have been" if in_doubt else ""
                 if isinstance(error, Unreachable):
                     doubt += ". Their outcome is unknown: adding them again may run them twice"
-                fail(f"{error}. Added {plural(added)} before {jobs.unit} {lines[0]}{doubt}")
+                fail(f"{error}. Added {plural(publisher.added)} before {jobs.unit} {lines[0]}{doubt}")
             for number in lines:  # none was added, and the store does not say which it refused
                 await publish([number])
 

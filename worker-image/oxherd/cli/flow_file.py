@@ -1,17 +1,14 @@
 """Reading trees of jobs from YAML or JSON."""
 
 import contextlib
-import re
 from typing import Any, TextIO
 
-import yaml
-from pydantic import Field, ValidationError
+from pydantic import Field
 
+from oxherd.cli import yaml_text
 from oxherd.cli.job_file import JobLine, check_text, parse_json
 from oxherd_backends.contract.errors import InvalidJob
-from oxherd_backends.contract.jobs import Flow, NewJob
-from oxherd_backends.contract.options import JobOptions
-from oxherd_backends.helpers.model import explain
+from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
 
 MAX_JSON_LENGTH, MAX_YAML_LENGTH = 32 * 2**20, 2**20
 
@@ -21,40 +18,19 @@ class FlowNode(JobLine):
     """Default: the parent's."""
     children: list["FlowNode"] = Field(default_factory=list)
 
-    def flow(self, inherited: str | None) -> Flow:
+    def flow(self, inherited: str | None, named: set[JobRef], place: str = "") -> Flow:
+        """`named` has the file's earlier jobs that have an id."""
         if not (queue := self.queue or inherited):
             raise InvalidJob("queue: the top job needs one")
-        job = NewJob(self.name or "default", self.data, self.options or JobOptions())
-        return Flow(queue, job, [child.flow(queue) for child in self.children])
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads numbers as JSON does. To PyYAML, 12:30 is 750, 01234 is 668 and NO is false."""
-
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
-        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
-            raise InvalidJob(f"line {event.start_mark.line + 1}: the only tag that is read is !!str")
-        return super().compose_node(parent, index)
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:  # a second `children` would drop the jobs of the first
-                raise InvalidJob(f"line {key.start_mark.line + 1}: {key.value!r} is given twice")
-            seen.add(key.value)
-        return node
-
-
-_Loader.yaml_implicit_resolvers = {}
-for _tag, _pattern in {
-    "null": "~|null|Null|NULL|",
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "int": "[-+]?(0|[1-9][0-9]*)",
-    "float": r"[-+]?(0|[1-9][0-9]*)?((?<=[0-9])|\.[0-9]+)([eE][-+]?[0-9]+)?",
-    "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+        job = self.job(NewJob(), place)
+        if job_id := job.options.job_id:
+            if JobRef(queue, job_id) in named:  # the store would keep one job of the two
+                raise InvalidJob(f"{place}options.jobId: {job_id!r} is given twice on the queue {queue!r}")
+            named.add(JobRef(queue, job_id))
+        children = [
+            child.flow(queue, named, f"{place}children.{n}.") for n, child in enumerate(self.children)
+        ]
+        return Flow(queue, job, children)
 
 
 def read_flows(file: TextIO) -> list[Flow]:
@@ -67,16 +43,17 @@ def read_flows(file: TextIO) -> list[Flow]:
         trees = [tree for each in documents for tree in (each if isinstance(each, list) else [each])]
         if not trees:
             raise InvalidJob("the file is empty")
-        return [_flow(tree, f"tree {n}: " if trees[1:2] else "") for n, tree in enumerate(trees, start=1)]
+        named: set[JobRef] = set()
+        return [
+            _flow(tree, named, f"tree {n}: " if trees[1:2] else "") for n, tree in enumerate(trees, start=1)
+        ]
     except RecursionError:
         raise InvalidJob("the file is nested too deeply") from None
 
 
-def _flow(tree: Any, place: str) -> Flow:
+def _flow(tree: Any, named: set[JobRef], place: str) -> Flow:
     try:
-        return FlowNode.model_validate(tree).flow(None)
-    except ValidationError as error:
-        raise InvalidJob(place + explain(error)[:1000]) from None
+        return FlowNode.read(tree).flow(None, named)
     except InvalidJob as error:
         raise InvalidJob(f"{place}{error}") from None
 
@@ -86,27 +63,4 @@ def _parse(text: str) -> list[Any]:
         return [parse_json(text)]
     if len(text) > MAX_YAML_LENGTH:
         raise InvalidJob("the file is not valid JSON, and YAML may be 1 MiB at most")
-    try:
-        roots = list(yaml.compose_all(text, _Loader))
-        if sum(_expanded_length(root, {}) for root in roots) > MAX_JSON_LENGTH // 4:
-            raise InvalidJob("the file's aliases expand to more than 8 MiB")
-        return [_Loader("").construct_document(root) for root in roots]
-    except yaml.MarkedYAMLError as error:
-        place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InvalidJob(f"{place}{' '.join(filter(None, (error.context, error.problem)))}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InvalidJob(" ".join(str(error).split())) from None
-
-
-def _expanded_length(node: yaml.Node, known: dict[int, int]) -> int:
-    if id(node) not in known:
-        if isinstance(node, yaml.ScalarNode):
-            known[id(node)] = 1 + len(node.value)
-        else:
-            parts = (
-                [part for pair in node.value for part in pair]
-                if isinstance(node, yaml.MappingNode)
-                else node.value
-            )
-            known[id(node)] = 1 + sum(_expanded_length(part, known) for part in parts)
-    return known[id(node)]
+    return yaml_text.read_documents(text)

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NoReturn, TextIO
+from typing import Any, Self, TextIO
 
 from pydantic import Field, ValidationError
 
-from oxherd_backends.contract import payloads
+from oxherd_backends.contract import json_text, payloads
 from oxherd_backends.contract.errors import InvalidJob
+from oxherd_backends.contract.field_paths import first_unfit
 from oxherd_backends.contract.jobs import NewJob
 from oxherd_backends.contract.options import JobOptions
 from oxherd_backends.helpers.model import Model, explain
@@ -20,14 +21,26 @@ class JobLine(Model):
     data: Any = Field(default_factory=dict)
     options: JobOptions | None = None
 
+    @classmethod
+    def read(cls, value: Any) -> Self:
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            if flaw := first_unfit(
+                value, lambda part: part.cause if isinstance(part, json_text.Flaw) else None
+            ):
+                raise InvalidJob(f"{flaw.place('')}: {flaw.cause}".removeprefix(": ")) from None
+            raise InvalidJob(explain(error)[:1000]) from None
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise InvalidJob(f"{name} is not JSON")
+    def job(self, defaults: NewJob, place: str = "") -> NewJob:
+        options = JobOptions.layered(defaults.options, self.options) if self.options else defaults.options
+        return NewJob(self.name or defaults.name, self.data, options).encoded(place)
 
 
 def parse_json(text: str) -> Any:
+    """The value may have flaws, which `JobLine` and the encoder refuse with their path."""
     try:
-        return json.loads(text, parse_constant=_refuse_constant)
+        return json_text.read_input(text)
     except json.JSONDecodeError as error:
         place = (
             f"line {error.lineno}, character {error.colno}" if "\n" in text else f"character {error.pos + 1}"
@@ -74,12 +87,10 @@ class JobFile:
         if not isinstance(value, dict):
             raise InvalidJob('not an object like {"name": …, "data": …, "options": …}')
         try:
-            job = JobLine.model_validate(value)
-        except ValidationError as error:
-            raise InvalidJob(explain(error)) from None
-        length, defaults = len(payloads.encode(job.data, "data")), self._defaults
-        options = JobOptions.layered(defaults.options, job.options) if job.options else defaults.options
-        return NewJob(job.name or defaults.name, job.data, options), length
+            job = JobLine.read(value).job(self._defaults)
+        except RecursionError:
+            raise InvalidJob("nested too deeply") from None
+        return job, len(job.payload())
 
 
 def check_text(text: str) -> None:

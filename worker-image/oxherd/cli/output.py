@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import json
 import sys
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import UTC, datetime
@@ -59,8 +58,14 @@ def fields_of(record: Any) -> dict[str, Any]:
     }
 
 
+def json_of(value: Any, indent: int | None = None, *, ensure_ascii: bool = False) -> str:
+    from oxherd_backends.contract import json_text
+
+    return json_text.write(value, indent=indent, ensure_ascii=ensure_ascii)
+
+
 def cell(value: Any, width: int = 1000) -> str:
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = "" if value is None else value if isinstance(value, str) else json_of(value)
     shown = printable(text[: width + 1])
     return shown if len(shown) <= width else shown[: width - 1] + "…"
 
@@ -81,11 +86,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def print_data(value: Any, output: Format) -> bool:
     """Print JSON or YAML, with non-ASCII escaped. For text output, print nothing and return False."""
     if output is Format.JSON:
-        typer.echo(json.dumps(value, indent=2))
+        typer.echo(json_of(value, 2, ensure_ascii=True))
     elif output is Format.YAML:
-        import yaml
+        from oxherd.cli import yaml_text
 
-        typer.echo(yaml.safe_dump(value, sort_keys=False), nl=False)
+        typer.echo(yaml_text.write(value), nl=False)
     return output is not Format.TEXT
 
 
@@ -113,7 +118,7 @@ class RowPrinter:
     def add(self, row: dict[str, Any]) -> None:
         if self._output is Format.JSON:
             typer.echo(",\n" if self.count else "[\n", nl=False)
-            typer.echo(json.dumps([row], indent=2)[2:-2], nl=False)
+            typer.echo(json_of([row], 2, ensure_ascii=True)[2:-2], nl=False)
         elif not print_data([row], self._output):
             self._cells.append({name: cell(row.get(name), _WIDTH) for name in self._columns.values()})
         self.count += 1
