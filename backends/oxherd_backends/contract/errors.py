@@ -84,6 +84,10 @@ class QueueConflict(BackendError):
     reason = "QueueConflict"
 
 
+class QueueKept(QueueConflict):
+    """A queue was not deleted, because Oxherd did not create it."""
+
+
 class QueueDenied(BackendError):
     """The account lacks a right on one queue, which the message names. Other queues may work."""
 

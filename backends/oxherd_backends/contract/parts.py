@@ -174,6 +174,13 @@ class QueueCreator(Part, ABC):
     async def create_queue(self, queue: str) -> None:
         """Create a queue, or check the one that exists against its settings."""
 
+    @abstractmethod
+    async def mark_released_queue(self, queue: str, since: int = 0) -> None:
+        """Mark what an earlier release created for a queue that it provisioned. Call it once.
+
+        Whatever was created before `since`, or has settings that no release gave it, stays unmarked.
+        """
+
 
 class QueueControls(Part, ABC):
     action = "pause a queue, limit it or serve its groups"
@@ -230,13 +237,32 @@ class JobAdmin(Part, ABC):
     async def job_logs(self, job: JobRef) -> list[str]: ...
 
     @abstractmethod
-    async def job_children(self, job: JobRef) -> list[JobRef]: ...
+    async def job_children(self, job: JobRef) -> list[JobRef]:
+        """In the order of adding."""
+
+    @abstractmethod
+    async def awaited_in_vain(self, job: JobRef) -> list[JobRef]:
+        """The jobs that this one waits for, directly or through others, and that have failed or are gone."""
+
+    @abstractmethod
+    async def existing_ids(self, queue: str, ids: Sequence[str]) -> set[str]:
+        """Those of the ids that the queue has a job for."""
+
+    @abstractmethod
+    async def withdraw(self, job: JobRef) -> bool:
+        """Make sure that a job never completes: remove it if it has not started, and otherwise have it fail.
+
+        Unless it is running, the same goes for the unfinished jobs below it. False, with nothing changed, if
+        it has finished, is gone, is a schedule's next run, has a running job below it, or another client's
+        worker is running it.
+        """
 
     @abstractmethod
     async def cancel(self, job: JobRef, *, retry: bool = False) -> bool:
-        """Ask the Oxherd worker that is running a job to fail it. False if none is running it.
+        """Have the Oxherd worker that is running a job fail it, whatever its handler returns.
 
-        With `retry` only this attempt fails, unless the whole job has been cancelled already.
+        False if none is running it. With `retry` only this attempt fails, and only if it has no result yet,
+        unless the whole job has been cancelled already.
         """
 
     @abstractmethod
@@ -322,6 +348,10 @@ class Declarations(Part, ABC):
     @abstractmethod
     async def write_notes(self, subject: str, changes: Mapping[str, str | None]) -> None:
         """Set notes, and remove those that are None. Do nothing where there is no place for them."""
+
+    async def doubt(self, subject: str) -> str | None:
+        """Why a queue must be kept although its last read showed no other note. Ask before deleting it."""
+        return None
 
 
 class Discovery(Part, ABC):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Sequence
 from typing import TypeVar
 
@@ -10,16 +11,18 @@ from oxherd.client import transactions
 from oxherd.client.deadlines import Deadlines
 from oxherd.client.errors import AddInDoubt
 from oxherd_backends.contract.counts import QueueCounts
-from oxherd_backends.contract.errors import InvalidJob, NotConnected, Unavailable, Unreachable
+from oxherd_backends.contract.errors import NotConnected, Unavailable, Unreachable
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.helpers.loop_thread import post
 from oxherd_backends.registry import open_backend
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 4.5
 _JOBS_IN_A_TIMEOUT = 1000
 _CLOSE_SECONDS = 1
+_LONGEST_REASON = 500
 
 
 def _size(flow: Flow) -> int:
@@ -45,9 +48,12 @@ class RemoteServer:
     def is_closed(self) -> bool:
         return self._keeper.done() or bool(self._keeper.cancelling())
 
+    def begin_closing(self) -> None:
+        self._keeper.cancel()
+
     async def close(self) -> None:
         await asyncio.sleep(0)  # a task that is cancelled before it starts runs none of its code
-        self._keeper.cancel()
+        self.begin_closing()
         await asyncio.wait([self._keeper])
 
     async def _in_time(self, call: Awaitable[T], jobs: int = 1) -> T:
@@ -89,25 +95,30 @@ class RemoteServer:
     async def job(self, job: JobRef) -> JobRecord | None:
         return await self._in_time(self._backend.job_admin.job(job))
 
+    async def obstacle(self, job: JobRef) -> str | None:
+        """What keeps a parent waiting until someone acts, if anything does."""
+        if not (awaited := await self._in_time(self._backend.job_admin.awaited_in_vain(job))):
+            return None
+        first, record = awaited[0], await self.job(awaited[0])
+        text = f"it waits for job {first.id!r} of queue {first.queue!r}, which "
+        text += f"has failed: {(record.failed_reason or '')[:_LONGEST_REASON]}" if record else "is gone"
+        return text + (f" (one of {len(awaited):,} such jobs)" if awaited[1:] else "")
+
     async def cancel(self, job: JobRef) -> bool:
-        admin = self._backend.job_admin
-        for _ in range(2):  # a worker may take the job, or hand it back, between the look and the change
-            if (record := await self.job(job)) is None or record.state in ("completed", "failed"):
-                return False
-            if record.state == "active":
-                if await self._in_time(admin.cancel(job)):
-                    return True
-                continue
-            with contextlib.suppress(InvalidJob):
-                await self._in_time(admin.remove(job))
-                return True
-        return False
+        return await self._in_time(self._backend.job_admin.withdraw(job))
 
     async def counts(self, queue: str) -> QueueCounts:
         return (await self._in_time(self._backend.observe([queue])))[queue]
 
     def follow(self, queue: str) -> AsyncGenerator[list[QueueEvent], None]:
         return self._backend.event_log.follow(queue)
+
+
+def _close_dropped(servers: dict[tuple[int, asyncio.AbstractEventLoop], RemoteServer]) -> None:
+    """Close the connections of a client that nobody holds any more. This may run in any thread."""
+    for (process, loop), server in list(servers.items()):
+        if process == os.getpid():
+            post(loop, server.begin_closing)
 
 
 class RemoteServers:
@@ -119,6 +130,7 @@ class RemoteServers:
         # It never connects. Opening it now finds a missing extra, and spares the first call the imports.
         self._offline = open_backend(settings)
         self._servers: dict[tuple[int, asyncio.AbstractEventLoop], RemoteServer] = {}
+        weakref.finalize(self, _close_dropped, self._servers).atexit = False
 
     def here(self) -> RemoteServer:
         place = (os.getpid(), asyncio.get_running_loop())

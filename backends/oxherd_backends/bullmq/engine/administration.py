@@ -2,9 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 
-from oxherd_backends.bullmq.engine import groups
+from oxherd_backends.bullmq.engine import groups, retention
+from oxherd_backends.bullmq.engine.children import in_order
 from oxherd_backends.bullmq.engine.endings import Endings
 from oxherd_backends.bullmq.engine.entries import Entry, checked_queue_name
 from oxherd_backends.bullmq.engine.records import Records
@@ -17,6 +18,7 @@ from oxherd_backends.helpers.clock import now_ms
 
 # This metadata field lists the settings that Oxherd made, so that it never undoes another client's.
 DECLARED = "oxherd.declared"
+_TRIES = 3  # a worker may take a job, or give it back, between a look at it and a change
 
 
 class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
@@ -54,16 +56,40 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
         return await self._records(job.queue).logs(job.id)
 
     async def job_children(self, job: JobRef) -> list[JobRef]:
-        return sorted(
-            await self._records(job.queue).children(job.id), key=lambda child: (child.queue, child.id)
-        )
+        return await self._records(job.queue).children(job.id)
 
-    async def _state(self, job: JobRef, *allowed: str) -> str:
-        if (record := await self.job(job)) is None:
-            raise InvalidJob(f"queue {job.queue!r} has no job {job.id!r}")
-        if record.state not in allowed:
-            raise InvalidJob(f"job {job.id!r} is {record.state}, not {' or '.join(allowed)}")
-        return record.state
+    async def awaited_in_vain(self, job: JobRef) -> list[JobRef]:
+        return in_order(await self._records(job.queue).awaited_in_vain(job.id), "", {})
+
+    async def existing_ids(self, queue: str, ids: Sequence[str]) -> set[str]:
+        return set(await self._records(queue).endings(ids))
+
+    async def _change(
+        self,
+        job: JobRef,
+        allowed: Sequence[str],
+        change: Callable[[Records, str], Awaitable[int]],
+        obstacle: str = "keeps changing its state: try again",
+    ) -> None:
+        """`change` is given the job's state. It checks that again as it acts, and returns whether it did."""
+        for _ in range(_TRIES):
+            if (record := await self.job(job)) is None:
+                raise InvalidJob(f"queue {job.queue!r} has no job {job.id!r}")
+            if record.state not in allowed:
+                raise InvalidJob(f"job {job.id!r} is {record.state}, not {' or '.join(allowed)}")
+            if await change(self._records(job.queue), record.state):
+                return
+        raise InvalidJob(f"job {job.id!r} {obstacle}")
+
+    async def withdraw(self, job: JobRef) -> bool:
+        for _ in range(_TRIES):
+            if (record := await self.job(job)) is None or record.state in ("completed", "failed"):
+                break
+            if record.state != "active" and await self._records(job.queue).remove_flow(job.id, cancels=True):
+                return True
+            if await self.cancel(job):
+                return True
+        return False
 
     async def cancel(self, job: JobRef, *, retry: bool = False) -> bool:
         return await self._queue(job.queue).request_cancel(job.id, retry)
@@ -73,24 +99,24 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
         return [job_id for job_id, token in locks.items() if token.startswith((TOKEN_PREFIX, CANCEL_PREFIX))]
 
     async def retry(self, job: JobRef) -> None:
-        await self._records(job.queue).retry([job.id], await self._state(job, "failed", "completed"))
+        await self._change(
+            job, ("failed", "completed"), lambda records, state: records.retry([job.id], state)
+        )
 
     async def promote(self, job: JobRef) -> None:
-        await self._state(job, "delayed")
-        await self._records(job.queue).promote(job.id)
+        await self._change(job, ("delayed",), lambda records, _: records.promote(job.id))
 
     async def set_priority(self, job: JobRef, priority: int) -> None:
-        await self._state(job, "waiting", "delayed", "waiting-children")
-        await self._records(job.queue).set_priority(job.id, priority)
+        allowed = ("waiting", "delayed", "waiting-children")
+        await self._change(job, allowed, lambda records, _: records.set_priority(job.id, priority))
 
     async def set_delay(self, job: JobRef, delay_ms: int) -> None:
-        await self._state(job, "delayed")
-        await self._records(job.queue).set_delay(job.id, delay_ms)
+        await self._change(job, ("delayed",), lambda records, _: records.set_delay(job.id, delay_ms))
 
     async def remove(self, job: JobRef) -> None:
-        await self._state(job, "waiting", "delayed", "waiting-children", "completed", "failed")
-        if not await self._records(job.queue).remove_flow(job.id):
-            raise InvalidJob(f"job {job.id!r} belongs to a schedule, or has a child that is running")
+        allowed = ("waiting", "delayed", "waiting-children", "completed", "failed")
+        obstacle = "belongs to a schedule, or has a child that is running"
+        await self._change(job, allowed, lambda records, _: records.remove_flow(job.id), obstacle)
 
     async def set_paused(self, queue: str, paused: bool, group: str | None = None) -> bool:
         store, field = self._queue(queue), "paused" if group is None else groups.PAUSED + group
@@ -112,7 +138,10 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
             yield count
 
     async def clean(self, queue: str, state: str, before: int) -> AsyncIterator[int]:
-        while count := await self._records(queue).clean(state, before):
+        records, jobs = self._records(queue), self._store.finished(queue, state)
+        async for count in retention.trim(jobs, records, state, keep=0, before=before, added_since=0):
+            if count:
+                await records.announce_cleaned(count)
             yield count
 
     async def drain(self, queue: str, delayed: bool) -> AsyncIterator[int]:
@@ -123,11 +152,15 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
         await records.prepare_to_drain()
         # Stop after the number of jobs counted at the start, or a busy producer would keep the loop running.
         for state, left in (("waiting", counts.waiting or 0), ("delayed", (counts.delayed or 0) * delayed)):
-            kept = 0
-            while left > 0 and (ids := (await records.cheapest_to_remove(state, kept))[:left]):
-                count = await records.remove(ids)
-                left, kept = left - len(ids), kept + len(ids) - count
-                yield count
+            # Of the jobs that were not removed, some have been taken and some are still at the front.
+            offset, tried = 0, set[str]()
+            while left > 0 and (page := await records.cheapest_to_remove(state, offset)):
+                ids, tried = [each for each in page if each not in tried][:left], set(page)
+                if ids:
+                    left -= len(ids)
+                    yield await records.remove(ids, state)
+                else:
+                    offset += len(page)
 
     async def schedules(self, queue: str) -> list[ScheduleRecord]:
         store = self._queue(queue)

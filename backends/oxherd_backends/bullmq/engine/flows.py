@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from oxherd_backends.bullmq.engine.entries import Entry, root_ids
-from oxherd_backends.bullmq.engine.store import BULK_STEP, Store
+from oxherd_backends.bullmq.engine.store import BULK_STEP, ChildOfAnother, Store
 from oxherd_backends.contract.errors import InvalidJob, NotConnected, Unreachable
 from oxherd_backends.contract.jobs import FlowInDoubt, JobRef
 
@@ -11,7 +11,6 @@ from oxherd_backends.contract.jobs import FlowInDoubt, JobRef
 async def add_flow(store: Store, entries: Sequence[Entry]) -> str:
     """Returns the root's id."""
     if len(entries) <= BULK_STEP:
-        await _check_children(store, entries[1:])
         return (await _add_in_one_step(store, entries))[0]
     root = _ref(entries[0])
     try:
@@ -23,60 +22,57 @@ async def add_flow(store: Store, entries: Sequence[Entry]) -> str:
 
 async def add_flows(store: Store, entries: Sequence[Entry]) -> list[str]:
     """Several flows, in one step. Returns the ids of their roots."""
-    await _check_children(store, entries)
     return root_ids(entries, await _add_in_one_step(store, entries))
 
 
+def refuse_two_parents(entries: Sequence[Entry]) -> None:
+    parents: dict[JobRef, JobRef] = {}
+    for entry in entries:
+        if entry.parent and parents.setdefault(_ref(entry), entry.parent) != entry.parent:
+            raise InvalidJob(f"job {entry.id!r} exists already, as the child of another job of the flow")
+
+
 async def _add_in_one_step(store: Store, entries: Sequence[Entry]) -> list[str]:
+    refuse_two_parents(entries)
     try:
         return await store.add(entries)
+    except ChildOfAnother as refusal:
+        raise InvalidJob(f"{refusal}{await _other_parent(store, refusal.entry)}") from None
     except NotConnected:
         raise
     except Unreachable as error:
         raise FlowInDoubt(str(error), _ref(entries[0])) from None
 
 
-async def _check_children(store: Store, entries: Sequence[Entry]) -> None:
-    """A store that refuses one child still adds the other jobs of the step, so ask first."""
-    named = [entry for entry in entries if entry.parent and "jobId" in entry.options]
-    parents: dict[JobRef, JobRef | None] = {}
-    for entry in named:
-        if parents.setdefault(_ref(entry), entry.parent) != entry.parent:
-            raise InvalidJob(f"job {entry.id!r} exists already, as the child of another job of the flow")
-    await _adopts_jobs(store, named)
-
-
 async def _add_large(store: Store, entries: Sequence[Entry], root: JobRef) -> None:
     records = store.records(root.queue)
+    await records.check_queues(entries)
     await records.clear_abandoned_flow(root.id)
     if await records.existing([root]):
-        return  # this is a retry, which would give the root all its unnamed children again
+        # This is a retry, which would give the root all its unnamed children again.
+        if entries[0].parent:
+            await _add_in_one_step(store, entries[:1])
+        return
     if await _adopts_jobs(store, entries):
-        await store.add(entries)  # a job that exists may finish at any time, and so start its new parent
+        # A job that exists may finish at any time, and so start its new parent.
+        await _add_in_one_step(store, entries)
     else:
         await records.add_large_flow(entries, store.add)
 
 
 async def _adopts_jobs(store: Store, entries: Sequence[Entry]) -> bool:
     """Whether the flow names a job that exists, or one job twice."""
-    named = [entry for entry in entries if "jobId" in entry.options]
-    adopts = len(set(map(_ref, named))) < len(named)
+    named = [_ref(entry) for entry in entries if "jobId" in entry.options]
     for start in range(0, len(named), BULK_STEP):
-        page = named[start : start + BULK_STEP]
-        if await store.records(entries[0].queue).existing([_ref(entry) for entry in page]):
-            await _refuse_another_jobs_child(store, page)
-            adopts = True
-    return adopts
+        if await store.records(entries[0].queue).existing(named[start : start + BULK_STEP]):
+            return True
+    return len(set(named)) < len(named)
 
 
-async def _refuse_another_jobs_child(store: Store, entries: Sequence[Entry]) -> None:
-    """The store would refuse it too, but only after it had stored the whole flow in one step."""
-    for entry in entries:
-        # The state does not matter here, and passing one avoids a search for the real state.
-        job = await store.records(entry.queue).read(entry.id, "waiting")
-        parent = job.parent if job else None
-        if parent and parent != entry.parent and await store.records(parent.queue).existing([parent]):
-            raise InvalidJob(f"job {entry.id!r} exists already, as the child of another job, {parent.id!r}")
+async def _other_parent(store: Store, entry: Entry) -> str:
+    # The state does not matter here, and passing one avoids a search for the real state.
+    job = await store.records(entry.queue).read(entry.id, "waiting")
+    return f", {job.parent.id!r}" if job and job.parent else ""
 
 
 def _ref(entry: Entry) -> JobRef:

@@ -31,12 +31,18 @@ class Records(Protocol):
 
     async def logs(self, job_id: str) -> list[str]: ...
 
-    async def children(self, job_id: str) -> list[JobRef]: ...
+    async def children(self, job_id: str) -> list[JobRef]:
+        """In the order of adding."""
+
+    async def awaited_in_vain(self, job_id: str) -> list[JobRef]: ...
 
     async def retry(self, ids: Sequence[str], state: str) -> int: ...
 
     async def existing(self, jobs: Sequence[JobRef]) -> int:
         """How many of these jobs exist. They belong to a flow whose root is in this queue."""
+
+    async def check_queues(self, entries: Sequence[Entry]) -> None:
+        """Refuse a flow whose queues the server keeps apart."""
 
     async def clear_abandoned_flow(self, job_id: str) -> None:
         """Remove the flow with this root, if `add_large_flow` began it and was cut off."""
@@ -44,26 +50,30 @@ class Records(Protocol):
     async def add_large_flow(self, entries: Sequence[Entry], add: AddJobs) -> None:
         """Add new jobs in short steps. Workers get all of them or none."""
 
-    async def remove(self, ids: Sequence[str]) -> int:
-        """Remove jobs, but not their children. Running jobs and a schedule's next run are skipped."""
+    async def remove(self, ids: Sequence[str], state: str = "failed") -> int:
+        """Remove the jobs that are still in this state, but not their children or a schedule's next run."""
 
-    async def remove_flow(self, job_id: str) -> bool:
+    async def remove_flow(self, job_id: str, *, cancels: bool = False) -> bool:
         """Remove a job with all below it, in short steps. If it is cut off, it can be repeated.
 
-        False, with nothing removed, if one of them is running or the job is a schedule's next run.
+        False, with nothing removed, if one of them is running or the job is a schedule's next run. From the
+        first step on, the job can only fail. One below it that starts meanwhile is left to finish.
+
+        If it `cancels`, only jobs that have never started are removed. Finished ones stay, and the others
+        fail as soon as a worker takes them.
         """
 
     async def prepare_to_delete(self) -> None:
         """Remove, in short steps, what would make one step of deleting the queue long."""
 
-    async def clean(self, state: str, before: int) -> int:
-        """Remove up to `BULK_STEP` finished jobs."""
+    async def announce_cleaned(self, count: int) -> None: ...
 
-    async def promote(self, job_id: str) -> None: ...
+    async def promote(self, job_id: str) -> bool:
+        """This and the next two return whether the job was in a state that allows the change."""
 
-    async def set_priority(self, job_id: str, priority: int) -> None: ...
+    async def set_priority(self, job_id: str, priority: int) -> bool: ...
 
-    async def set_delay(self, job_id: str, delay_ms: int) -> None: ...
+    async def set_delay(self, job_id: str, delay_ms: int) -> bool: ...
 
     async def schedule_ids(self) -> list[str]: ...
 

@@ -32,7 +32,7 @@ BULK_STEP = 1000
 """How many jobs one call of a bulk operation touches, so that the server stays responsive."""
 TOKEN_PREFIX = "oxherd:"
 CANCEL_PREFIX = "cancel:"
-"""A lock token with this prefix asks its holder to cancel the job, so no extra key is needed.
+"""A lock token with this prefix asks its holder to cancel the job, and keeps it from completing the job.
 
 If "attempt:" follows it, only this attempt is to fail.
 """
@@ -131,6 +131,7 @@ class QueueStore(Protocol):
 
         A lock that has expired is taken again, if its job has not been moved since. A job that another
         session has locked is left as it is, unless the call `waits`, which it does briefly before `HeldUp`.
+        Only a call that `waits` takes the mark off a cancelled job's lock, and its caller must fail that job.
         """
 
     async def request_cancel(self, job_id: str, retry: bool) -> bool: ...
@@ -219,13 +220,25 @@ class Store(Protocol):
     async def prepare(self, groups: bool) -> None: ...
 
     async def add(self, entries: Sequence[Entry]) -> list[str]:
-        """Add jobs in order and in one step. Parents come before their children."""
+        """Add jobs in order and in one step, all of them or none. Parents come before their children.
+
+        A child that exists is attached to its new parent, unless its former parent still exists.
+        """
 
     async def close(self) -> None: ...
+
+
+class ChildOfAnother(InvalidJob):
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(entry)
+        self.entry = entry
+
+    def __str__(self) -> str:
+        return f"job {self.entry.id!r} exists already, as the child of another job"
 
 
 def refused_entry(entry: Entry, code: int) -> InvalidJob:
     """The meaning of a negative code in place of a new job's id."""
     if code == -5 and entry.parent:
         return InvalidJob(f"the parent job {entry.parent.id!r} is not in queue {entry.parent.queue!r}")
-    return InvalidJob(f"job {entry.id!r} exists already, as the child of another job")
+    return ChildOfAnother(entry)

@@ -7,7 +7,9 @@ from functools import cache
 from pydantic_core import PydanticSerializationError, to_json
 
 from oxherd_backends.bullmq.engine.entries import Entry, root_ids
+from oxherd_backends.bullmq.engine.flows import refuse_two_parents
 from oxherd_backends.bullmq.engine.store import refused_entry
+from oxherd_backends.bullmq.postgres.children import GREATEST_KEY, ORDER_KEY, linked_fields
 from oxherd_backends.bullmq.postgres.encoding import job_fields, jsonb
 from oxherd_backends.bullmq.postgres.statements import sql
 from oxherd_backends.contract.errors import InvalidJob
@@ -21,8 +23,11 @@ def are_plain(entries: Sequence[Entry]) -> bool:
 
 def as_argument(entries: Sequence[Entry]) -> str:
     now = now_ms()
+    jobs = (
+        [job_fields(entry, now) for entry in entries] if are_plain(entries) else linked_fields(entries, now)
+    )
     try:
-        return jsonb(to_json([job_fields(entry, now) for entry in entries]), "a job's queue, id or options")
+        return jsonb(to_json(jobs), "a job's queue, id or options")
     except PydanticSerializationError:
         raise InvalidJob("a job's name, queue or id is not valid Unicode") from None
 
@@ -44,12 +49,18 @@ def plain_sql() -> str:
     return sql("add_plain").format(schema="", next_id=f"{from_sequence}, next_job_id(queue)")
 
 
+@cache
+def linked_sql(schema: str = "") -> str:
+    return sql("add_linked").format(schema=schema, order=ORDER_KEY, greatest=GREATEST_KEY)
+
+
 def for_a_caller(schema: str, entries: Sequence[Entry]) -> Statement:
     """The jobs have ids: creating a queue's sequence would block its other producers until the commit."""
-    text = sql("add_plain") if are_plain(entries) else "SELECT {schema}add_flow($1::text::jsonb)"
+    refuse_two_parents(entries)
+    place = f'"{schema}".'
+    text = sql("add_plain").format(schema=place, next_id="NULL") if are_plain(entries) else linked_sql(place)
     # Some libraries look for their placeholders in comments too.
-    parts = re.sub(r"(?m)^--.*\n", "", text).split("$1")
-    before, after = (part.format(schema=f'"{schema}".', next_id="NULL") for part in parts)
+    before, after = re.sub(r"(?m)^ *--.*\n", "", text).split("$1")
     return Statement(
         f"{before}(",
         as_argument(entries),

@@ -1,12 +1,13 @@
 """A schema in a PostgreSQL database as a store of BullMQ queues."""
 
+import asyncio
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 from oxherd_backends.bullmq.engine.driver import BullDriver
 from oxherd_backends.bullmq.engine.entries import Entry, entries_of_flows
-from oxherd_backends.bullmq.engine.store import refused_entry
 from oxherd_backends.bullmq.postgres import adding, feed, health, observing, schema
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, job_fields
 from oxherd_backends.bullmq.postgres.failures import Refused, SchemaMissing
@@ -21,7 +22,7 @@ from oxherd_backends.bullmq.postgres.statements import sql
 from oxherd_backends.connections.postgres.failures import PermissionDenied
 from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.jobs import Flow, Statement
+from oxherd_backends.contract.jobs import Flow, JobRef, Statement
 from oxherd_backends.contract.parts import TransactionalPublisher
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.clock import now_ms
@@ -56,6 +57,7 @@ class PostgresStore:
         self._health = health.Health(self._pool)
         self._counting = observing.Counting(self._pool)
         self._without_counter: set[str] = set()
+        self._turns: WeakValueDictionary[JobRef, asyncio.Lock] = WeakValueDictionary()
 
     def _drop_listeners(self) -> None:
         self._listener.drop()
@@ -102,6 +104,10 @@ class PostgresStore:
         await observing.watch(self._listener, queues, on_change)
 
     async def add(self, entries: Sequence[Entry]) -> list[str]:
+        if parent := entries[0].parent:
+            # Calls that a handler makes at once would otherwise overtake each other on their connections.
+            async with self._turns.setdefault(parent, asyncio.Lock()):
+                return await self._add(entries)
         numbered = {entry.queue for entry in entries if not entry.id}
         if numbered.isdisjoint(self._without_counter):
             try:
@@ -119,17 +125,18 @@ class PostgresStore:
 
     async def _add(self, entries: Sequence[Entry]) -> list[str]:
         is_plain = adding.are_plain(entries)
-        if len(entries) == 1 and (entries[0].id or not is_plain):  # only this one reports a duplicate
+        # Only this function reports a duplicate.
+        if len(entries) == 1 and not entries[0].parent and (entries[0].id or not is_plain):
             job = job_fields(entries[0], now_ms())
             *arguments, _ = (job | {"opts": as_jsonb(job["opts"], "options")}).values()
-            try:
-                return [(await self._pool.write(sql("add_job"), *arguments))[0][0]]
-            except Refused as refused:
-                raise refused_entry(entries[0], refused.code) from None
+            return [(await self._pool.write(sql("add_job"), *arguments))[0][0]]
         # Not add_jobs_bulk, which creates temporary tables at each call.
-        text, queue = (adding.plain_sql(), [entries[0].queue]) if is_plain else (sql("add_flow"), [])
+        text, queue = (adding.plain_sql(), [entries[0].queue]) if is_plain else (adding.linked_sql(), [])
         jobs = adding.as_argument(entries)
-        rows = await self._pool.write(text, jobs, *queue)
+        try:
+            rows = await self._pool.write(text, jobs, *queue)
+        except Refused:  # another transaction has just taken a child, and a second look tells which
+            rows = await self._pool.write(text, jobs, *queue)
         return adding.checked_ids(entries, [job_id for (job_id,) in rows])
 
     async def close(self) -> None:

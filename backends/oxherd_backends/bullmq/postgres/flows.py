@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
+from asyncpg import Record
 from pydantic_core import PydanticSerializationError, to_json
 
 from oxherd_backends.bullmq.engine.entries import Entry, in_steps
-from oxherd_backends.bullmq.engine.store import BULK_STEP, refused_entry
-from oxherd_backends.bullmq.postgres.encoding import job_fields
+from oxherd_backends.bullmq.engine.store import BULK_STEP
+from oxherd_backends.bullmq.postgres import adding
+from oxherd_backends.bullmq.postgres.children import linked_fields
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.statements import sql
 from oxherd_backends.connections.postgres.connection import Connection
+from oxherd_backends.contract.consuming import CANCELLED
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.helpers.clock import now_ms
@@ -29,13 +33,14 @@ async def add_large(pool: SchemaPool, entries: Sequence[Entry]) -> None:
     BullMQ's function updates a parent for each child, and within a transaction each update of a row is slower
     than the last. So children are added with no parent, and linked afterwards.
     """
-    now, root = now_ms(), entries[0]
+    root, fields = entries[0], linked_fields(entries, now_ms())
     counts = Counter(entry.parent for entry in entries[1:] if entry.parent)
     parents = list(counts)
 
     async def add(connection: Connection) -> None:
+        unlinked = (job | {"parentQueue": None, "parentId": None} for job in fields)
         for step in in_steps(entries):
-            jobs = [job_fields(entry, now) | {"parentQueue": None, "parentId": None} for entry in step]
+            jobs = list(islice(unlinked, len(step)))
             await connection.execute(sql("add_flow"), to_json(jobs).decode())
         for start in range(1, len(entries), _JOBS_AT_ONCE):
             children = entries[start : start + _JOBS_AT_ONCE]
@@ -46,9 +51,8 @@ async def add_large(pool: SchemaPool, entries: Sequence[Entry]) -> None:
             await connection.execute(sql("count_children"), *columns(some), [counts[each] for each in some])
         if root.parent:
             # Added again, the root gains its own parent. This comes last, as it locks a running job.
-            job_id = await connection.fetchval(sql("add_flow"), to_json([job_fields(root, now)]).decode())
-            if job_id != root.id:
-                raise refused_entry(root, int(job_id))
+            job_id = await connection.fetchval(adding.linked_sql(), to_json(fields[:1]).decode())
+            adding.checked_ids([root], [job_id])
 
     try:
         await pool.transaction(add)
@@ -56,11 +60,23 @@ async def add_large(pool: SchemaPool, entries: Sequence[Entry]) -> None:
         raise InvalidJob("a job's name, queue or id is not valid Unicode") from None
 
 
-async def remove_below(pool: SchemaPool, root: JobRef) -> bool:
-    """Remove a job's descendants, children first.
+async def remove_jobs(pool: SchemaPool, jobs: Sequence[JobRef], which: str, in_flow: bool = False) -> int:
+    """`which` is as in sql/remove_jobs.sql. In a flow, parents must not start without their children."""
+    return int(await pool.value("remove_jobs", *columns(jobs), now_ms(), which, not in_flow))
 
-    False, with nothing removed, if one is running or the job is a schedule's next run.
-    """
+
+async def remove_flow(pool: SchemaPool, root: JobRef, cancels: bool) -> bool:
+    """Children go before their parents, so that a removal which is interrupted can be repeated."""
+    which = "unstarted" if cancels else "any"
+
+    async def bar(jobs: Sequence[JobRef]) -> list[Record]:
+        return await pool.rows("bar_jobs", *columns(jobs), now_ms(), CANCELLED.reason, cancels)
+
+    async def remove(barred: Sequence[Record], in_flow: bool) -> int:
+        owns_rows = {JobRef(*row[:2]): row[3] for row in barred if not (cancels and row["has_started"])}
+        if owners := [job for job, owns in owns_rows.items() if owns]:
+            await _shed(pool, owners)
+        return await remove_jobs(pool, list(owns_rows), which, in_flow)
 
     async def walk(connection: Connection) -> list[JobRef] | None:
         jobs: list[JobRef] = []
@@ -74,18 +90,20 @@ async def remove_below(pool: SchemaPool, root: JobRef) -> bool:
     if not (jobs := await pool.transaction(walk)):
         return False
     below = jobs[:0:-1]
+    if not below and await remove_jobs(pool, [root], which):
+        return True
+    if not (barred_root := await bar([root])):
+        return False
     for start in range(0, len(below), _JOBS_AT_ONCE):
-        await shed(pool, step := below[start : start + _JOBS_AT_ONCE])
-        await pool.rows("remove_in_flow", *columns(step))
-    if below:
-        await shed(pool, [root])
-    return True
+        await remove(await bar(below[start : start + _JOBS_AT_ONCE]), in_flow=True)
+    return bool(await remove(barred_root, in_flow=False)) or cancels
 
 
-async def shed(pool: SchemaPool, jobs: Sequence[JobRef]) -> None:
+async def _shed(pool: SchemaPool, jobs: Sequence[JobRef]) -> None:
     """Delete these jobs' logs and dependencies in steps.
 
-    Otherwise removing the jobs would delete them all in one long statement.
+    Otherwise removing the jobs would delete them all in one long statement. The jobs must be barred first,
+    or one could run without its children's values.
     """
     while await pool.value("shed_jobs", *columns(jobs), ROWS_AT_ONCE) >= ROWS_AT_ONCE:
         pass

@@ -10,14 +10,17 @@ from oxherd_backends.bullmq.engine import groups, store
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, WorkerStore
-from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb, without_nul
+from oxherd_backends.bullmq.postgres import children
+from oxherd_backends.bullmq.postgres.active_jobs import ActiveJobs
+from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.bullmq.postgres.worker_store import PostgresWorkerStore
 from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.listener import Listener
-from oxherd_backends.contract.consuming import Children, Hold
+from oxherd_backends.contract.consuming import CANCELLED, Children, Hold
 from oxherd_backends.contract.errors import JobLost
+from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.helpers.clock import now_ms
 
 
@@ -26,6 +29,7 @@ class PostgresQueue:
         self._pool = pool
         self._listener = listener
         self._name = name
+        self._active = ActiveJobs(pool, name)
 
     def for_worker(self, worker_name: str) -> WorkerStore:
         return PostgresWorkerStore(self._pool, self._listener, self._name, worker_name)
@@ -42,17 +46,17 @@ class PostgresQueue:
     async def hold(self, jobs: Sequence[BullJob], *, waits: bool = False) -> list[Hold]:
         notes = [str(job.stall_note) if job.stall_note else None for job in jobs]
         held = ([job.id for job in jobs], [job.token for job in jobs], notes)
-        terms = (now_ms() + store.LOCK_MS, store.CANCEL_PREFIX, store.STALL_NOTE)
+        terms = (now_ms() + store.LOCK_MS, store.CANCEL_PREFIX, store.STALL_NOTE, CANCELLED.reason, not waits)
         text = impatient("hold").replace("SKIP LOCKED", "") if waits else sql("hold")
         rows = await self._pool.use(lambda connection: connection.fetch(text, self._name, *held, *terms))
         return [Hold(answer) for (answer,) in rows]
 
     async def request_cancel(self, job_id: str, retry: bool) -> bool:
         prefixes = (store.TOKEN_PREFIX, store.CANCEL_PREFIX)
-        return bool(await self._rows("cancel", job_id, *prefixes, now_ms(), retry))
+        return bool(await self._rows("cancel", job_id, *prefixes, now_ms(), retry, CANCELLED.reason))
 
     async def count_active(self) -> int:
-        return int(await self._value("count_active"))
+        return await self._active.count()
 
     async def locks(self) -> dict[str, str]:
         return {row["id"]: row["lock_token"] for row in await self._rows("locks")}
@@ -63,11 +67,10 @@ class PostgresQueue:
         return began
 
     async def recover_stalled(self, checked_at: int) -> list[str]:
-        rows = await self._rows("recover_stalled", checked_at, store.STALLED_CHECK_MS)
-        return [row["id"] for row in rows]
+        return await self._active.recover_stalled(checked_at)
 
     async def report_progress(self, job_id: str, progress: bytes) -> None:
-        if not (await self._change_job("update_progress", job_id, without_nul(progress)))[0][0]:
+        if not (await self._change_job("update_progress", job_id, jsonb(progress, "progress")))[0][0]:
             raise JobLost("the job was removed")
 
     async def append_log(self, job_id: str, line: str, keep: int | None) -> None:
@@ -80,12 +83,7 @@ class PostgresQueue:
             raise JobLost("the job was removed, or has been started again")
 
     async def children(self, job_id: str) -> Children:
-        rows = await self._rows("get_dependencies", job_id)
-
-        def values(wanted: str) -> dict[str, Any]:
-            return {key: json.loads(value or "null") for status, key, value in rows if status == wanted}
-
-        return Children(values("processed"), values("ignored"), sum(row[0] == "pending" for row in rows))
+        return await children.outcomes(self._pool, JobRef(self._name, job_id))
 
     async def has_groups(self) -> bool:
         return bool(await self._value("has_queue_meta_field", groups.ENABLED))
@@ -153,7 +151,11 @@ class PostgresQueue:
 
     async def advance_schedule(self, job: BullJob, schedule_id: str, job_options: dict[str, Any]) -> None:
         options = {name: value for name, value in job_options.items() if name != store.STALL_NOTE}
-        following = (job_options["prevMillis"], job.body, as_jsonb(options, "options"))
+        following = (
+            job_options["prevMillis"],
+            job.body,
+            as_jsonb(children.without_order(options), "options"),
+        )
         await self._rows("advance_schedule", schedule_id, *following, job_options["timestamp"], job.id)
 
     async def remove_schedule(self, schedule_id: str) -> None:

@@ -10,7 +10,7 @@ from oxherd_backends.bullmq.engine.endings import ending_in
 from oxherd_backends.bullmq.engine.entries import Entry
 from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.postgres import flows
+from oxherd_backends.bullmq.postgres import children, flows
 from oxherd_backends.bullmq.postgres.event_log import outlast_event_writers
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.contract.jobs import JobRef
@@ -65,7 +65,7 @@ class PostgresRecords:
             started_at=row["processed_at_ms"],
             finished_at=row["finished_at_ms"],
             worker=row["processed_by"],
-            options=for_people(row["opts"]),
+            options=children.without_order(for_people(row["opts"])),
             progress=for_people(row["progress"]),
             result=for_people(row["return_value"]),
             failed_reason=row["failed_reason"],
@@ -77,7 +77,13 @@ class PostgresRecords:
         return await self._column("get_job_logs_asc", job_id, 0, None)
 
     async def children(self, job_id: str) -> list[JobRef]:
-        return [JobRef(*row) for row in await self._rows("list_children", job_id)]
+        return list(await children.ordered(self._pool, JobRef(self._queue, job_id)))
+
+    async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
+        return [JobRef(*row) for row in await self._rows("awaited_in_vain", job_id)]
+
+    async def check_queues(self, entries: Sequence[Entry]) -> None:
+        """Nothing to check: one table has all the queues."""
 
     async def existing(self, jobs: Sequence[JobRef]) -> int:
         return int(await self._pool.value("count_existing", *flows.columns(jobs)))
@@ -91,39 +97,34 @@ class PostgresRecords:
     async def retry(self, ids: Sequence[str], state: str) -> int:
         return sum([(await self._column("retry_each", step, state)).count(1) for step in _steps(ids)])
 
-    async def remove(self, ids: Sequence[str]) -> int:
+    async def remove(self, ids: Sequence[str], state: str = "failed") -> int:
         removed = 0
         for step in _steps(ids):
             await self._rows("release_past_runs", step)
-            removed += (await self._column("remove_waiting_children", step, now_ms()))[0]
-            removed += sum(map(bool, await self._column("remove_each", step)))
+            removed += await flows.remove_jobs(
+                self._pool, [JobRef(self._queue, each) for each in step], state
+            )
         return removed
 
-    async def remove_flow(self, job_id: str) -> bool:
+    async def remove_flow(self, job_id: str, *, cancels: bool = False) -> bool:
         await self._rows("release_past_runs", [job_id])
-        root = JobRef(self._queue, job_id)
-        return await flows.remove_below(self._pool, root) and bool(await self.remove([job_id]))
+        return await flows.remove_flow(self._pool, JobRef(self._queue, job_id), cancels)
 
-    async def clean(self, state: str, before: int) -> int:
-        if not (oldest := await self._rows("oldest_finished", state, before, _JOBS_AT_ONCE)):
-            return 0
-        # BullMQ's function sorts all the jobs that are old enough, so it is given a cutoff that covers only
-        # one step.
-        await flows.shed(self._pool, [JobRef(self._queue, job_id) for job_id, _ in oldest])
-        return len(await self._rows("clean", state, oldest[-1][1], _JOBS_AT_ONCE))
+    async def announce_cleaned(self, count: int) -> None:
+        await self._rows("announce_cleaned", count)
 
     async def prepare_to_delete(self) -> None:
         while await self._pool.value("shed_queue", self._queue, flows.ROWS_AT_ONCE):
             pass
 
-    async def promote(self, job_id: str) -> None:
-        await self._rows("promote", job_id)
+    async def promote(self, job_id: str) -> bool:
+        return await self._column("promote_job", job_id) == [0]
 
-    async def set_priority(self, job_id: str, priority: int) -> None:
-        await self._rows("change_priority", job_id, priority, False)
+    async def set_priority(self, job_id: str, priority: int) -> bool:
+        return await self._column("set_priority", job_id, priority) == [0]
 
-    async def set_delay(self, job_id: str, delay_ms: int) -> None:
-        await self._rows("change_delay", job_id, delay_ms, now_ms())
+    async def set_delay(self, job_id: str, delay_ms: int) -> bool:
+        return await self._column("set_delay", job_id, delay_ms, now_ms()) == [0]
 
     async def schedule_ids(self) -> list[str]:
         return await self._column("list_schedules")

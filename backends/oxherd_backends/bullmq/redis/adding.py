@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from oxherd_backends.bullmq.engine.children import digest
 from oxherd_backends.bullmq.engine.entries import Entry
 from oxherd_backends.bullmq.engine.store import refused_entry
+from oxherd_backends.bullmq.redis.children import ORDER_FIELD
 from oxherd_backends.bullmq.redis.encoding import PARENT_FLAGS, pack_options, packb
-from oxherd_backends.bullmq.redis.scripts import script
+from oxherd_backends.bullmq.redis.scripts import adding_script, script
+from oxherd_backends.bullmq.redis.sharding import naming_queues_apart, queues_of
 from oxherd_backends.connections.redis.keyspace import Call, Keyspace
 from oxherd_backends.connections.redis.router import Router
 from oxherd_backends.connections.redis.script import Script
-from oxherd_backends.connections.redis.wire import pack_parts
+from oxherd_backends.connections.redis.wire import Part, pack_parts
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.helpers.by_identity import cached_by_identity
 from oxherd_backends.helpers.clock import now_ms
@@ -20,7 +23,20 @@ from oxherd_backends.helpers.clock import now_ms
 _QUEUE_KEYS = frozenset(
     ("wait", "paused", "prioritized", "delayed", "active", "waiting-children", "completed", "failed")
 ) | {"meta", "id", "pc", "events", "marker", "limiter", "repeat", "stalled", "stalled-check"}
-_STANDARD_KEYS = "wait paused meta id completed delayed active events marker"
+_KEYS = {
+    "addStandardJob-9": "wait paused meta id completed delayed active events marker",
+    "addParentJob-6": "meta id delayed waiting-children completed events",
+    "addDelayedJob-6": "marker meta id delayed completed events",
+    "addPrioritizedJob-9": "marker meta id prioritized delayed completed active events pc",
+}
+
+
+def _script_for(entry: Entry) -> str:
+    if entry.has_children:
+        return "addParentJob-6"
+    if entry.options.get("delay"):
+        return "addDelayedJob-6"
+    return "addPrioritizedJob-9" if entry.options.get("priority") else "addStandardJob-9"
 
 
 def _checked_id(entry: Entry) -> str:
@@ -43,7 +59,7 @@ class Adder:
 
     def _start(self, queue: str) -> tuple[Keyspace, Script, bytes]:
         space = Keyspace(self._router, self._prefix, queue)
-        keys = space.keys(_STANDARD_KEYS)
+        keys = space.keys(_KEYS["addStandardJob-9"])
         many = script("add_many", around="addStandardJob-9")
         return space, many, pack_parts("EVALSHA", many.sha, len(keys), *keys)
 
@@ -51,20 +67,35 @@ class Adder:
         now = now_ms()
         try:
             space, many, start = self._start_of(entries[0].queue)
-            plain = self._plain_arguments(space, entries, now)
-            calls = [] if plain else [self.call(entry, now) for entry in entries]
+            if plain := self._plain_arguments(space, entries, now):
+                replies = await space.send(b"*%d\r\n%b%b" % (12 + 3 * len(entries), start, plain), many)
+            elif len(entries) == 1 and not entries[0].parent:
+                adding, keys, arguments = self.call(entries[0], now)
+                replies = [await space.run(adding, keys, *arguments)]
+            else:
+                replies = await self._add_together(space, entries, now)
         except UnicodeEncodeError:
             raise InvalidJob("a job's name, queue or id is not valid Unicode") from None
-        if plain:
-            replies = await space.send(b"*%d\r\n%b%b" % (12 + 3 * len(entries), start, plain), many)
-        elif len(calls) == 1:
-            replies = [await space.run(calls[0][0], calls[0][1], *calls[0][2])]
-        else:
-            replies = await space.transaction(calls)
         for entry, reply in zip(entries, replies, strict=True):
             if isinstance(reply, int):
                 raise refused_entry(entry, reply)
         return [reply.decode() for reply in replies]
+
+    async def _add_together(self, space: Keyspace, entries: Sequence[Entry], now: int) -> list[Any]:
+        queues, first_keys = queues_of(entries), dict[tuple[str, str], int]()
+        keys = [f"{self._prefix}:{queue}:meta" for queue in queues]
+        arguments: list[Part] = [ORDER_FIELD]
+        for entry in entries:
+            if (kind := (entry.queue, name := _script_for(entry))) not in first_keys:
+                first_keys[kind] = len(keys) + 1
+                keys += self._keys(*kind)
+            in_record = digest(entry.queue, entry.id) if entry.parent else ""
+            arguments += (name, first_keys[kind], in_record, *self._arguments(entry, now))
+        with naming_queues_apart(self._prefix, queues):
+            replies: list[Any] = await space.run(adding_script(tuple(_KEYS)), keys, *arguments)
+        if isinstance(replies[0], int):
+            raise refused_entry(entries[replies[0] - 1], replies[1])
+        return replies
 
     def _plain_arguments(self, space: Keyspace, entries: Sequence[Entry], now: int) -> bytes | None:
         parts = []
@@ -79,18 +110,14 @@ class Adder:
         return b"".join(parts)
 
     def call(self, entry: Entry, now: int) -> Call:
-        space, options = Keyspace(self._router, self._prefix, entry.queue), entry.options
-        if entry.has_children:
-            name, keys = "addParentJob-6", "meta id delayed waiting-children completed events"
-        elif options.get("delay"):
-            name, keys = "addDelayedJob-6", "marker meta id delayed completed events"
-        elif options.get("priority"):
-            name, keys = (
-                "addPrioritizedJob-9",
-                "marker meta id prioritized delayed completed active events pc",
-            )
-        else:
-            name, keys = "addStandardJob-9", _STANDARD_KEYS
+        name = _script_for(entry)
+        return script(name), self._keys(entry.queue, name), self._arguments(entry, now)
+
+    def _keys(self, queue: str, script_name: str) -> list[str]:
+        return [f"{self._prefix}:{queue}:{name}" for name in _KEYS[script_name].split()]
+
+    def _arguments(self, entry: Entry, now: int) -> list[Part]:
+        base, options = f"{self._prefix}:{entry.queue}:", entry.options
         parent: list[Any] = [None, None, None]
         if entry.parent:
             queue_key = f"{self._prefix}:{entry.parent.queue}"
@@ -98,8 +125,6 @@ class Adder:
             flags = {short: True for long, short in PARENT_FLAGS.items() if options.get(long)}
             parent = [key, f"{key}:dependencies", {"id": entry.parent.id, "queueKey": queue_key, **flags}]
             options = options | {"parent": {"id": entry.parent.id, "queue": queue_key}}
-        deduplication = (
-            f"{space.base}de:{options['deduplication']['id']}" if "deduplication" in options else None
-        )
-        header = packb([space.base, _checked_id(entry), entry.name, now, *parent, None, deduplication])
-        return script(name), space.keys(keys), [header, entry.data, pack_options(options)]
+        deduplication = f"{base}de:{options['deduplication']['id']}" if "deduplication" in options else None
+        header = packb([base, _checked_id(entry), entry.name, now, *parent, None, deduplication])
+        return [header, entry.data, pack_options(options)]

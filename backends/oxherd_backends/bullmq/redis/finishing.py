@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from oxherd_backends.bullmq.engine.store import STALL_NOTE
-from oxherd_backends.bullmq.redis.scripts import script
+from oxherd_backends.bullmq.redis.scripts import FINISHING_MAIN, script
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.connections.redis.wire import Part, pack_parts
@@ -24,7 +24,7 @@ _RESULT_FIELDS = {"completed": "returnvalue", "failed": "failedReason"}
 
 def with_finishing(name: str) -> Script:
     """A script of ours that has BullMQ's moveToFinished, and its helpers, in scope."""
-    return script(name, around="moveToFinished-14", main=b"local jobIdKey = KEYS[12]")
+    return script(name, around="moveToFinished-14", main=FINISHING_MAIN)
 
 
 @cache

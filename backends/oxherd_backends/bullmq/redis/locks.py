@@ -9,13 +9,14 @@ from oxherd_backends.bullmq.redis.calls import QueueCalls
 from oxherd_backends.bullmq.redis.encoding import as_text
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.wire import Part
-from oxherd_backends.contract.consuming import Hold
+from oxherd_backends.contract.consuming import CANCELLED, Hold
 from oxherd_backends.helpers.clock import now_ms
 
 
 class RedisLocks(QueueCalls):
     async def hold(self, jobs: Sequence[BullJob], *, waits: bool = False) -> list[Hold]:
         common = (self._base, store.LOCK_MS, store.CANCEL_PREFIX, store.STALL_NOTE)
+        cancelled = (CANCELLED.reason, int(not waits))
         answers = []
         for start in range(0, len(jobs) or 1, store.BULK_STEP):
             held: list[Part] = [
@@ -23,13 +24,15 @@ class RedisLocks(QueueCalls):
                 for job in jobs[start : start + store.BULK_STEP]
                 for part in (job.id, job.token, job.starts, str(job.stall_note or ""))
             ]
-            answers += await self._run("hold", "active stalled", *common, *held)
+            answers += await self._run("hold", "active stalled", *common, *cancelled, *held)
         return [Hold(answer) for answer in answers]
 
     async def request_cancel(self, job_id: str, retry: bool) -> bool:
-        lock = f"{self._base}{job_id}:lock"
-        prefixes = (store.TOKEN_PREFIX, store.CANCEL_PREFIX)
-        return bool(await self._space.run(script("cancel"), [lock], *prefixes, int(retry)))
+        keys, prefixes = (
+            [self._base + job_id, f"{self._base}{job_id}:lock"],
+            (store.TOKEN_PREFIX, store.CANCEL_PREFIX),
+        )
+        return bool(await self._space.run(script("cancel"), keys, *prefixes, int(retry), CANCELLED.reason))
 
     async def count_active(self) -> int:
         return int(await self._space.command("LLEN", self._base + "active"))

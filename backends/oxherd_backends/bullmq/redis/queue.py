@@ -6,13 +6,14 @@ from typing import Any
 from oxherd_backends.bullmq.engine import store
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, WorkerStore
-from oxherd_backends.bullmq.redis import older_clients, repeatables
+from oxherd_backends.bullmq.redis import children, older_clients, repeatables
 from oxherd_backends.bullmq.redis.bulk import RedisBulk
 from oxherd_backends.bullmq.redis.encoding import as_dict, pack_options, packb, read_options
 from oxherd_backends.bullmq.redis.locks import RedisLocks
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.bullmq.redis.worker_store import RedisWorkerStore
 from oxherd_backends.connections.redis.wire import Part
+from oxherd_backends.contract.consuming import Children
 from oxherd_backends.contract.counts import BUSY_JOBS_READ, QueueCounts, ScalingHints
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.helpers.clock import now_ms
@@ -60,6 +61,9 @@ class RedisQueue(RedisLocks, RedisBulk):
         replacing = script("replace_data", around="updateData-1")
         if (code := await self._space.run(replacing, [self._base + job.id], data, job.token, job.starts)) < 0:
             raise JobLost("the job was removed" if code == -1 else "the job has been started again")
+
+    async def children(self, job_id: str) -> Children:
+        return await children.outcomes(self._space, job_id)
 
     async def set_paused(self, paused: bool) -> None:
         keys = f"{'wait paused' if paused else 'paused wait'} meta prioritized events delayed marker"

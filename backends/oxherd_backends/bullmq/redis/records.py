@@ -9,10 +9,11 @@ from oxherd_backends.bullmq.engine.endings import ending_in
 from oxherd_backends.bullmq.engine.entries import Entry
 from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.redis import removal, scanning
+from oxherd_backends.bullmq.redis import children, removal, scanning
 from oxherd_backends.bullmq.redis.encoding import as_text, read_event
 from oxherd_backends.bullmq.redis.large_flows import LargeFlow, clear_abandoned
 from oxherd_backends.bullmq.redis.scripts import script
+from oxherd_backends.bullmq.redis.sharding import naming_queues_apart, queues_of
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.jobs import JobRef
@@ -107,11 +108,8 @@ class RedisRecords:
             result=for_people(fields.get("returnvalue")),
             failed_reason=fields.get("failedReason"),
             stack_traces=for_people(fields.get("stacktrace")),
-            parent=self._reference(fields["parentKey"]) if "parentKey" in fields else None,
+            parent=children.reference(self._space, fields["parentKey"]) if "parentKey" in fields else None,
         )
-
-    def _reference(self, key: str) -> JobRef:
-        return JobRef(*key.removeprefix(f"{self._space.prefix}:").partition(":")[::2])
 
     async def logs(self, job_id: str) -> list[str]:
         pages = scanning.ranges(self._space, "LRANGE", f"{self._base}{job_id}:logs", BULK_STEP)
@@ -119,7 +117,15 @@ class RedisRecords:
 
     async def children(self, job_id: str) -> list[JobRef]:
         keys = await removal.children_of(self._space, (self._base + job_id).encode())
-        return [self._reference(key) for key in _texts(keys)]
+        ordered = await children.ordered(self._space, job_id, _texts(keys))
+        return [children.reference(self._space, key) for key in ordered]
+
+    async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
+        return await children.awaited_in_vain(self._space, job_id)
+
+    async def check_queues(self, entries: Sequence[Entry]) -> None:
+        with naming_queues_apart(self._space.prefix, queues := queues_of(entries)):
+            await self.existing([JobRef(queue, "meta") for queue in queues])
 
     async def existing(self, jobs: Sequence[JobRef]) -> int:
         keys = [f"{self._space.prefix}:{job.queue}:{job.id}" for job in jobs]
@@ -143,39 +149,32 @@ class RedisRecords:
             retried += (await asyncio.gather(*calls)).count(1)
         return retried
 
-    async def remove(self, ids: Sequence[str]) -> int:
-        return await removal.remove_jobs(self._space, [(self._base.encode(), each.encode()) for each in ids])
+    async def remove(self, ids: Sequence[str], state: str = "failed") -> int:
+        jobs = [(self._base.encode(), each.encode()) for each in ids]
+        # `prepare_to_drain` has moved the waiting jobs there.
+        return await removal.remove_jobs(self._space, jobs, "prioritized" if state == "waiting" else state)
 
-    async def remove_flow(self, job_id: str) -> bool:
-        return await removal.remove_flow(self._space, job_id)
+    async def remove_flow(self, job_id: str, *, cancels: bool = False) -> bool:
+        return await removal.remove_flow(self._space, job_id, cancels)
 
-    async def clean(self, state: str, before: int) -> int:
-        cleaner = removal.step_script("clean_some", "cleanJobsInSet-3")
-        keys = self._space.keys(f"{state} events repeat")
-        return int(await self._space.run(cleaner, keys, self._base, before, BULK_STEP, state))
+    async def announce_cleaned(self, count: int) -> None:
+        await self._run("despite_memory+announce_cleaned", "events", self._base, count)
 
     async def prepare_to_delete(self) -> None:
         """Redis frees a large key in the background."""
 
-    async def promote(self, job_id: str) -> None:
-        await self._run(
-            "promote-9", "delayed wait paused meta prioritized active pc events marker", self._base, job_id
-        )
+    async def promote(self, job_id: str) -> bool:
+        keys = "delayed wait paused meta prioritized active pc events marker"
+        return bool(await self._run("promote-9", keys, self._base, job_id) == 0)
 
-    async def set_priority(self, job_id: str, priority: int) -> None:
-        await self._run(
-            "changePriority-7",
-            "wait paused meta prioritized active pc marker",
-            priority,
-            self._base,
-            job_id,
-            0,
-        )
+    async def set_priority(self, job_id: str, priority: int) -> bool:
+        keys = self._space.keys("wait paused meta prioritized active pc marker")
+        change = script("set_priority", around="changePriority-7")
+        return bool(await self._space.run(change, keys, priority, self._base, job_id, 0) == 0)
 
-    async def set_delay(self, job_id: str, delay_ms: int) -> None:
-        await self._run(
-            "changeDelay-4", "delayed meta marker events", delay_ms, now_ms(), job_id, self._base + job_id
-        )
+    async def set_delay(self, job_id: str, delay_ms: int) -> bool:
+        arguments = (delay_ms, now_ms(), job_id, self._base + job_id)
+        return bool(await self._run("changeDelay-4", "delayed meta marker events", *arguments) == 0)
 
     async def schedule_ids(self) -> list[str]:
         return _texts(await scanning.members(self._space, "ZSCAN", self._base + "repeat"))

@@ -9,6 +9,7 @@ from oxherd_backends.bullmq.redis import scanning
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
+from oxherd_backends.contract.consuming import CANCELLED
 
 ADDING_FIELD = "oxherd.adding"
 """Marks the root of a flow that is being added in steps. Removing the mark prevents the flow's commit."""
@@ -38,38 +39,32 @@ async def children_of(space: Keyspace, job_key: bytes, kinds: int = -1) -> list[
     return list(dict.fromkeys(found))
 
 
-async def remove_jobs(space: Keyspace, jobs: Sequence[Job], *, in_flow: bool = False) -> int:
+async def remove_jobs(space: Keyspace, jobs: Sequence[Job], which: str, action: str = "") -> int:
+    """`which` and `action` are as in lua/remove_jobs.lua. Returns how many of the jobs it acted on."""
     remover = step_script("remove_jobs", "removeJob-2", b"local jobId = ARGV[1]")
-    done, removed = 0, 0
+    done, acted_on = 0, 0
     while step := jobs[done : done + BULK_STEP]:
         arguments = (part for job in step for part in job)
-        reply = await space.run(remover, space.keys("meta"), "flow" if in_flow else "", *arguments)
-        done, removed = done + reply[0], removed + reply[1]
-    return removed
+        reply = await space.run(remover, space.keys("meta"), action, which, CANCELLED.reason, *arguments)
+        done, acted_on = done + reply[0], acted_on + reply[1]
+    return acted_on
 
 
-async def remove_flow(space: Keyspace, job_id: str) -> bool:
+async def remove_flow(space: Keyspace, job_id: str, cancels: bool = False) -> bool:
     """Children go before their parents, so that a removal which is interrupted can be repeated."""
-    root = (space.base.encode(), job_id.encode())
+    root, which = (space.base.encode(), job_id.encode()), "unstarted" if cancels else "any"
     if (levels := await _levels(space, b"".join(root))) is None:
         return False
-    if any(levels):
-        if await _carries_a_schedule(space, job_id):
+    if has_children := any(levels):
+        if not await remove_jobs(space, [root], which, "bar"):
             return False
         await space.command("HDEL", b"".join(root), ADDING_FIELD)
         for keys in levels:
             jobs = await _in_list_order(space, [_split(space, key) for key in keys])
-            await remove_jobs(space, jobs, in_flow=True)
-    if removed := bool(await remove_jobs(space, [root])):
+            await remove_jobs(space, jobs, which, "flow")
+    if removed := bool(await remove_jobs(space, [root], which)):
         await space.command("HDEL", space.base + ADDING_KEY, job_id)
-    return removed
-
-
-async def _carries_a_schedule(space: Keyspace, job_id: str) -> bool:
-    if not (schedule := await space.command("HGET", space.base + job_id, "rjk")):
-        return False
-    due = await space.command("ZSCORE", space.base + "repeat", schedule)
-    return due is not None and job_id.encode() == b"repeat:%b:%b" % (schedule, due)
+    return removed or (cancels and has_children)
 
 
 async def _levels(space: Keyspace, root: bytes) -> list[list[bytes]] | None:

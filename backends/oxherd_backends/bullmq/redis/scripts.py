@@ -11,6 +11,12 @@ OURS = Path(__file__).with_name("lua")
 # lists of older clients too. While a queue runs, they add no command.
 _PUSHES = b"local function addJobInTargetList(targetKey, markerKey, pushCmd, isPausedOrMaxed, jobId)"
 _PROMOTES = b"eventStreamKey, prefix, timestamp, priorityCounterKey, isPaused)"
+_REMOVES_PARENT = b"removeJobKeys(missedParentKey)"
+_RELEASES_PARENTS_ID = (
+    b"removeDeduplicationKeyIfNeededOnRemoval(parentPrefix, parentId, rcall('HGET', missedParentKey, 'deid'))"
+)
+FINISHING_MAIN = b"local jobIdKey = KEYS[12]"
+"""Where the helpers of BullMQ's moveToFinished end."""
 CHANGES = {
     _PUSHES: _PUSHES + b" if isPausedOrMaxed then targetKey = waitingList(targetKey) end",
     _PROMOTES: _PROMOTES + b" if isPaused then mendWaitingLists(targetKey) end",
@@ -20,6 +26,8 @@ CHANGES = {
     b'rcall("RPOPLPUSH", waitKey, activeKey)': b"takeFromWaitingList(waitKey, activeKey)",
     b'rcall("LREM", waitKey, -1, jobId)': b"removeFromWaitingLists(waitKey, -1, jobId)",
     b'rcall("LREM", pausedOrWaitKey, 1, jobId)': b"removeFromWaitingLists(waitKey, 1, jobId)",
+    # As in Node's scripts, a parent that is removed with its last child gives up its deduplication id.
+    _REMOVES_PARENT: _RELEASES_PARENTS_ID + b" " + _REMOVES_PARENT,
 }
 
 
@@ -55,6 +63,23 @@ def script(name: str, *, around: str | None = None, main: bytes = b"") -> Script
             theirs[start:],
             source,
         )
+    return _with_waiting_list(source)
+
+
+@cache
+def adding_script(theirs: tuple[str, ...]) -> Script:
+    """lua/add_jobs.lua, which finds these scripts of BullMQ's, and one helper, in the table `bullmq`."""
+    helpers = _bullmq_source("moveToFinished-14").partition(FINISHING_MAIN)[0]
+    bodies = {name: _bullmq_source(name) for name in theirs}
+    bodies["failedChildHelper"] = helpers + b"return moveChildFromDependenciesIfNeeded"
+    functions = b"".join(
+        b"bullmq['%b'] = function(KEYS, ARGV)\n%b\nend\n" % (name.encode(), body)
+        for name, body in bodies.items()
+    )
+    return _with_waiting_list(b"local bullmq = {}\n" + functions + _sources(OURS)["add_jobs"])
+
+
+def _with_waiting_list(source: bytes) -> Script:
     if b"waitinglist" in source.lower():
         source = _sources(OURS)["waiting_list"] + source
     return Script.of(source)

@@ -1,8 +1,13 @@
 -- BullMQ's removeJob, without children, for as many jobs as one step has time for. It follows step.lua.
--- KEYS: any of the queue. ARGV: mode, and then the key prefix and id of each job.
--- Returns how many jobs it has dealt with, and how many of those it has removed.
--- In the mode 'flow', running jobs go too, and parents are not told: they must not start without their children.
-local inFlow = ARGV[1] == 'flow'
+-- KEYS: any of the queue. ARGV: the action, which jobs, a cancelled job's reason, and then each job's key prefix and id.
+-- Returns how many jobs it has looked at, and on how many of those it has acted.
+--
+-- With no action, jobs are removed. 'flow' also does not tell their parents, which must not start without them. 'bar'
+-- removes nothing: the job fails without running, should a worker take it.
+-- Which jobs is 'any', the sorted set that they must be in, or 'unstarted'. With that, finished jobs stay as they are, and
+-- others that have started are barred and go to the front of their queue. No running job is touched.
+local action, which, reason = ARGV[1], ARGV[2], ARGV[3]
+local inFlow = action == 'flow'
 local WINDOW, GONE = 1000, 'oxherd:removed'
 if inFlow then removeParentDependencyKey = function() end end
 
@@ -54,16 +59,33 @@ removeJobFromAnyState = function(prefix, id)
   return 'unknown'
 end
 
-local done, removed = 0, 0
-for i = 2, #ARGV, 2 do
+local function isEligible(prefix, id, key)
+  if rcall('EXISTS', key) == 0 or isLocked(prefix, id) or isJobSchedulerJob(id, key, prefix .. 'repeat') then
+    return false
+  end
+  if which == 'unstarted' then return rcall('HEXISTS', key, 'finishedOn') == 0 end
+  return which == 'any' or rcall('ZSCORE', prefix .. which, id)
+end
+
+local function hurry(prefix, id)
+  for _, set in ipairs({'delayed', 'waiting-children'}) do
+    if rcall('ZREM', prefix .. set, id) == 1 then
+      sweep()
+      _moveParentToWait(prefix, id, false)
+      rcall('XADD', prefix .. 'events', '*', 'event', 'waiting', 'jobId', id, 'prev', set)
+    end
+  end
+end
+
+local done, actedOn = 0, 0
+for i = 4, #ARGV, 2 do
   local prefix, id = ARGV[i], ARGV[i + 1]
   local key = prefix .. id
-  if inFlow then rcall('DEL', key .. ':lock') end
-  if inFlow and rcall('EXISTS', key) == 0 then
-    -- An earlier removal, which was interrupted, has taken it.
-  elseif inFlow or not (isJobSchedulerJob(id, key, prefix .. 'repeat') or isLocked(prefix, id)) then
-    removeJobWithChildren(prefix, id, nil, {})
-    removed = removed + 1
+  if isEligible(prefix, id, key) then
+    local mustFail = which == 'unstarted' and rcall('HEXISTS', key, 'processedOn') == 1
+    if mustFail or action == 'bar' then rcall('HSET', key, 'defa', reason) else removeJobWithChildren(prefix, id, nil, {}) end
+    if mustFail then hurry(prefix, id) end
+    actedOn = actedOn + 1
   end
   -- The next job may start its parent, which can move the entries of a list.
   if not inFlow then sweep() end
@@ -71,4 +93,4 @@ for i = 2, #ARGV, 2 do
   if not hasTime() then break end
 end
 sweep()
-return {done, removed}
+return {done, actedOn}
