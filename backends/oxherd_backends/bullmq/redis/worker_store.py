@@ -30,6 +30,7 @@ from oxherd_backends.bullmq.redis.finishing import (
     finish_call,
     with_finishing,
 )
+from oxherd_backends.bullmq.redis.fullness import Fullness
 from oxherd_backends.bullmq.redis.older_clients import OlderClientMonitor
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
@@ -62,6 +63,7 @@ class RedisWorkerStore:
         self._pop: asyncio.Future[Any] | None = None
         self._listening = False
         self._older_clients = OlderClientMonitor(space)
+        self._fullness = Fullness(space)
 
     def _pack_finish_options(self, token: str, attempts: int, keep: Keep) -> bytes:
         kept = {"count": keep.count, "age": keep.age_s, "limit": keep.limit}
@@ -118,8 +120,13 @@ class RedisWorkerStore:
     async def fail(self, job: BullJob, failure: Failure, fetch: bool) -> BullJob | NoJob:
         reason = failure.reason.encode()
         return await self._finish(
-            self._failed[self.grouped], job, job.rules.keep_failed, reason, _fields(failure), fetch
+            self._failed[self.grouped], job, job.rules.keep_failed, reason, await self._fields(failure), fetch
         )
+
+    async def _fields(self, failure: Failure) -> bytes:
+        """A stack trace can be several times the size of its job, so a full Redis gets only the reason."""
+        traces = () if await self._fullness.is_full() else ("stacktrace", failure.traces)
+        return packb(["failedReason", failure.reason, *traces])
 
     async def _finish(
         self, finisher: Finisher, job: BullJob, keep: Keep, result: bytes, fields: bytes, fetch: bool
@@ -142,11 +149,11 @@ class RedisWorkerStore:
     async def retry(self, job: BullJob, failure: Failure, delay_ms: int) -> None:
         space, key = self._space, self._space.base + job.id
         if delay_ms:
-            await self._delay(script("moveToDelayed-11"), job, delay_ms, _fields(failure))
+            await self._delay(script("moveToDelayed-11"), job, delay_ms, await self._fields(failure))
             return
         keys = [*space.keys("active wait paused"), key, *space.keys("meta events delayed prioritized pc")]
         push = "RPUSH" if job.rules.options.get("lifo") else "LPUSH"
-        arguments_now = (space.base, now_ms(), push, job.id, job.token, _fields(failure))
+        arguments_now = (space.base, now_ms(), push, job.id, job.token, await self._fields(failure))
         _check(await space.run(script("retryJob-11"), [*keys, *space.keys("marker stalled")], *arguments_now))
 
     async def postpone(self, job: BullJob, delay_ms: int) -> None:
@@ -221,10 +228,6 @@ class RedisWorkerStore:
         self._stop_blocking()
         if self._space.router.open_route(self._space.slot):
             await self.wake_others()
-
-
-def _fields(failure: Failure) -> bytes:
-    return packb(["failedReason", failure.reason, "stacktrace", failure.traces])
 
 
 def _check(code: int) -> int:
