@@ -1,7 +1,6 @@
 """The commands on jobs that exist."""
 
 import enum
-import json
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from datetime import timedelta
@@ -17,6 +16,7 @@ from oxherd.cli.output import (
     cell,
     confirm,
     fields_of,
+    json_of,
     plural,
     print_data,
     with_progress,
@@ -143,10 +143,8 @@ def show(server: "ServerSettings", queue: Queue, job_id: JobId, output: Output =
         return
     traces = fields.pop("stackTraces", None) or []
     sections = {
-        "data": json.dumps(fields.pop("data", None), indent=2, ensure_ascii=False),
-        "result": json.dumps(fields.pop("result"), indent=2, ensure_ascii=False)
-        if "result" in fields
-        else "",
+        "data": json_of(fields.pop("data", None), 2),
+        "result": json_of(fields.pop("result"), 2) if "result" in fields else "",
         "stackTraces": "\n".join(map(str, traces if isinstance(traces, list) else [traces])),
         "logs": "\n".join(fields.pop("logs", ())),
         "flow": "\n".join(
