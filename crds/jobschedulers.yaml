@@ -177,4 +177,9 @@ spec:
                 properties:
                   queue: {description: The queue., type: string}
                   schedulerId: {description: The schedule's id., type: string}
+              sharedWith:
+                description: The other QueueServers, as `namespace/name`, that have a JobScheduler with this id
+                  on this queue.
+                items: {type: string}
+                type: array
             default: {observedGeneration: -1}

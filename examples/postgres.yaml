@@ -15,7 +15,8 @@ spec:
   defaults:
     attempts: 3
     backoff: {type: exponential, delay: 1s}
-    removeOnComplete: {count: 1000}
+  retention:
+    completed: {count: 1000}
   queues:
     - name: reports
       concurrency: 4

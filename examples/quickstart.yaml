@@ -39,6 +39,3 @@ spec:
   job:
     name: digest
     data: {list: daily}
-    options:
-      removeOnComplete: {count: 1000}
-      removeOnFail: {count: 1000}

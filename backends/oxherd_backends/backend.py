@@ -79,6 +79,10 @@ class Backend:
         return self._require(Provisioner)
 
     @property
+    def queue_creator(self) -> QueueCreator:
+        return self._require(QueueCreator)
+
+    @property
     def controls(self) -> QueueControls:
         return self._require(QueueControls)
 
@@ -163,7 +167,7 @@ class Backend:
         """Create a queue if it needs that, and apply its policy. An empty policy undoes an earlier one."""
         controls = self.controls if self.offers(QueueControls) or policy != QueuePolicy() else None
         if self.offers(QueueCreator):
-            await self._require(QueueCreator).create_queue(queue)
+            await self.queue_creator.create_queue(queue)
         if controls:
             await controls.apply_policy(queue, policy)
 

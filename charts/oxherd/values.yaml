@@ -6,8 +6,8 @@ images:
   worker: ""
   # Optional: a small image that takes the place of `worker` on the backends redis and postgres.
   bullmqWorker: ""
-  # The managed Redis. Any image with `redis-server` on its PATH will do. One with no shell gets no
-  # maxmemory from its limit, and no repair of its file.
+  # The managed Redis. Any image with `redis-server` on its PATH will do. With no shell, its maxmemory is
+  # always a quarter of its volume, and its file is not repaired.
   redis: docker.io/library/redis:8.8
 
 # Such as [{name: registry}], for every pod that runs one of those images. Each namespace needs its own copy.

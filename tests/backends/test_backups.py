@@ -293,7 +293,11 @@ async def test_existing_jobs_are_replaced_only_when_asked_and_settings_stay(sour
     assert "needs it to be 'bull'" in refusal(on(target, "restore", "--file", file, "--set", "prefix=x"))
     assert contents(target) == before
 
-    assert "removed 5 jobs" in succeeds(target, "restore", "--file", file, "--replace").stdout
+    unconfirmed = on(target, "restore", "--file", file, "--replace")
+    assert "This will remove 5 jobs and all schedules from q." in unconfirmed.stderr
+    assert (unconfirmed.returncode, contents(target)) == (1, before)
+
+    assert "removed 5 jobs" in succeeds(target, "restore", "--file", file, "--replace", "--yes").stdout
     async with opened(target.settings()) as backend:
         await counts_are(backend, "q", waiting=2, paused=True)
         await counts_are(backend, "unrelated", waiting=1)

@@ -4,25 +4,12 @@ import subprocess
 
 import pytest
 
-from hack.tools import tool
-from oxherd_operator.manifests.managed_redis import START_SCRIPT, TAIL_DROPPED
-from tests.support.servers.redis import DURABLE, RedisServer
-
-MIB = 2**20
+from oxherd_operator.manifests.managed_redis import TAIL_DROPPED
+from tests.support.servers.managed_redis import MIB, ManagedRedis
+from tests.support.servers.redis import DURABLE
 
 
-class Managed(RedisServer):
-    options = ()
-
-    def command(self):
-        variables = [f"OXHERD_{name}={self.folder}" for name in ("DATA", "CGROUP")]
-        variables += [
-            f"OXHERD_TERMINATION_LOG={self.folder}/said",
-            f"PATH={tool(self.program).parent}:/usr/bin:/bin",
-        ]
-        script = ["sh", "-c", START_SCRIPT, "start-redis"]
-        return ["env", *variables, *script, self.folder / "server.conf", "--dir", self.folder, *self.options]
-
+class Managed(ManagedRedis):
     def damage(self, tail):
         self.kill()
         (file,) = self.folder.glob("appendonlydir/*.incr.aof")
@@ -65,16 +52,36 @@ def test_damage_far_from_the_end_is_left_for_a_person():
     ("file", "limit", "options", "expected"),
     [
         ("memory.max", 64 * MIB, (), 24 * MIB),
-        ("memory/memory.limit_in_bytes", 1024 * MIB, (), 504 * MIB),
-        ("memory.max", "max", (), 0),
-        ("memory/memory.limit_in_bytes", 2**63 - 4096, (), 0),
+        ("memory/memory.limit_in_bytes", 256 * MIB, (), 120 * MIB),
+        ("memory.max", 4096 * MIB, (), 256 * MIB),
+        ("memory.max", "max", (), 256 * MIB),
+        ("memory/memory.limit_in_bytes", 2**63 - 4096, (), 256 * MIB),
         ("memory.max", 64 * MIB, ("--maxmemory", "40mb"), 40 * MIB),
     ],
 )
-def test_maxmemory_follows_the_limit_unless_it_is_given(file, limit, options, expected):
-    server = Managed()
-    server.options = options
+def test_maxmemory_follows_the_limit_and_the_volume_unless_it_is_given(file, limit, options, expected):
+    server = Managed(options=options)
     (server.folder / "memory").mkdir()
     (server.folder / file).write_text(f"{limit}\n")
     with server:
         assert server.call("INFO")["maxmemory"] == expected
+
+
+@pytest.mark.parametrize("program", ["redis-server", "valkey-server"])
+def test_a_volume_that_holds_more_than_the_limit_gets_room_until_it_has_shrunk(program):
+    def restart():
+        server.kill()
+        server.start()
+        return server.call("INFO")["maxmemory"]
+
+    with Managed(options=("--maxmemory", "0"), volume=32 * MIB, program=program, password="secret") as server:
+        (server.folder / "inherited-bytes").unlink()  # as a release without the limit left the volume
+        server.call("SETRANGE", "old", 20 * MIB, "x")
+        server.options = ()
+        first = restart()
+        server.call("SETRANGE", "new", MIB // 2, "x")
+        assert restart() == first > 24 * MIB
+        assert server.call("DEL", "old", "new") == 2
+        assert restart() == 8 * MIB
+        server.call("SETRANGE", "later", 5 * MIB, "x")
+        assert restart() == 8 * MIB

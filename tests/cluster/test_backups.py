@@ -31,6 +31,9 @@ def test_a_backup_of_one_managed_redis_is_restored_into_a_new_one(namespace, tmp
     assert f"restored {JOBS + 4} jobs" in restored.stdout, restored.stderr
     again = plugin("restore", "--server", "fresh", "--file", file)
     assert (again.returncode, "queue emails is not empty" in again.stderr) == (1, True), again.stderr
+    unconfirmed = plugin("restore", "--server", "fresh", "--file", file, "--replace")
+    assert f"This will remove {JOBS + 4} jobs" in unconfirmed.stderr
+    assert (unconfirmed.returncode, "nothing was changed" in unconfirmed.stderr) == (1, True)
 
     namespace.apply(code(), worker(server="fresh", concurrency=20), job_scheduler(server="fresh", **new_year))
     all_ready(namespace)

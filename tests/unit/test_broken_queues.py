@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from hack.waiting import eventually
+from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import QueueConflict, QueueMissing
 from oxherd_operator.api.job_scheduler import JobScheduler
@@ -29,6 +30,8 @@ REACHABLE = reported("BackendReachable", True, "Connected")
 
 
 class Broker:
+    capabilities = Capabilities(queue_names=".+", counts=(), tested_against="")
+
     def __init__(self, *broken):
         self.broken = set(broken)
 

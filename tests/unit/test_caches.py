@@ -67,7 +67,7 @@ def test_a_servers_counts_wake_no_worker_and_its_readiness_wakes_its_own(stores,
 def test_a_rollout_has_only_its_own_pods():
     caches, server = Caches(lambda _: None), parsed(queue_server())
     workloads = [
-        managed_redis.stateful_set(server, IMAGES, "secret"),
+        managed_redis.stateful_set(server, IMAGES, "secret", 2**30),
         scheduler_pod.deployment(server, IMAGES, ""),
     ]
     for each in workloads:

@@ -100,7 +100,7 @@ async def test_a_marker_that_was_refused_is_created_later_for_the_same_secret(cl
 
 async def test_after_a_restart_a_lost_marker_is_rebuilt_from_the_stateful_set(cluster):
     uid = (await cluster.ensure(SERVER, NOW)).uid
-    cluster.caches.by_kind[STATEFUL_SET].put(stored(managed_redis.stateful_set(SERVER, IMAGES, uid)))
+    cluster.caches.by_kind[STATEFUL_SET].put(stored(managed_redis.stateful_set(SERVER, IMAGES, uid, 2**30)))
     cluster.caches.by_kind[SERVER.KIND].put(stored(queue_server()))  # an earlier release wrote no record
     cluster.delete_marker()
     cluster.restart_operator()

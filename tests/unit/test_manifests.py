@@ -127,7 +127,7 @@ def test_the_managed_password_is_in_the_secret_and_nowhere_else():
     secret = managed_redis.secret(server, "hunter2")
     assert secret["stringData"]["url"] == "redis://default:hunter2@jobs-redis.shop.svc:6379"
     assert secret["metadata"] == managed_redis.secret(server, "other")["metadata"]
-    assert "requirepass" not in json.dumps(managed_redis.stateful_set(server, IMAGES, "uid"))
+    assert "requirepass" not in json.dumps(managed_redis.stateful_set(server, IMAGES, "uid", 2**30))
 
 
 def test_a_scheduler_pod_with_the_users_service_account_gets_the_role():

@@ -36,7 +36,7 @@ def pods():
 
     server, worker, images = stored(QueueServer), stored(Worker), Images("operator", "worker", "redis")
     for workload in (
-        managed_redis.stateful_set(server, images, "1"),
+        managed_redis.stateful_set(server, images, "1", 2**30),
         scheduler_pod.deployment(server, images, "1"),
         worker_pods.deployment(worker, server, images, 1, None),
     ):

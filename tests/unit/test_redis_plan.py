@@ -1,5 +1,7 @@
 """The managed Redis's volume and image, and the warning that it is nearly full."""
 
+import re
+
 import pytest
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo, Usage
@@ -69,10 +71,20 @@ def test_an_image_with_no_shell_runs_redis_directly_until_the_image_changes():
         (Usage(0, 100, 800), ["DiskNearlyFull"]),
     ],
 )
-@pytest.mark.parametrize("kept", [1, 9])
-def test_it_warns_at_four_fifths_and_blames_kept_jobs_only_if_they_are_the_most(usage, reasons, kept):
+def test_it_warns_at_four_fifths_and_names_what_fills_the_server(usage, reasons):
     server = parsed(queue_server(), status={"volumeBytes": 1000})
-    queues = {"idle": QueueCounts(waiting=5), "emails": QueueCounts(completed=kept)}
+    queues = {"idle": QueueCounts(waiting=5), "emails": QueueCounts(completed=900, failed=400)}
     hazards = capacity_hazards(server, ServerInfo("8", usage=usage), queues)
     assert [each.reason for each in hazards] == reasons
-    assert all(("in the queue emails" in each.message) == (kept > 5) for each in hazards)
+    for hazard in hazards:
+        named = re.findall(r"the (\w+) jobs of the queue (\w+)", hazard.message)
+        assert named == [("completed", "emails"), ("failed", "emails")]
+
+
+def test_the_limit_on_memory_follows_a_volume_that_has_grown():
+    def size_given(claim):
+        redis = plan_redis(SERVER, RedisFacts("uid", claim=claim), IMAGES).children[-1]
+        return redis["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"]
+
+    grown = {"spec": {}, "status": {"phase": "Bound", "capacity": {"storage": "4Gi"}}}
+    assert (size_given(None), size_given(grown)) == (str(2**30), str(2**32))

@@ -24,6 +24,8 @@ JOBS_VISIBLE = "JobsVisible"
 SIDECARS_STOP = "SidecarsStop"
 DATA_INTACT = "DataIntact"
 FAILURES_RELAYED = "FailuresRelayed"
+RETENTION_APPLIED = "RetentionApplied"
+EXCLUSIVE = "Exclusive"
 
 LONGEST_MESSAGE = 1000
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -41,16 +43,20 @@ OPERATOR = Author(
     frozenset({"observed_generation", "replicas", "ready_replicas", "selector", "consumes", "scaling"})
     | {"revision", "no_ready_pods_since", "volume_bytes", "scale_target", "job_pods", "recent_crashes"}
     | {"watched_pods"},
-    frozenset({READY, RECONCILING, STALLED, COUNTS_CURRENT, JOBS_VISIBLE, SIDECARS_STOP, DATA_INTACT}),
+    frozenset(
+        {READY, RECONCILING, STALLED, COUNTS_CURRENT, JOBS_VISIBLE, SIDECARS_STOP, DATA_INTACT, EXCLUSIVE}
+    ),
 )
 SCHEDULER = Author(
     "oxherd-scheduler",
     frozenset({"next_run_at", "last_run_at", "runs", "position", "applied"})
-    | {"provisioned_queues", "unprovisioned_queues", "owned_queues", "claimed_jobs"},
+    | {"provisioned_queues", "unprovisioned_queues", "owned_queues", "claimed_jobs"}
+    | {"shared_with", "shared_queues", "declared_queues", "queues_to_mark"},
     frozenset({PROVISIONED, SCHEDULED}),
 )
-# It runs in the scheduler, whose other writer of a Worker's status would undo it under one manager.
+# These two run in the scheduler, whose other writers would undo their conditions under one manager.
 RELAY = Author("oxherd-relay", frozenset(), frozenset({FAILURES_RELAYED}))
+RETENTION = Author("oxherd-retention", frozenset(), frozenset({RETENTION_APPLIED}))
 SIDECAR = Author(
     "oxherd-sidecar",
     frozenset(

@@ -16,8 +16,8 @@ from oxherd_backends.brokers.servicebus.settings import ServiceBusSettings
 from oxherd_backends.brokers.sqs.settings import SqsSettings
 from oxherd_backends.bullmq.postgres.settings import PostgresSettings
 from oxherd_backends.bullmq.redis.settings import RedisSettings
-from oxherd_backends.contract.options import GroupId, JobDefaults, PositiveCount
-from oxherd_backends.contract.parts import Provisioner, QueueControls
+from oxherd_backends.contract.options import Count, GroupId, JobDefaults, PositiveCount
+from oxherd_backends.contract.parts import Provisioner, QueueControls, Trimming
 from oxherd_backends.contract.settings import DeliveryRules
 from oxherd_backends.frameworks.bull.settings import BullSettings
 from oxherd_backends.frameworks.celery.settings import CelerySettings
@@ -83,6 +83,8 @@ def backend_rules() -> Iterator[tuple[str, str]]:
         yield f"!has(self.{name}) || self.backend == '{name}'", f"{name} applies only to backend: {name}"
     for field in ("paused", "concurrency", "rateLimit", "groups"):
         yield of_queues(field, lambda driver: driver.capabilities.offers(QueueControls))
+    yield of_queues("retention", lambda driver: driver.capabilities.offers(Trimming))
+    yield _only_for("retention", "!has(self.retention)", lambda driver: driver.capabilities.offers(Trimming))
     for rule in DeliveryRules.model_fields.values():
         yield of_queues(str(rule.alias), lambda driver: issubclass(driver.settings, DeliveryRules))
     yield _only_for(
@@ -168,6 +170,21 @@ class Groups(Model):
     """The groups whose jobs are held back."""
 
 
+class Kept(Model):
+    count: Count | None = None
+    """Keep at most this many of the newest, in each queue."""
+    age: Duration | None = None
+    """Remove those that finished longer ago."""
+
+
+class Retention(Model):
+    completed: Kept | None = None
+    """Which completed jobs are kept. `{}` keeps all. Default: all, except that a managed Redis removes the
+    oldest once they crowd its memory."""
+    failed: Kept | None = None
+    """Which failed jobs are kept. A removed one cannot be retried, so prefer `age`. Default: all."""
+
+
 class QueueSettings(DeliveryRules):
     """Oxherd leaves a setting that is not given here alone, and undoes one that is removed from here."""
 
@@ -182,16 +199,21 @@ class QueueSettings(DeliveryRules):
     groups: Groups | None = None
     """Take jobs from the queue's groups in round-robin order, within these limits for each group. `{}`
     turns that on with no limits."""
+    retention: Retention | None = None
+    """This queue's own `completed` or `failed`, in place of that of `spec.retention`."""
+    shared: bool | None = None
+    """True says that other QueueServers are meant to declare this queue too. That is then not reported as a
+    conflict, and `retention` applies to it."""
 
 
 class Managed(Model):
     storage: Annotated[str, Field(max_length=32, pattern=r"^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])$")] = "1Gi"
-    """The size of the volume. Immutable."""
+    """The size of the volume. Redis may use a quarter of it as memory. Immutable."""
     storage_class_name: ObjectName | None = None
     """The volume's storage class. Default: the cluster's. It can be added while the volume's claim is pending
     for want of one, and cannot be changed."""
     resources: Annotated[Json, embedded("V1ResourceRequirements")] | None = None
-    """The Redis container's `requests` and `limits`, as in a pod. A memory limit also sets `maxmemory`."""
+    """The Redis container's `requests` and `limits`, as in a pod. A memory limit can lower `maxmemory`."""
     template: PodTemplate | None = None
     """A pod template, merged over that of the Redis pod, for placement and annotations. The `args` of its
     container `redis` are further options of `redis-server`."""
@@ -266,13 +288,16 @@ class QueueServerSpec(Model):
     sql: SqlSettings | None = None
     defaults: JobDefaults | None = None
     """Options for the jobs that Oxherd adds. A job's own options win."""
+    retention: Retention | None = None
+    """Which finished jobs are kept, whoever added them. It applies to the queues that this QueueServer, its
+    Workers and its JobSchedulers name, and to every queue of a managed Redis."""
     queues: (
         Annotated[list[QueueSettings], Field(max_length=1000, json_schema_extra=keyed_by("name"))] | None
     ) = None
     """Settings of single queues. A queue needs no entry to be used."""
     deletion_policy: Literal["Retain", "Delete"] = "Retain"
     """With `Delete`, deleting the QueueServer deletes the managed volume, or on an existing server the
-    queues in `status.ownedQueues`, with all their jobs."""
+    queues in `status.ownedQueues`, with all their jobs. A queue that another QueueServer declares stays."""
     max_pods: Annotated[int, Field(ge=1, le=100_000)] | None = None
     """How many pods its autoscaled Workers may have together. They share them by demand.
     Default: no limit."""
@@ -309,6 +334,13 @@ class QueueProblem(Model):
     """What is wrong."""
 
 
+class SharedQueue(Model):
+    name: str
+    """The queue's name."""
+    servers: list[str]
+    """The other QueueServers, as `namespace/name`. They may be in other clusters."""
+
+
 QueueProblems = Annotated[list[QueueProblem], Field(json_schema_extra=keyed_by("name"))]
 
 
@@ -331,6 +363,12 @@ class QueueServerStatus(Status):
     owned_queues: list[str] | None = None
     """The queues that are deleted with the QueueServer: all that it, a Worker or a JobScheduler has named
     while `deletionPolicy` was `Delete`."""
+    declared_queues: int | None = None
+    """How many queues the backend records as declared by this QueueServer. Absent for a managed Redis."""
+    shared_queues: Annotated[list[SharedQueue], Field(json_schema_extra=keyed_by("name"))] | None = None
+    """The queues that other QueueServers declare too, without `queues[].shared`. At most 200 are listed."""
+    queues_to_mark: list[str] | None = None
+    """On a broker, the queues of an earlier release that are still to be marked as Oxherd's."""
     credentials: Credentials | None = None
     """A fingerprint of the connection's Secrets, by which the sidecar notices a change."""
     volume_bytes: Annotated[int, Field(json_schema_extra={"format": "int64"})] | None = None

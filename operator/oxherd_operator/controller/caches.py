@@ -94,6 +94,7 @@ def _what_dependents_see(server: Json | None) -> object:
         server["metadata"]["generation"],
         [each for each in server["status"].get("conditions", []) if each["type"] in relevant],
         server["status"].get("unprovisionedQueues"),
+        server["status"].get("sharedQueues"),
         # On a broker, the list also has the queue of each Worker, and nobody waits for those.
         {queue["name"] for queue in server["spec"].get("queues", ())}
         & set(server["status"].get("provisionedQueues", ())),

@@ -53,20 +53,22 @@ async def _refusal(client: Client, stateful_set: Json) -> str | None:
 
 
 def plan_redis(server: QueueServer, facts: RedisFacts, images: Images) -> RedisPlan:
-    wanted_class, live = (server.spec.managed or Managed()).storage_class_name, facts.rollout.live
+    managed, live = server.spec.managed or Managed(), facts.rollout.live
+    wanted_class = managed.storage_class_name
+    size = facts.claim["status"].get("capacity", {}).get("storage") if facts.claim else None
     redis = managed_redis.stateful_set(
         server,
         images,
         facts.secret_uid,
+        int(amount(size or managed.storage)),
         # A StatefulSet's claim template cannot change, so a class that is named later goes on the claim.
         storage_class=_class_of(live["spec"]["volumeClaimTemplates"][0]) if live else wanted_class,
         has_shell=_has_shell(managed_redis.image(server, images), facts.rollout),
     )
-    not_ready, patches, remark, size = rollout_problem(redis, facts.rollout), [], "", None
+    not_ready, patches, remark = rollout_problem(redis, facts.rollout), [], ""
     if not_ready and facts.refusal:
         not_ready = TransientError("PodsRefused", facts.refusal)
     if claim := facts.claim:
-        size = claim["status"].get("capacity", {}).get("storage")
         is_pending = claim["status"].get("phase") == "Pending"
         if is_pending and wanted_class and _class_of(claim) is None:
             patches.append(Patch(VOLUME_CLAIM, Key.of(claim), {"spec": {"storageClassName": wanted_class}}))

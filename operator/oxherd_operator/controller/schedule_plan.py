@@ -7,8 +7,9 @@ from oxherd_backends.registry import DRIVERS
 from oxherd_operator.api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, SCHEDULED
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.controller.plan import Plan, Ready, plan_deletion, reported_problem
+from oxherd_operator.controller.plan import Plan, Readiness, Ready, plan_deletion, reported_problem
 from oxherd_operator.controller.server_plan import awaiting_report, provisioning_problem, server_absence
+from oxherd_operator.controller.sharing import shared_schedule
 from oxherd_operator.errors import NotReady
 
 _INTENDED_STOPS = {"Suspended", "Finished"}
@@ -26,17 +27,21 @@ def plan_schedule(
     if absence := server_absence(scheduler.spec.server_ref.name, server):
         return Plan(absence)
     assert server
+    return Plan(_readiness(scheduler, server, scheduler_runs), caveats=shared_schedule(scheduler, server))
+
+
+def _readiness(scheduler: JobScheduler, server: QueueServer, scheduler_runs: bool) -> Readiness:
     scheduled = scheduler.current(SCHEDULED)
     # "Removed" is left over from a deleted QueueServer of the same name.
     if scheduled is None or scheduled.reason == "Removed":
-        return Plan(awaiting_report(server))
+        return awaiting_report(server)
     capabilities = DRIVERS[server.raw_spec.get("backend", "redis")].capabilities
     is_sent_by_us = scheduled.holds and not capabilities.offers(NativeSchedules)
     if is_sent_by_us and (not_ready := _why_nothing_sends(server, scheduler, scheduler_runs)):
-        return Plan(not_ready)
+        return not_ready
     if scheduled.holds or scheduled.reason in _INTENDED_STOPS:
-        return Plan(Ready(scheduled.reason, scheduled.message))
-    return Plan(reported_problem(scheduled))
+        return Ready(scheduled.reason, scheduled.message)
+    return reported_problem(scheduled)
 
 
 def _why_nothing_sends(server: QueueServer, scheduler: JobScheduler, scheduler_runs: bool) -> NotReady | None:

@@ -22,6 +22,7 @@ from oxherd_operator.controller.plan import (
 )
 from oxherd_operator.controller.redis_plan import RedisFacts, RedisPlan, plan_redis
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
+from oxherd_operator.controller.sharing import shared_queues
 from oxherd_operator.controller.spare_pods import with_spares
 from oxherd_operator.errors import NotReady, TransientError
 from oxherd_operator.kube.kinds import DISRUPTION_BUDGET
@@ -30,6 +31,7 @@ from oxherd_operator.manifests.pods import Images, disruption_budget
 
 _SILENT = "SchedulerSilent"
 _BETWEEN_LOOKS = timedelta(seconds=3)
+_TIME_TO_WITHDRAW = timedelta(seconds=5)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def plan_server(server: QueueServer, facts: ServerFacts, images: Images, now: da
         redis.not_ready or progressing("Waiting for the scheduler pod's ServiceAccount"),
         children=[*redis.children, *scheduler_pod.access(server)],
         patches=redis.patches,
-        caveats=[*redis.caveats, *stale_counts(server, facts.is_silent)],
+        caveats=[*redis.caveats, *stale_counts(server, facts.is_silent), *shared_queues(server)],
         status={"volume_bytes": redis.volume_bytes},
         # Nothing that is watched changes when the pod of a StatefulSet is refused.
         recheck_at=now + _BETWEEN_LOOKS
@@ -106,6 +108,7 @@ def _backend_readiness(server: QueueServer, remark: str = "") -> Readiness:
     if provisioned is None or reachable is None:
         return progressing("Waiting for the scheduler pod to reach the backend")
     but = f", but the queue {some(unprovisioned)} cannot be set up" if unprovisioned else ""
+    remark += "".join(f". {caveat.message}" for caveat in shared_queues(server))
     return Ready("Connected", reachable.message + but + remark)
 
 
@@ -121,7 +124,13 @@ def plan_server_deletion(server: QueueServer, schedulers: list[JobScheduler], no
     if holders:
         return plan_deletion(server, f"the schedule of JobScheduler {some(holders)}", now)
     owned = server.status.owned_queues
-    return plan_deletion(server, f"the queue {some(owned)}" if owned else None, now)
+    plan = plan_deletion(server, f"the queue {some(owned)}" if owned else None, now)
+    assert server.metadata.deletion_timestamp
+    # A record that is left behind falls silent by itself, so it is worth only a short wait and no warning.
+    deadline = server.metadata.deletion_timestamp + _TIME_TO_WITHDRAW
+    if plan.release and server.status.declared_queues and now < deadline:
+        return Plan(plan.readiness, recheck_at=deadline)
+    return plan
 
 
 def server_absence(name: str, server: QueueServer | None) -> NotReady | None:

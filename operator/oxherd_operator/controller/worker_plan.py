@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from oxherd_operator.api.conditions import READY
 from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import LONGEST_START, Revision, Worker, queue_names
+from oxherd_operator.api.worker import LONGEST_START, Revision, Worker, all_queue_names, queue_names
 from oxherd_operator.controller.plan import Plan, Ready, earliest
 from oxherd_operator.controller.revisions import (
     failed_start,
@@ -17,6 +17,7 @@ from oxherd_operator.controller.revisions import (
 from oxherd_operator.controller.server_plan import (
     stale_counts,
 )
+from oxherd_operator.controller.sharing import shared_queues
 from oxherd_operator.controller.visibility import blind_spot, consumes_after_stop
 from oxherd_operator.controller.worker_readiness import (
     ServerView,
@@ -86,6 +87,7 @@ def _plan_pods(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
         "revision": worker.status.revision,
     }
     caveats = stale_counts(facts.server, facts.sidecar_is_silent)
+    caveats += shared_queues(facts.server, all_queue_names(worker.raw_spec))
     # `suspend` is the emergency brake, so it works whatever else is wrong.
     is_suspended = worker.raw_spec.get("suspend")
     stop = facts.workload.stop() if is_suspended else []

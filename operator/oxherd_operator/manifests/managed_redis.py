@@ -14,6 +14,9 @@ IMAGE_WITHOUT_SHELL = "oxherd.dev/image-without-shell"
 START_SCRIPT = files(__package__).joinpath("start_redis.sh").read_text()
 TAIL_DROPPED = 75
 """The exit code with which the script reports a repair."""
+# During a rewrite the volume holds the old file, which has grown by half, and the new one: 2.5 times the
+# data. The rest is for what is written meanwhile, and for workers, which go on past maxmemory.
+_VOLUME_PER_MEMORY = 4
 _CONFIG_DIRECTORY = "/etc/oxherd"
 _CONFIG_FILE = "redis.conf"
 
@@ -80,22 +83,42 @@ def image(server: QueueServer, images: Images) -> str:
     return next(named, None) or images.redis
 
 
+def redis_settings(volume_bytes: int) -> dict[str, str]:
+    return {
+        "dir": "/data",
+        "appendonly": "yes",
+        "appendfsync": "always",
+        "auto-aof-rewrite-percentage": "50",
+        "auto-aof-rewrite-min-size": str(min(64 * 2**20, volume_bytes // 16)),
+        "save": "",
+        "maxmemory-policy": "noeviction",
+    }
+
+
+def script_variables(volume_bytes: int) -> dict[str, str]:
+    return {"OXHERD_VOLUME_BYTES": str(volume_bytes), "OXHERD_VOLUME_PER_MEMORY": str(_VOLUME_PER_MEMORY)}
+
+
 def stateful_set(
     server: QueueServer,
     images: Images,
     secret_uid: str,
+    volume_bytes: int,
     *,
     storage_class: str | None = None,
     has_shell: bool = True,
 ) -> Json:
     managed = server.spec.managed or Managed()
-    settings = {"dir": "/data", "appendonly": "yes", "save": "", "maxmemory-policy": "noeviction"}
+    settings = redis_settings(volume_bytes)
+    if not has_shell:
+        settings["maxmemory"] = str(volume_bytes // _VOLUME_PER_MEMORY)
     program = ["sh", "-c", literal(START_SCRIPT), "start-redis"] if has_shell else ["redis-server"]
     options = [word for setting, value in settings.items() for word in (f"--{setting}", value)]
     redis = container(
         COMPONENT,
         images.redis,
         command=[*program, f"{_CONFIG_DIRECTORY}/{_CONFIG_FILE}", *options],  # `args` is left to the template
+        env=[{"name": name, "value": value} for name, value in script_variables(volume_bytes).items()],
         ports=[{"name": "redis", "containerPort": PORT}],
         readinessProbe={"tcpSocket": {"port": PORT}, "periodSeconds": 2},
         resources=managed.resources or {"requests": {"cpu": "10m", "memory": "64Mi"}},

@@ -3,13 +3,14 @@
 import asyncio
 
 from oxherd_operator import process
-from oxherd_operator.api.conditions import RELAY, SCHEDULER
+from oxherd_operator.api.conditions import RELAY, RETENTION, SCHEDULER
 from oxherd_operator.api.worker import Worker
 from oxherd_operator.manifests.scheduler_pod import SCHEDULER_PROBE_PORT
 from oxherd_operator.scheduler.dispatch.dispatcher import dispatch
 from oxherd_operator.scheduler.provisioner import Provisioner
 from oxherd_operator.scheduler.reconciler import ScheduleReconciler
 from oxherd_operator.scheduler.relay import FailureRelay
+from oxherd_operator.scheduler.retention import RetentionKeeper
 from oxherd_operator.server_context import ServerContext
 
 
@@ -21,8 +22,9 @@ async def main(ready: asyncio.Event) -> None:
         async def work() -> None:
             workers = provisioner.dependents[Worker.KIND]
             relay = FailureRelay(context, workers, context.client.managed_by(RELAY.manager))
+            keeper = RetentionKeeper(context, provisioner.named, context.client.managed_by(RETENTION.manager))
             await process.until_first_ends(
-                provisioner.run(), reconciler.run(), dispatch(context, workers), relay.run()
+                provisioner.run(), reconciler.run(), dispatch(context, workers), relay.run(), keeper.run()
             )
 
         await context.run(provisioner.dependents, work, ready)

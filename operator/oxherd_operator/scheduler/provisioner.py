@@ -3,6 +3,7 @@
 What only `scaleTargetRef` Workers use belongs to the application. It is set up only if it is missing.
 """
 
+import asyncio
 import logging
 from datetime import UTC, datetime
 
@@ -10,6 +11,7 @@ from oxherd_backends.contract.errors import (
     BackendError,
     InvalidSettings,
     QueueConflict,
+    QueueKept,
     QueueMissing,
     Unavailable,
 )
@@ -17,7 +19,7 @@ from oxherd_backends.contract.parts import QueueCreator
 from oxherd_backends.contract.policies import GroupPolicy, QueuePolicy
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.conditions import LONGEST_MESSAGE, PROVISIONED, SCHEDULER, condition
+from oxherd_operator.api.conditions import LONGEST_MESSAGE, PROVISIONED, SCHEDULER, condition, to_millis
 from oxherd_operator.api.job_scheduler import JobScheduler
 from oxherd_operator.api.queue_server import (
     QueueProblem,
@@ -30,12 +32,15 @@ from oxherd_operator.api.worker import Worker, all_queue_names, failure_queue
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.kube.work_queue import WorkQueue
+from oxherd_operator.scheduler.declarer import Declarer, Rivals
+from oxherd_operator.scheduler.shared_queues import may_apply, settings_digest, unintended
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.status import StatusWriter
 
 log = logging.getLogger(__name__)
 # No event reports a wiped backend or a setting that was changed by hand, so provisioning is repeated.
 _PERIOD = 30.0
+_GATHERING = 2.0  # Workers tend to be applied together, and each pass reads the notes of every queue
 _RETRY_DELAY = 2.0
 _RETRY_DELAY_OF_A_QUEUE = 10.0  # longer, since each retry provisions every queue
 
@@ -54,6 +59,15 @@ def _policy(queue: QueueSettings) -> QueuePolicy:
     return QueuePolicy(queue.paused, queue.concurrency, _rate(queue.rate_limit), of_groups)
 
 
+def _queues_to_mark(server: QueueServer) -> list[str] | None:
+    """A status without the list is that of a release which left no marks. The list then only shrinks."""
+    if not DRIVERS[server.spec.backend].capabilities.offers(QueueCreator):
+        return None
+    if (status := server.status).queues_to_mark is not None:
+        return status.queues_to_mark
+    return sorted({*(status.provisioned_queues or ()), *(status.owned_queues or ())})
+
+
 class Provisioner:
     def __init__(self, context: ServerContext, schedulers: Cache) -> None:
         self._context = context
@@ -63,7 +77,9 @@ class Provisioner:
         self._named: dict[str, list[str]] = {}  # the queues of each Worker and JobScheduler, by its UID
         self._only_counted: set[str] = set()  # the UIDs of the Workers that scale someone's own workload
         self._left_alone: set[str] = set()
-        self._names_matter = True
+        self._names_are_urgent = True
+        self._soon: asyncio.TimerHandle | None = None
+        self._declarer = Declarer(context)
         self.dependents = {Worker.KIND: Cache(), JobScheduler.KIND: schedulers}
         context.servers.listeners.append(self._server_changed)
         for cache in self.dependents.values():
@@ -92,42 +108,57 @@ class Provisioner:
             self._names_changed()
 
     def _names_changed(self) -> None:
-        if self._names_matter:
+        if self._names_are_urgent:
             self._queue.add(self._context.key)
+        elif self._soon is None:
+            self._soon = asyncio.get_running_loop().call_later(_GATHERING, self._queue.add, self._context.key)
+
+    def named(self) -> set[str]:
+        return set[str]().union(*self._named.values())
 
     async def reconcile(self, _: Key) -> float | None:
         await self._context.until_leading()
+        self._soon = None
         server = self._context.server()
         if server is None or not self._context.has_settings_of(server):
             return None
         if server.deleting:
-            return await self._delete_queues(server)
-        declared = {queue.name: _policy(queue) for queue in server.spec.queues or ()}
+            return await self._leave(server)
+        entries = {queue.name: queue for queue in server.spec.queues or ()}
+        declared = {name: _policy(queue) for name, queue in entries.items()}
         # A queue that has left the list gets an empty policy, which undoes what was declared for it.
         touched = dict.fromkeys(server.status.provisioned_queues or (), QueuePolicy())
         owned, undone = set(server.status.owned_queues or ()), dict(touched)
         creates_queues = DRIVERS[server.spec.backend].capabilities.offers(QueueCreator)
-        named = set[str]().union(*self._named.values())
+        named = self.named()
+        subjects = dict.fromkeys(named) | {name: settings_digest(queue) for name, queue in entries.items()}
         used = {*declared, *touched}.union(
             *(self._named[uid] for uid in self._named.keys() - self._only_counted)
         )
         only_counts = bool(named) and not used
-        self._names_matter = creates_queues or only_counts or server.spec.deletion_policy == "Delete"
+        self._names_are_urgent = creates_queues or only_counts or server.spec.deletion_policy == "Delete"
         problems: list[QueueProblem] = []
+        shared, to_mark = server.status.shared_queues, _queues_to_mark(server)
         try:
             if not (only_counts and await self._can_count()):
                 await self._context.leaders_backend().prepare(
                     groups=any(policy.groups for policy in declared.values())
                 )
+            to_mark = await self._mark(server, to_mark)
             if creates_queues:
                 self._left_alone = {name for name in named - used if await self._is_there(name)}
                 named -= self._left_alone
                 declared, undone = declared | dict.fromkeys(sorted(named), QueuePolicy()), {}
+            rivals = await self._declarer.declare(dict.fromkeys(undone) | subjects)
             for name, policy in (undone | declared).items():
-                if problem := await self._provision(name, policy):
+                if problem := await self._provision(name, policy, subjects.get(name), rivals[name]):
                     problems.append(problem)
                 else:
                     touched[name] = policy
+            if creates_queues:  # a broker keeps the notes on what has only now been created
+                new = touched.keys() - set(server.status.provisioned_queues or ())
+                rivals |= await self._declarer.declare({name: subjects[name] for name in new})
+            await self._declarer.withdraw(self._declarer.declared - subjects.keys())
         except BackendError as error:
             holds, reason, message, delay = False, error.reason, str(error), _RETRY_DELAY
             problems = []
@@ -136,7 +167,14 @@ class Provisioner:
             touched = {name: each for name, each in touched.items() if name in declared or name in failed}
             # A queue that could not be set up may well be someone else's.
             owned |= named.union(declared) - failed
+            shared = unintended(
+                {name: rivals[name] for name in subjects if not (name in entries and entries[name].shared)}
+            )
             holds, reason, message = True, "Provisioned", "The backend and its queues are set up as declared"
+            if to_mark:
+                message += (
+                    f", but the queue {to_mark[0]} cannot be marked as Oxherd's: see the scheduler's log"
+                )
             if problems:
                 holds, reason, message = False, problems[0].reason, problems[0].message
             is_transient = any(problem.reason != QueueConflict.reason for problem in problems)
@@ -147,10 +185,26 @@ class Provisioner:
             provisioned_queues=sorted(touched) or None,
             unprovisioned_queues=sorted(problems, key=lambda problem: problem.name) or None,
             owned_queues=sorted(owned) if owned and deletes else None,
+            declared_queues=(len(self._declarer.declared) or None) if server.spec.connection else None,
+            shared_queues=shared or None,
+            queues_to_mark=to_mark,
             conditions=[condition(server, PROVISIONED, holds, reason, message, datetime.now(UTC))],
         )
         await self._writer.write(server, status, self._context.servers)
         return delay
+
+    async def _mark(self, server: QueueServer, names: list[str] | None) -> list[str] | None:
+        """Returns those that are still to be marked."""
+        left, since = [], to_millis(server.metadata.creation_timestamp) or 0
+        for name in names or ():
+            try:
+                await self._context.leaders_backend().queue_creator.mark_released_queue(name, since)
+            except (Unavailable, InvalidSettings):
+                raise
+            except BackendError as error:
+                log.warning("Cannot mark the queue %s as Oxherd's: %s", name, error)
+                left.append(name)
+        return None if names is None else left
 
     async def _can_count(self) -> bool:
         try:
@@ -171,37 +225,49 @@ class Provisioner:
             return not isinstance(error, QueueMissing)
         return True
 
-    async def _provision(self, name: str, policy: QueuePolicy) -> QueueProblem | None:
+    async def _provision(
+        self, name: str, policy: QueuePolicy, settings: str | None, rivals: Rivals
+    ) -> QueueProblem | None:
         """Returns a problem of this one queue. An error that affects the whole server is raised."""
         try:
-            await self._context.leaders_backend().provision(name, policy)
+            if may_apply(name, settings, rivals):
+                await self._context.leaders_backend().provision(name, policy)
         except (Unavailable, InvalidSettings):
             raise
         except BackendError as error:
             return QueueProblem(name=name, reason=error.reason, message=str(error)[:LONGEST_MESSAGE])
         return None
 
-    async def _delete_queues(self, server: QueueServer) -> float | None:
-        if not server.status.owned_queues:
+    async def _leave(self, server: QueueServer) -> float | None:
+        if not (server.status.owned_queues or server.status.declared_queues):
             return None
-        left = []
-        if server.spec.deletion_policy == "Delete":
-            if any("applied" in body["status"] for body in self._schedulers.bodies()):
-                return _RETRY_DELAY / 10  # removing a schedule writes to its queue
-            try:
-                left = [name for name in server.status.owned_queues if not await self._delete(name)]
-            except BackendError as error:
-                log.warning("Cannot delete the queues: %s", error)
-                return _RETRY_DELAY
-        status = server.status.model_copy(update={"owned_queues": left or None})
+        doomed = server.status.owned_queues or () if server.spec.deletion_policy == "Delete" else ()
+        if doomed and any("applied" in body["status"] for body in self._schedulers.bodies()):
+            return _RETRY_DELAY / 10  # removing a schedule writes to its queue
+        try:
+            # This comes first, so that of two that are deleted together, at least one finds itself alone.
+            entries = {queue.name for queue in server.spec.queues or ()}
+            await self._declarer.withdraw(self._declarer.declared | self.named() | entries)
+            await self._mark(server, _queues_to_mark(server) if doomed else None)
+            left = [name for name in doomed if not await self._delete(name)]
+        except BackendError as error:
+            log.warning("Cannot delete the queues: %s", error)
+            return _RETRY_DELAY
+        status = server.status.model_copy(update={"owned_queues": left or None, "declared_queues": None})
         return await self._writer.write(server, status, self._context.servers) or (
             _RETRY_DELAY if left else None
         )
 
     async def _delete(self, name: str) -> bool:
+        """Returns False if it is to be tried again."""
         try:
+            if reason := await self._declarer.reason_to_keep(name):
+                log.warning("Keeping the queue %s: %s", name, reason)
+                return True
             async for _ in self._context.leaders_backend().provisioner.delete_queue(name):
                 pass
+        except QueueKept as error:
+            log.warning("%s", error)
         except Unavailable:
             raise
         except BackendError as error:

@@ -8,10 +8,13 @@ deleted JobScheduler as soon as that field is empty.
 from collections.abc import Hashable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.jobs import NewJob, Schedule, ScheduleState
+from oxherd_backends.contract.parts import NativeSchedules
 from oxherd_backends.cron import InvalidSchedule
+from oxherd_operator import process
 from oxherd_operator.api.conditions import SCHEDULED, SCHEDULER, condition, from_millis, to_millis
 from oxherd_operator.api.job_scheduler import JobScheduler, JobSchedulerStatus, ScheduleKey
 from oxherd_operator.api.resource import FINALIZER
@@ -19,11 +22,13 @@ from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.kube.work_queue import WorkQueue
+from oxherd_operator.scheduler.declarer import Declarer, Rivals, names_of
 from oxherd_operator.scheduler.plan import NoSchedule, in_words, plan
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.status import STEADY_INTERVAL, StatusWriter
 
 _SLOW_CHECK = 60.0
+_CHECK_BEHIND_A_RIVAL = 15.0
 _RETRY_DELAY = 2.0
 _CONCURRENT_PASSES = 4
 
@@ -36,6 +41,10 @@ def _schedule_keys(body: Json) -> set[Hashable]:
     }
 
 
+def _subject(schedule_key: ScheduleKey) -> str:
+    return f"{schedule_key.queue}:{schedule_key.scheduler_id}"
+
+
 class ScheduleReconciler:
     def __init__(self, context: ServerContext) -> None:
         self._context = context
@@ -43,6 +52,7 @@ class ScheduleReconciler:
         self._writer = StatusWriter(context.client, SCHEDULER, STEADY_INTERVAL)
         self._states: dict[str, ScheduleState] = {}  # by UID; newer and more precise than the status
         self._vanished: dict[Key, JobScheduler] = {}  # gone, with a schedule that is still to be removed
+        self._declarer = Declarer(context)
         self._server_is_deleted = True
         self.schedulers = Cache(_schedule_keys)
         self.schedulers.listeners.append(self._scheduler_changed)
@@ -94,7 +104,8 @@ class ScheduleReconciler:
             if scheduler.status.applied != scheduler.schedule_key:
                 await self._record_key(scheduler)
                 return 0
-            return await self._keep(scheduler, wanted)
+            # A stop between sending a broker's tick and recording it would send the tick twice.
+            return await process.uninterrupted(self._keep(scheduler, wanted))
         except InvalidSchedule as error:
             reason, message, delay = "InvalidSchedule", f"spec.{error.field}: {error}", None
         except BackendError as error:
@@ -116,7 +127,7 @@ class ScheduleReconciler:
         return self._states.get(scheduler.metadata.uid, written)
 
     async def _release(self, scheduler: JobScheduler) -> None:
-        """Remove the schedule that it holds, unless that has passed to another JobScheduler."""
+        """Remove the schedule that it holds, unless another JobScheduler has it, of any QueueServer."""
         if (held := scheduler.status.applied) is None:
             return
         other_holders = [
@@ -124,13 +135,23 @@ class ScheduleReconciler:
         ]
         state = self._state(scheduler)
         if all(each.deleting for each in other_holders) or self._server_is_deleted:
-            # End the schedule before removing it. That returns the runs since the last check, which `limit`
-            # and `immediately` depend on.
-            ended = Schedule(held.scheduler_id, NewJob(), every_ms=1, end_at=1)
-            state = await self._context.leaders_backend().scheduler.keep_schedule(held.queue, ended, state)
-            self._states[scheduler.metadata.uid] = state
-            await self._context.leaders_backend().scheduler.remove_schedule(held.queue, held.scheduler_id)
+            if not (await self._declare(held)).earlier:
+                # End the schedule before removing it. That returns the runs since the last check, which
+                # `limit` and `immediately` depend on.
+                ended = Schedule(held.scheduler_id, NewJob(), every_ms=1, end_at=1)
+                state = await self._context.leaders_backend().scheduler.keep_schedule(
+                    held.queue, ended, state
+                )
+                self._states[scheduler.metadata.uid] = state
+                await self._context.leaders_backend().scheduler.remove_schedule(held.queue, held.scheduler_id)
+            await self._declarer.withdraw({_subject(held)} & self._declarer.declared)
         self._states[scheduler.metadata.uid] = replace(state, next_run_at=None)
+
+    async def _declare(self, schedule_key: ScheduleKey) -> Rivals:
+        """A backend that holds no schedules has none that another QueueServer could replace."""
+        if not self._context.backend().offers(NativeSchedules):
+            return Rivals()
+        return (await self._declarer.declare({_subject(schedule_key): None}))[_subject(schedule_key)]
 
     async def _record_key(self, scheduler: JobScheduler) -> None:
         # Check first that the backend answers and can run schedules. Otherwise `status.applied` would name
@@ -143,14 +164,24 @@ class ScheduleReconciler:
 
     async def _keep(self, scheduler: JobScheduler, schedule: Schedule) -> float:
         schedule_key = scheduler.schedule_key
+        rivals = await self._declare(schedule_key)
+        report = partial(self._report, scheduler, schedule_key, shared_with=names_of(rivals.all))
+        if rivals.earlier:
+            self._states[scheduler.metadata.uid] = replace(self._state(scheduler), next_run_at=None)
+            message = (
+                f"A JobScheduler of QueueServer {rivals.earlier[0].server} already has the id "
+                f"{schedule_key.scheduler_id} on the queue {schedule_key.queue} of this server: give each "
+                "QueueServer its own prefix or schema, or set another spec.schedulerId"
+            )
+            return await report(False, "Conflict", message) or _CHECK_BEHIND_A_RIVAL
         state = await self._context.leaders_backend().scheduler.keep_schedule(
             schedule_key.queue, schedule, self._state(scheduler)
         )
         self._states[scheduler.metadata.uid] = state
         if state.next_run_at is None:
             message = "No run is left within its pattern, limit and endDate"
-            return await self._report(scheduler, schedule_key, False, "Finished", message) or _SLOW_CHECK
-        held_back = await self._report(scheduler, schedule_key, True, "Scheduled", in_words(scheduler.spec))
+            return await report(False, "Finished", message) or _SLOW_CHECK
+        held_back = await report(True, "Scheduled", in_words(scheduler.spec))
         if state.timing:
             return min(_SLOW_CHECK, max(0.001, state.next_run_at / 1000 - datetime.now(UTC).timestamp()))
         # Check again soon after the run is due, and then less and less often while no worker takes it.
@@ -158,15 +189,23 @@ class ScheduleReconciler:
         return held_back or min(_SLOW_CHECK, max(STEADY_INTERVAL, distance + 1))
 
     async def _report(
-        self, scheduler: JobScheduler, applied: ScheduleKey | None, holds: bool, reason: str, message: str
+        self,
+        scheduler: JobScheduler,
+        applied: ScheduleKey | None,
+        holds: bool,
+        reason: str,
+        message: str,
+        shared_with: list[str] | None = None,
     ) -> float | None:
         state = self._state(scheduler)
         status = JobSchedulerStatus(
             applied=applied,
+            shared_with=shared_with or None,
             runs=state.runs,
             position=f"{state.timing}@{state.next_run_at}" if state.timing and state.next_run_at else None,
             last_run_at=from_millis(state.last_run_at),
             next_run_at=from_millis(state.next_run_at),
             conditions=[condition(scheduler, SCHEDULED, holds, reason, message, datetime.now(UTC))],
         )
-        return await self._writer.write(scheduler, status, self.schedulers, urgent=state.timing is not None)
+        is_urgent = state.timing is not None or status.shared_with != scheduler.status.shared_with
+        return await self._writer.write(scheduler, status, self.schedulers, urgent=is_urgent)

@@ -23,6 +23,7 @@ from oxherd_operator.kube.kinds import Json, Key, Kind
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.server_context import ServerContext
+from oxherd_operator.sidecar.capacity import MemorySurvey
 from oxherd_operator.sidecar.combining import combined_hints
 from oxherd_operator.sidecar.findings import PodFacts, with_pods
 from oxherd_operator.sidecar.lingering import Lingering
@@ -103,6 +104,7 @@ class Reporter:
         self.tallies = Tallies(context.backend)
         self.server = context.server
         self._rotation = Rotation(context, lambda: self._polled([], True))
+        self._survey = MemorySurvey(context, lambda: self.monitor.server_info, lambda: self._polled([], True))
         self._schedulers = Cache(_queue_of)
         self._schedulers.listeners.append(self._scheduler_changed)
         self.dependents = {Worker.KIND: self._workers, JobScheduler.KIND: self._schedulers}
@@ -117,6 +119,7 @@ class Reporter:
             self._pods.run(),
             self.tallies.run(),
             self._rotation.run(),
+            self._survey.run(),
             self._queue.run(self.report, _CONCURRENT_WRITES),
         )
 
@@ -178,7 +181,9 @@ class Reporter:
         if server is None or not self._context.has_settings_of(server):
             return None
         credentials = {"credentials": self._rotation.credentials or server.status.credentials}
-        overview = server_status(server, server_info, meters, datetime.now(UTC), self.monitor.unreadable)
+        overview = server_status(
+            server, server_info, meters, datetime.now(UTC), self.monitor.unreadable, self._survey.footprints
+        )
         wait = await self._writer.write(
             server, overview.model_copy(update=credentials), self._context.servers
         )

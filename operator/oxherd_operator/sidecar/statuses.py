@@ -7,6 +7,7 @@ from datetime import datetime
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import PublishingBlocked, QueueMissing
+from oxherd_backends.contract.storage import Footprint
 from oxherd_operator.api.conditions import (
     ACCEPTING_JOBS,
     BACKEND_REACHABLE,
@@ -45,12 +46,13 @@ def server_status(
     meters: dict[str, RateMeter],
     now: datetime,
     unreadable: Mapping[str, ReadFailure] | None = None,
+    footprints: Mapping[str, Footprint] | None = None,
 ) -> QueueServerStatus:
     reachable = _reachable(server, server_info, now)
     if isinstance(server_info, ReadFailure):
         return QueueServerStatus(conditions=[reachable])
     counts = {name: meters[name].counts for name in sorted(meters)}
-    if hazards := [*server_info.hazards, *capacity_hazards(server, server_info, counts)]:
+    if hazards := [*server_info.hazards, *capacity_hazards(server, server_info, counts, footprints)]:
         reason, message = hazards[0].reason, "; ".join(hazard.message for hazard in hazards)
     else:
         reason, message = "NoHazards", "No setting of the server is known to lose jobs"

@@ -6,8 +6,10 @@ disk. The other runs around it on the user's machine, and looks after the file.
 
 import contextlib
 import functools
+import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -17,8 +19,10 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oxherd.cli.common import duration, fail, printable, with_backend
-from oxherd.cli.output import plural, timestamp
+from oxherd.cli.common import Yes, duration, fail, printable, with_backend
+from oxherd.cli.output import confirm, plural, timestamp
+from oxherd.cli.queues import queue_rows
+from oxherd.cli.target import is_elsewhere, kubectl, settings_of
 
 if TYPE_CHECKING:
     from oxherd.cli.backup_file import Summary
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 _STDOUT = 1
+_MOST_NAMED = 5
 
 
 def _contents(summary: "Summary") -> str:
@@ -78,6 +83,7 @@ def restore(
         bool, typer.Option("--replace", help="Remove the jobs and schedules that its queues have now.")
     ] = False,
     check: Annotated[bool, typer.Option("--check", help="Only check the file. Needs no server.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Bring back the queues of a backup. Queues that have jobs or schedules are refused."""
     import asyncio
@@ -141,10 +147,34 @@ def from_a_whole_file(command: Command) -> Command:
                 summary = _checked(file)
             if check:
                 typer.echo(f"the backup is whole: {_contents(summary)}")
-            else:
-                command(file=file, check=False, **arguments)
+                return
+            if arguments["replace"] and not is_in_pod:
+                _confirm_replacing(summary, arguments)
+            command(file=file, check=False, **arguments)
 
     return run
+
+
+def _confirm_replacing(summary: "Summary", arguments: dict[str, Any]) -> None:
+    """It asks on this machine, because a command in the pod has the file as its standard input."""
+    states = ("waiting", "active", "delayed", "waitingChildren", "completed", "failed")
+    held = {row["name"]: sum(row.get(state, 0) for state in states) for row in _present_queues(arguments)}
+    if names := sorted(name for name in summary.jobs if held.get(name)):
+        jobs = plural(sum(held[name] for name in names))
+        listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
+        confirm(f"remove {jobs} and all schedules from {listed}", arguments["yes"])
+
+
+def _present_queues(arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    if not is_elsewhere(name := arguments["queue_server"]):
+        return queue_rows(settings_of(arguments))
+    flags = kubectl(arguments["namespace"], arguments["context"], arguments["kubeconfig"])[1:]
+    flags += [f"--set={each}" for each in arguments["settings"] or ()]
+    listing = [sys.executable, "-P", "-m", "oxherd.cli", "queues", f"--server={name}", "--output=json"]
+    done = subprocess.run([*listing, *flags], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    if done.returncode:
+        raise typer.Exit(done.returncode)
+    return list(json.loads(done.stdout))
 
 
 @contextlib.contextmanager

@@ -41,13 +41,16 @@ def _counts(server: "ServerSettings", queue: str) -> "QueueCounts":
     return with_backend(server, lambda opened: opened.observe([queue]))[queue]
 
 
-def queues(server: "ServerSettings", output: Output = Format.TEXT) -> None:
-    """List the server's queues."""
-
+def queue_rows(server: "ServerSettings") -> list[dict[str, Any]]:
     async def observe(backend: "Backend") -> dict[str, "QueueCounts"]:
         return await backend.observe(await backend.discovery.queues())
 
-    rows = [{"name": name, **_fields(counts)} for name, counts in with_backend(server, observe).items()]
+    return [{"name": name, **_fields(counts)} for name, counts in with_backend(server, observe).items()]
+
+
+def queues(server: "ServerSettings", output: Output = Format.TEXT) -> None:
+    """List the server's queues."""
+    rows = queue_rows(server)
     names = ("name", "waiting", "active", "delayed", "completed", "failed", "paused")
     print_rows(rows, output, {name.upper(): name for name in names}, "No queues.")
 
@@ -148,6 +151,9 @@ def prepare(
         list[str] | None, typer.Argument(metavar="[QUEUE]...", help="A broker's queues.")
     ] = None,
     groups: Annotated[bool, typer.Option("--groups", help="Also what queues with groups need.")] = False,
+    mark_released: Annotated[
+        bool, typer.Option("--mark-released", help="Mark these queues as made by an earlier release.")
+    ] = False,
 ) -> None:
     """Create PostgreSQL's schema, or a broker's queues, as the scheduler pod does. Safe to repeat."""
     from oxherd_backends.contract.parts import QueueCreator
@@ -156,6 +162,8 @@ def prepare(
     async def set_up(backend: "Backend") -> None:
         await backend.prepare(groups=groups)
         for queue in queues or () if backend.offers(QueueCreator) else ():
+            if mark_released:
+                await backend.queue_creator.mark_released_queue(queue)
             await backend.provision(queue, QueuePolicy())
 
     with_backend(server, set_up)

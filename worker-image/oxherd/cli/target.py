@@ -54,15 +54,24 @@ def on_a_server(command: Callable[..., None], in_cluster: bool = True) -> Callab
 
     @functools.wraps(command)
     def run(given: dict[str, Any], /, **arguments: Any) -> None:
-        if (name := given["queue_server"]) and name != os.environ.get("OXHERD_QUEUE_SERVER"):
+        if is_elsewhere(name := given["queue_server"]):
             base = kubectl(given["namespace"], given["context"], given["kubeconfig"])
             _run_in_pod(base, name, command.__name__.replace("_", "-"), arguments)
-        settings = server_settings(given["url"], given["backend"], given["settings"])
-        if given["insecure"]:
-            settings = settings.model_copy(update={"tls": True, "tls_insecure_skip_verify": True})
-        command(settings, **arguments)
+        command(settings_of(given), **arguments)
 
     return naming_a_server(run, in_cluster)
+
+
+def is_elsewhere(queue_server: str | None) -> bool:
+    """Whether --server names a QueueServer, and this process is not yet in its pod."""
+    return queue_server not in (None, "", os.environ.get("OXHERD_QUEUE_SERVER"))
+
+
+def settings_of(given: dict[str, Any]) -> "ServerSettings":
+    settings = server_settings(given["url"], given["backend"], given["settings"])
+    if given["insecure"]:
+        return settings.model_copy(update={"tls": True, "tls_insecure_skip_verify": True})
+    return settings
 
 
 def naming_a_server(command: Callable[..., None], in_cluster: bool = True) -> Callable[..., None]:
@@ -71,8 +80,9 @@ def naming_a_server(command: Callable[..., None], in_cluster: bool = True) -> Ca
 
     def run(**arguments: Any) -> None:
         given = {name: arguments.pop(name, None) for name in _BY_URL | _IN_CLUSTER}
-        is_elsewhere = given["queue_server"] not in (None, "", os.environ.get("OXHERD_QUEUE_SERVER"))
-        if is_elsewhere and any(word.partition("=")[0] == "--url" for word in sys.argv):
+        if is_elsewhere(given["queue_server"]) and any(
+            word.partition("=")[0] == "--url" for word in sys.argv
+        ):
             fail("--url and --server cannot be used together")
         command(given, **arguments)
 

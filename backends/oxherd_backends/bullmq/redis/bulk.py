@@ -1,6 +1,5 @@
-"""Calls on one Redis queue whose cost grows with its groups, children or jobs. Each works in steps."""
+"""Calls on one Redis queue whose cost grows with its groups or jobs. Each works in steps."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -12,7 +11,6 @@ from oxherd_backends.bullmq.redis.calls import QueueCalls
 from oxherd_backends.bullmq.redis.encoding import as_text
 from oxherd_backends.bullmq.redis.removal import step_script
 from oxherd_backends.connections.redis.wire import Part
-from oxherd_backends.contract.consuming import Children
 from oxherd_backends.helpers.clock import now_ms
 
 _PURGED_AT_ONCE = 5000
@@ -24,13 +22,6 @@ def _pages(names: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
 
 
 class RedisBulk(QueueCalls):
-    async def children(self, job_id: str) -> Children:
-        key = self._base + job_id
-        # Count the pending children first, so that one that finishes between the reads is not missed.
-        pending = await self._space.command("SCARD", f"{key}:dependencies")
-        values, failures = await self._hash(f"{key}:processed"), await self._hash(f"{key}:failed")
-        return Children({child: json.loads(value) for child, value in values.items()}, failures, pending)
-
     async def _hash(self, key: str) -> dict[str, str]:
         fields: dict[str, str] = {}
         async for page in scanning.scan(self._space, "HSCAN", key, "COUNT", scanning.VALUES_AT_ONCE):

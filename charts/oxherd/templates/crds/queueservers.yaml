@@ -76,6 +76,10 @@ spec:
                 ''postgres''] || !has(self.queues) || self.queues.all(q, !has(q.rateLimit))'}
             - {message: 'queues[].groups applies only to redis, postgres', rule: 'self.backend in [''redis'', ''postgres'']
                 || !has(self.queues) || self.queues.all(q, !has(q.groups))'}
+            - {message: 'queues[].retention applies only to redis, postgres', rule: 'self.backend in [''redis'',
+                ''postgres''] || !has(self.queues) || self.queues.all(q, !has(q.retention))'}
+            - {message: 'retention applies only to redis, postgres', rule: 'self.backend in [''redis'', ''postgres'']
+                || !has(self.retention)'}
             - {message: 'queues[].retryLimit applies only to rabbitmq, nats, sqs, kafka, pubsub, servicebus, imqueue,
                 rqueue', rule: 'self.backend in [''rabbitmq'', ''nats'', ''sqs'', ''kafka'', ''pubsub'', ''servicebus'',
                 ''imqueue'', ''rqueue''] || !has(self.queues) || self.queues.all(q, !has(q.retryLimit))'}
@@ -201,14 +205,14 @@ spec:
                   says otherwise, the volume outlives the QueueServer, and one of the same name finds it again.'
                 type: object
                 properties:
-                  storage: {default: 1Gi, description: The size of the volume. Immutable., maxLength: 32, pattern: '^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])$',
-                    type: string}
+                  storage: {default: 1Gi, description: The size of the volume. Redis may use a quarter of it as
+                      memory. Immutable., maxLength: 32, pattern: '^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])$', type: string}
                   storageClassName: {description: 'The volume''s storage class. Default: the cluster''s. It can
                       be added while the volume''s claim is pending for want of one, and cannot be changed.', maxLength: 253,
                     pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$', type: string}
                   resources:
-                    description: The Redis container's `requests` and `limits`, as in a pod. A memory limit also
-                      sets `maxmemory`.
+                    description: The Redis container's `requests` and `limits`, as in a pod. A memory limit can
+                      lower `maxmemory`.
                     type: object
                     properties:
                       claims:
@@ -2759,8 +2763,8 @@ spec:
                     minItems: 1
                     type: array
                   visibilityTimeout: {default: 1h, description: 'On Redis, as the transport option `visibility_timeout`:
-                      when a killed worker''s tasks come back.', maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
-                    type: string}
+                      when a killed worker''s tasks come back. It is also the longest `delay`.', maxLength: 32,
+                    pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$', type: string}
                   unackedKey: {default: unacked, description: 'On Redis, as the transport option `unacked_key`.',
                     maxLength: 200, minLength: 1, type: string}
                   unackedIndexKey: {default: unacked_index, description: 'On Redis, as the transport option `unacked_index_key`.',
@@ -2905,6 +2909,29 @@ spec:
                     minimum: 1, type: integer}
                   stackTraceLimit: {description: 'How many of its failures'' stack traces a job keeps. Default:
                       all.', maximum: 2147483647, minimum: 0, type: integer}
+              retention:
+                description: Which finished jobs are kept, whoever added them. It applies to the queues that this
+                  QueueServer, its Workers and its JobSchedulers name, and to every queue of a managed Redis.
+                type: object
+                properties:
+                  completed:
+                    description: 'Which completed jobs are kept. `{}` keeps all. Default: all, except that a managed
+                      Redis removes the oldest once they crowd its memory.'
+                    type: object
+                    properties:
+                      count: {description: 'Keep at most this many of the newest, in each queue.', maximum: 2147483647,
+                        minimum: 0, type: integer}
+                      age: {description: Remove those that finished longer ago., maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                        type: string}
+                  failed:
+                    description: 'Which failed jobs are kept. A removed one cannot be retried, so prefer `age`.
+                      Default: all.'
+                    type: object
+                    properties:
+                      count: {description: 'Keep at most this many of the newest, in each queue.', maximum: 2147483647,
+                        minimum: 0, type: integer}
+                      age: {description: Remove those that finished longer ago., maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                        type: string}
               queues:
                 description: Settings of single queues. A queue needs no entry to be used.
                 items:
@@ -2969,6 +2996,30 @@ spec:
                           items: {maxLength: 255, minLength: 1, pattern: '^[^\x00-\x1f\x7f]*$', type: string}
                           maxItems: 1000
                           type: array
+                    retention:
+                      description: This queue's own `completed` or `failed`, in place of that of `spec.retention`.
+                      type: object
+                      properties:
+                        completed:
+                          description: 'Which completed jobs are kept. `{}` keeps all. Default: all, except that
+                            a managed Redis removes the oldest once they crowd its memory.'
+                          type: object
+                          properties:
+                            count: {description: 'Keep at most this many of the newest, in each queue.', maximum: 2147483647,
+                              minimum: 0, type: integer}
+                            age: {description: Remove those that finished longer ago., maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                              type: string}
+                        failed:
+                          description: 'Which failed jobs are kept. A removed one cannot be retried, so prefer `age`.
+                            Default: all.'
+                          type: object
+                          properties:
+                            count: {description: 'Keep at most this many of the newest, in each queue.', maximum: 2147483647,
+                              minimum: 0, type: integer}
+                            age: {description: Remove those that finished longer ago., maxLength: 32, pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$',
+                              type: string}
+                    shared: {description: 'True says that other QueueServers are meant to declare this queue too.
+                        That is then not reported as a conflict, and `retention` applies to it.', type: boolean}
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys: [name]
@@ -2976,7 +3027,8 @@ spec:
               deletionPolicy:
                 default: Retain
                 description: With `Delete`, deleting the QueueServer deletes the managed volume, or on an existing
-                  server the queues in `status.ownedQueues`, with all their jobs.
+                  server the queues in `status.ownedQueues`, with all their jobs. A queue that another QueueServer
+                  declares stays.
                 enum: [Retain, Delete]
                 type: string
               maxPods: {description: 'How many pods its autoscaled Workers may have together. They share them by
@@ -5329,6 +5381,27 @@ spec:
               ownedQueues:
                 description: 'The queues that are deleted with the QueueServer: all that it, a Worker or a JobScheduler
                   has named while `deletionPolicy` was `Delete`.'
+                items: {type: string}
+                type: array
+              declaredQueues: {description: How many queues the backend records as declared by this QueueServer.
+                  Absent for a managed Redis., type: integer}
+              sharedQueues:
+                description: The queues that other QueueServers declare too, without `queues[].shared`. At most
+                  200 are listed.
+                items:
+                  required: [name, servers]
+                  type: object
+                  properties:
+                    name: {description: The queue's name., type: string}
+                    servers:
+                      description: The other QueueServers, as `namespace/name`. They may be in other clusters.
+                      items: {type: string}
+                      type: array
+                type: array
+                x-kubernetes-list-map-keys: [name]
+                x-kubernetes-list-type: map
+              queuesToMark:
+                description: On a broker, the queues of an earlier release that are still to be marked as Oxherd's.
                 items: {type: string}
                 type: array
               credentials:
