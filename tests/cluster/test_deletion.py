@@ -45,6 +45,21 @@ def test_a_deletion_in_the_foreground_stops_the_schedule_and_only_delete_takes_t
     assert "LeftInBackend" not in event_reasons(namespace, None)
 
 
+def test_two_servers_that_declare_one_queue_say_so_and_keep_each_others_work(namespace, node):
+    job_id = node.add("emails")
+    namespace.apply(queue_server(connection=CONNECTION), job_scheduler())
+    all_ready(namespace)
+    namespace.apply(
+        queue_server("second", connection=CONNECTION, deletionPolicy="Delete"),
+        job_scheduler("rival", "second", schedulerId="digest", every="2h"),
+    )
+    settles(namespace, "jobscheduler/rival", "Conflict", state="Stalled", saying=f"{namespace.name}/jobs")
+    wait_until(lambda: "SharedQueue" in event_reasons(namespace, "second"))
+    namespace("delete", "queueserver/second", "jobscheduler/rival")
+    assert node.job("emails", job_id)
+    assert schedules(node, "emails")["digest"]["every"] == 3_600_000
+
+
 def test_delete_takes_the_managed_volume(namespace):
     namespace.apply(queue_server(deletionPolicy="Delete"))
     settles(namespace, "queueserver/jobs", "Connected")

@@ -50,7 +50,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "QueueServer {{ $labels.server }} can lose jobs: {{ $labels.reason }}"
+          summary: "QueueServer {{ $labels.server }} has a hazard: {{ $labels.reason }}"
       - alert: OxherdBackendNearlyFull
         expr: oxherd_backend_used_ratio >= 0.8
         for: 1m
