@@ -11,7 +11,7 @@ from hack.waiting import eventually
 from oxherd import JobOptions, NewJob
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import Failure, NoJob
-from oxherd_backends.bullmq.postgres import horizon
+from oxherd_backends.bullmq.postgres import active_jobs, horizon
 from oxherd_backends.contract.jobs import Flow
 from tests.support.queues import opened
 from tests.support.servers.postgres import PostgresServer
@@ -205,6 +205,28 @@ async def test_retention_and_events_are_trimmed_in_the_background(worker, admin,
     assert not await admin.fetchval(may_trim)
     await worker.store._trimming.leave_to_others()
     assert await admin.fetchval(may_trim)
+
+
+async def test_a_worker_removes_expired_deduplication_keys(worker, admin, queue):
+    await admin.execute("INSERT INTO dedup VALUES ($1, 'old', '1', 1), ($1, 'lasting', '2', NULL)", queue)
+    worker.store._trimming._tidy_at = 0
+    await work_past(worker, 1)
+    keys = "SELECT string_agg(dedup_id, ',') = 'lasting' FROM dedup WHERE queue = $1"
+    await eventually(lambda: admin.fetchval(keys, queue))
+
+
+async def test_counts_of_active_jobs_skip_dead_locks_and_return_to_the_front(
+    worker, admin, queue, monkeypatch
+):
+    monkeypatch.setattr(active_jobs, "MANY_DEAD_LOCKS", 1000)
+    monkeypatch.setattr(active_jobs, "COUNTS_BETWEEN_FULL_ONES", 2)
+    active = active_jobs.ActiveJobs(worker.store._pool, queue)
+    await worker.backend.publish(queue, [job(), job()])
+    await worker.store.fetch("first")
+    assert await active.count() == 1
+    skewed = await worker.store.fetch("second")
+    await admin.execute("UPDATE job SET locked_until_ms = 1 WHERE queue = $1 AND id = $2", queue, skewed.id)
+    assert [await active.count() for _ in range(4)] == [1, 1, 2, 2]
 
 
 async def test_a_vacuum_sends_the_worker_back_to_the_front(server, admin, queue):

@@ -45,6 +45,8 @@ class Metrics:
                     if jobs > 1:
                         await self._pool.rows("add_to_metrics", self._queue, state, jobs - 1)
                 await self._trimming.trim_if_due()
+                if not self._closing.is_set():
+                    await self._trimming.tidy_if_due()
             if not self._counts and (self._closing.is_set() or not self._trimming.is_owed):
                 await self._trimming.leave_to_others()
         self._writing = None

@@ -8,11 +8,13 @@ import time
 from typing import Any
 
 from oxherd_backends.bullmq.engine.store import DEFAULT_MAX_EVENTS
+from oxherd_backends.bullmq.postgres import schema
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.set_path import SetPath
 from oxherd_backends.connections.postgres.listener import Listener
 
 EVENTS_PER_JOB = 4
+TIDY_SECONDS = 300
 
 Retention = tuple[str, int | None, int | None]
 """A state, and the age and the count up to which its jobs are kept."""
@@ -27,6 +29,7 @@ class Trimming:
         self._retentions: dict[Retention, int] = {}  # when each was last asked for
         self._has_events = False
         self._trimmed_at = 0.0
+        self._tidy_at = time.monotonic() + TIDY_SECONDS
 
     @property
     def is_owed(self) -> bool:
@@ -51,6 +54,12 @@ class Trimming:
         for (state, age, count), now in retentions.items():
             await self._pool.rows("trim_finished", self._queue, state, now, age, count)
         await self._pool.rows("trim_queue_events", self._queue, DEFAULT_MAX_EVENTS)
+
+    async def tidy_if_due(self) -> None:
+        """Without Kubernetes there is no scheduler pod to do this."""
+        if time.monotonic() >= self._tidy_at:
+            self._tidy_at = time.monotonic() + TIDY_SECONDS
+            await schema.tidy(self._pool)
 
     async def leave_to_others(self) -> None:
         await self._listener.share_lock(f"bullmq:evtrim:{self._queue}", False)
