@@ -66,11 +66,11 @@ async def test_jobs_past_their_age_go_when_another_finishes(sides):
     assert sides.node.job(sides.queue, old["id"]) is None
 
 
-async def test_a_backoff_strategy_that_only_node_has_fails_the_job_and_says_so(node, queue, work):
-    job_id = node.add(queue, attempts=3, backoff={"type": "custom"})
+async def test_a_backoff_strategy_that_only_node_has_still_gives_the_job_its_attempts(node, queue, work):
+    job_id = node.add(queue, attempts=3, backoff={"type": "custom", "delay": 10})
     await work(lambda job: 1 / 0)
     job = await job_in(node, queue, job_id, "failed")
-    assert "not retried: backoff type 'custom' is neither fixed nor exponential" in job["failedReason"]
+    assert (job["failedReason"], job["attemptsMade"]) == ("ZeroDivisionError: division by zero", 3)
 
 
 async def test_a_job_that_has_been_started_100_times_fails_without_running(node, backend, queue, work):

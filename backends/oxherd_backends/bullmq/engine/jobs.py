@@ -13,6 +13,7 @@ from oxherd_backends.reliability.blame import MOST_INTERRUPTIONS
 
 MAX_STARTED_ATTEMPTS = MOST_INTERRUPTIONS
 LONGEST_BACKOFF_MS = 10 * 365 * 86_400_000
+CUSTOM_BACKOFF_MS, LONGEST_CUSTOM_BACKOFF_MS = 1000, 3_600_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,14 +69,17 @@ class Rules:
             return MALFORMED_RULES
 
     def backoff_ms(self, attempt: int) -> int:
-        """The wait after the given attempt has failed. Raises ValueError for a strategy that we lack."""
+        """The wait after the given attempt has failed. Raises for a malformed backoff."""
         backoff = self.options.get("backoff") or 0
         if not isinstance(backoff, dict):
             backoff = {"type": "fixed", "delay": backoff}
-        if backoff.get("type") not in ("fixed", "exponential"):
-            raise ValueError(f"backoff type {backoff.get('type')!r} is neither fixed nor exponential")
-        factor = 2 if backoff["type"] == "exponential" else 1
-        waits = ExponentialBackoff(float(backoff.get("delay") or 0), LONGEST_BACKOFF_MS, factor)
+        delay = float(backoff.get("delay") or 0)
+        if backoff.get("type") in ("fixed", "exponential"):
+            waits = ExponentialBackoff(
+                delay, LONGEST_BACKOFF_MS, 2 if backoff["type"] == "exponential" else 1
+            )
+        else:  # a custom strategy is code in a Node worker, but the job keeps its attempts
+            waits = ExponentialBackoff(delay or CUSTOM_BACKOFF_MS, max(delay, LONGEST_CUSTOM_BACKOFF_MS))
         longest = waits.after(attempt)
         return max(0, int(longest * (1 - float(backoff.get("jitter") or 0) * random.random())))
 
