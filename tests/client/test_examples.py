@@ -77,6 +77,10 @@ async def when(*args, **kwargs):
     return [time.time(), args, kwargs]
 
 @task
+def unstorable():
+    return {"at": object()}
+
+@task
 def broken():
     raise ValueError("no good")
 """
@@ -95,6 +99,7 @@ due = timezone.now() + datetime.timedelta(seconds=3)
 results = {f"p{n}": chores.when.using(priority=n, **on).enqueue(n, b=(1,)) for n in (0, -100, 100)}
 results |= {"later": asyncio.run(chores.when.using(run_after=due, priority=100, **on).aenqueue())}
 results |= {"flaky": chores.flaky.using(**on).enqueue(), "broken": chores.broken.using(**on).enqueue()}
+results |= {"unstorable": chores.unstorable.using(**on).enqueue()}
 assert {each.status for each in results.values()} == {"READY"}
 print(json.dumps([due.isoformat(), {name: each.id for name, each in results.items()}]))
 """
@@ -141,4 +146,5 @@ def test_djangos_tasks_have_priorities_run_after_retries_and_results(in_a_pod, s
     assert (found["p-100"][1][1:], found["p-100"][-1]) == ([[-100], {"b": [1]}], -100)
     assert found["later"][1][0] >= datetime.fromisoformat(due).timestamp()
     assert found["flaky"] == ["SUCCESSFUL", ids["flaky"], ["KeyError"], 2, 0]
+    assert found["unstorable"] == ["FAILED", None, ["InvalidData"], 1, 0]
     assert found["broken"] == ["FAILED", None, ["ValueError", "ValueError"], 2, 0]

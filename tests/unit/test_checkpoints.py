@@ -1,7 +1,7 @@
 """`update_data` changes what the handler has changed, and nothing else."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from uuid import UUID, uuid4
 
 import pytest
@@ -58,6 +58,12 @@ def test_secrets_aliases_and_unknown_fields_outlive_a_checkpoint():
     changed = STORED | {"doneCount": 43}
     assert checkpoint(STORED, lambda order: setattr(order, "done", 43)) == changed
     assert checkpoint(STORED, lambda order: order.model_copy(update={"done": 43}, deep=True)) == changed
+
+
+def test_a_checkpoint_with_nothing_to_keep_is_checked_too():
+    assert checkpoint({"n": 1}, lambda _: Item(n=2), Item) == {"n": 2}
+    with pytest.raises(InvalidJob, match=r"^data\.token cannot"):
+        checkpoint({}, lambda order: setattr(order, "token", SecretStr("new")))
 
 
 def test_a_field_stays_under_the_key_that_it_came_with():
@@ -137,6 +143,17 @@ def test_an_old_name_that_a_validator_reads_does_not_undo_the_change():
         runs.append(str(data.run))
 
     assert checkpoint({"old": 1, "new": 0}, change, Migrating) == {"n": 2, "new": 0, "run": runs[0]}
+
+
+def test_a_new_time_zone_is_a_change():
+    class Timed(BaseModel):
+        at: datetime
+
+    def in_utc(data):
+        data.at = data.at.astimezone(UTC)
+
+    stored = checkpoint({"at": "2027-01-02T03:00:00+02:00", "new": 0}, in_utc, Timed)
+    assert stored == {"at": "2027-01-02T01:00:00Z", "new": 0}
 
 
 def test_a_long_number_keeps_its_digits():

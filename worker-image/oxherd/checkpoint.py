@@ -149,7 +149,8 @@ class _Edit:
         if isinstance(dumped, list) and isinstance(value, SEQUENCES) and len(value) == len(dumped):
             sources = self._sources_of_items(value, list(_parts(before, stored).values()))
             return [self._part(n, value[n], item, sources[n]) for n, item in enumerate(dumped)]
-        is_unchanged = type(value) is type(before) and not difference(value, before, payloads.json_form)
+        # `==` overlooks a new time zone, and `repr` a new secret.
+        is_unchanged = repr(value) == repr(before) and not difference(value, before, payloads.json_form)
         return stored if is_unchanged and stored is not _ABSENT else under_keys_read(value, dumped)
 
     def _part(self, key: object, value: Any, dumped: Any, source: _Source) -> Any:
@@ -205,23 +206,39 @@ def _unknown_names(source: _Source) -> set[str]:
     return {name for each in _sources_in(source) for name in _unknown_fields(*each)}
 
 
+def _is_within(stored: Any, written: Any) -> bool:
+    if type(stored) is not type(written):  # as with a `Numeral`
+        return False
+    if isinstance(stored, dict):
+        return all(_is_within(item, written.get(key, _ABSENT)) for key, item in stored.items())
+    if isinstance(stored, list):
+        return len(stored) == len(written) and all(map(_is_within, stored, written))
+    return bool(stored == written)
+
+
 class TypedOrigin:
     """What a handler's typed data was read from."""
 
-    __slots__ = ("_body", "_objects", "_type")
+    __slots__ = ("_body", "_is_read_whole", "_objects", "_type")
 
     def __init__(self, data_type: TypeAdapter[Any], body: bytes | str, data: Any) -> None:
         self._type = data_type
         self._body = body
+        self._is_read_whole: bool | None = None
         self._objects = _objects_in(data, []) if _has_fields(data_type) else []
 
     def checkpoint(self, data: Any) -> bytes:
         """Raises `InvalidJob`."""
-        before = self._type.validate_json(self._body)
-        root = (
-            before,
-            json_text.read_stored(self._body if isinstance(self._body, str) else self._body.decode()),
-        )
+        if self._is_read_whole is None:
+            self._is_read_whole = self._type_writes_all_that_is_stored()
+        if self._is_read_whole:  # the usual case, in which nothing needs to be kept
+            with contextlib.suppress(InvalidJob):
+                text = payloads.encode(data, "data")
+                is_checked = is_model(type(data))  # by the encoder
+                if is_checked or not reading_problem(self._type, text, data, payloads.json_form):
+                    return text
+        root = self._read_again()
+        before = root[0]
         try:
             if isinstance(data, type(before)):
                 try:
@@ -236,6 +253,19 @@ class TypedOrigin:
             return self._in_its_own_form(data, root)
         except Unfit as unfit:
             raise payloads.refusal(unfit, "data") from None
+
+    def _read_again(self) -> _Source:
+        text = self._body if isinstance(self._body, str) else self._body.decode()
+        return self._type.validate_json(text), json_text.read_stored(text)
+
+    def _type_writes_all_that_is_stored(self) -> bool:
+        before, stored = self._read_again()
+        try:
+            return _is_within(
+                stored, self._type.dump_python(before, mode="json", by_alias=True, warnings=False)
+            )
+        except ValueError:
+            return False
 
     def _in_its_own_form(self, data: Any, root: _Source) -> bytes:
         """For data that is not of the handler's type, such as a dict in place of the model."""

@@ -266,7 +266,7 @@ def form_of(model: Any, convert: Convert, is_report: bool) -> Any:
     masked = first_unfit(usual, lambda text: SECRET if text == _MASK else None)
     if loss := masked or difference(model, by_name, convert, losses_only=True):
         raise loss
+    as_read = under_keys_read(model, by_name)
     if is_report:
-        return usual
-    as_read = to_json(under_keys_read(model, by_name))
-    raise reading_problem(adapter, as_read, model, convert) or problem or Unfit(_CHANGED)
+        return _overlaid(usual, as_read)
+    raise reading_problem(adapter, to_json(as_read), model, convert) or problem or Unfit(_CHANGED)
