@@ -141,6 +141,25 @@ async def test_a_flow_in_a_transaction_is_ordered_waits_and_is_refused_whole(ser
     assert [await client.job(queue, each) for each in ("refused", "new", "rival")] == [None] * 3
 
 
+@pytest.mark.on("postgres")
+async def test_bulk_adds_lock_their_deduplication_ids_in_one_order(server, client, queue):
+    def jobs(names):
+        return [NewJob(options=JobOptions(deduplication={"id": name})) for name in names]
+
+    async def held_while_waiting(names):
+        connection = await asyncpg.connect(server.url)
+        async with connection.transaction():
+            await client.add_bulk(queue, jobs("b"), transaction=connection)
+            adding = asyncio.create_task(client.add_bulk(queue, jobs(names)))
+            [(waiter,)] = await eventually(lambda: server.call("SELECT pid FROM pg_locks WHERE NOT granted"))
+            held = server.call("SELECT objid FROM pg_locks WHERE pid = $1 AND locktype = 'advisory'", waiter)
+        await connection.close()
+        await adding
+        return sorted(key for (key,) in held)
+
+    assert await held_while_waiting("abc") == await held_while_waiting("cba")
+
+
 async def test_a_timeout_names_the_failed_job_that_a_parent_waits_for(backend, client, queue, work):
     other = f"{queue}-pages"
     leaves = [flow(other, "bad", n, job_id=f"leaf-{n}") for n in (1, 2)]

@@ -10,7 +10,7 @@ from oxherd_backends.connections.redis.advice import KeysApart
 
 
 def queues_of(entries: Sequence[Entry]) -> list[str]:
-    """The queues that adding these jobs changes. Only the first job can have a parent outside the call."""
+    """The queues that adding these jobs changes. Only the first job can have a parent outside its flow."""
     outside = [entries[0].parent.queue] if entries[0].parent else []
     return list(dict.fromkeys([*outside, *(entry.queue for entry in entries)]))
 
