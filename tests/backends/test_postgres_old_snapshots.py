@@ -12,6 +12,7 @@ from oxherd import JobOptions, NewJob
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import Failure, NoJob
 from oxherd_backends.bullmq.postgres import active_jobs, horizon
+from oxherd_backends.bullmq.postgres.statements import sql
 from oxherd_backends.contract.jobs import Flow
 from tests.support.queues import opened
 from tests.support.servers.postgres import PostgresServer
@@ -113,6 +114,8 @@ async def test_no_kind_of_job_reads_the_dead_rows(worker, admin, queue):
     assert isinstance(await store.complete(parent, b"null", True), NoJob)
     await backend.publish(queue, [job()])
     await store.fail(await store.fetch("token"), FAILURE, True)
+    await backend.publish(queue, [job()])
+    await store.complete(await store.fetch("token"), b"null", False)
     await backend.publish(queue, [job() for _ in range(10)])
     held = [await store.fetch(f"token-{n}") for n in range(10)]
     await asyncio.gather(*(store.complete(each, b"null", True) for each in held))
@@ -205,6 +208,23 @@ async def test_retention_and_events_are_trimmed_in_the_background(worker, admin,
     assert not await admin.fetchval(may_trim)
     await worker.store._trimming.leave_to_others()
     assert await admin.fetchval(may_trim)
+
+
+@pytest.mark.parametrize("case", ["fetches", "fetches later", "paused", "grouped"])
+async def test_drained_follows_the_last_job_once_and_no_decoy_is_left(worker, admin, queue, case):
+    store = worker.store
+    if case == "grouped":
+        await admin.execute(sql("create_group_function"))
+        store.grouped = True
+    await admin.execute("DELETE FROM event WHERE queue = $1", queue)
+    await worker.backend.publish(queue, [job(), job()])
+    last = await store.fail(await store.fetch("token"), FAILURE, True)
+    await worker.backend.controls.set_paused(queue, case == "paused")
+    await store.fail(last, FAILURE, case != "fetches later")
+    assert [await fetch(store), await fetch(store)] == [None, None]
+    events = "SELECT event FROM event WHERE queue = $1 AND event IN ('failed', 'drained') ORDER BY id"
+    assert [name for (name,) in await admin.fetch(events, queue)] == ["failed", "failed", "drained"]
+    assert await admin.fetchval("SELECT count(*) FROM job WHERE queue = $1", queue) == 2
 
 
 async def test_a_worker_removes_expired_deduplication_keys(worker, admin, queue):

@@ -32,7 +32,7 @@ class Start(NamedTuple):
 
     spans: Sequence[Span] = (EVERYWHERE,)
     due_from: int = -(2**63)
-    locked_from: int | None = None
+    locked_from: int = 0
     settled_seq: int = 0
     revision: int = 0
 
@@ -66,7 +66,7 @@ class Bookmarks:
         self._clock = clock
         self._work = float(work)
         self._gaps = Gaps()
-        self._due_from, self._locked_from = FRONT.due_from, 0
+        self._due_from, self._locked_from = FRONT.due_from, FRONT.locked_from
         self.priorities = set(USUAL_PRIORITIES)
         """Those that a survey looks at. No query can tell which priorities the dead rows have."""
         self._recent_seqs: deque[tuple[float, int]] = deque()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from asyncpg import Record
@@ -21,6 +22,11 @@ from oxherd_backends.helpers.clock import now_ms
 MOST_BATCHES_BETWEEN_TRIES = 63
 PROBE_AFTER_STATEMENTS, PROBE_AFTER_SECONDS = 16, 1
 AT_ONCE = 0.001
+
+
+@cache
+def _statement(has_bookmarks: bool) -> str:
+    return sql("exchange_plain").replace("{has_bookmarks}", str(has_bookmarks))
 
 
 class SetPath:
@@ -84,7 +90,9 @@ class SetPath:
         bookmarks = self.bookmarks
         start = bookmarks.start() if bookmarks else FRONT
         skipping = (to_json(start.spans).decode(), start.due_from, start.locked_from)
-        rows = await self._pool.write(sql("exchange_plain"), self._queue, records, now, *terms, *skipping)
+        rows = await self._pool.write(
+            _statement(bool(bookmarks)), self._queue, records, now, *terms, *skipping
+        )
         if bookmarks and rows:
             seen = Sighting(*next(row["seen"] for row in rows if row["seen"]))
             places = [(row["priority"], row["seq"]) for row in rows if row["id"]]

@@ -57,7 +57,6 @@ class _Call:
     keep: Keep | None = None
     set_tries: int = 0
     """How often it may still be sent in sql/exchange_plain.sql."""
-    is_followed_by_a_fetch: bool = False
 
 
 class PostgresWorkerStore:
@@ -74,7 +73,7 @@ class PostgresWorkerStore:
         self._round_robin = Batcher(GroupRoundRobin(pool, queue, worker_name).take, lanes=1)
         self._trimming = Trimming(pool, listener, queue, self._set_path)
         self._metrics = Metrics(pool, queue, self._trimming)
-        self._owes_drained = False
+        self._owes_drained = False  # a job has finished behind a decoy, and no fetch has followed yet
         self._woken = asyncio.Event()
         self._look_again: float | None = None
         self._times_held_back = 0
@@ -107,6 +106,7 @@ class PostgresWorkerStore:
             # A worker that frees a group's slot refills it itself unless it is stopping, so slow polling is
             # enough.
             self._look_again = GROUPS_LOOK_AGAIN_SECONDS
+            await self._announce_drained()
             return taken
         return self._fetched(taken, {}, token, now_ms())
 
@@ -122,20 +122,15 @@ class PostgresWorkerStore:
         call.fields |= {"id": job.id, "token": job.token, "next": fetch and not in_turn}
         shared_locks = cast(PostgresJob, job).shared_locks
         is_plain = call.state == "completed" and fetch and not (in_turn or shared_locks)
-        call.set_tries, call.is_followed_by_a_fetch = SET_TRIES if is_plain else 0, in_turn
+        call.set_tries = SET_TRIES if is_plain else 0
         if is_large:
             reply = await self._batcher.alone(call)
         else:
             reply = await (self._plain_batcher if is_plain else self._batcher).call(call, shared_locks)
-        if not (in_turn or self._owes_drained):
+        if not in_turn:
             return reply
         with _as_a_lost_reply():
-            if in_turn:
-                reply = await self._fetch_in_turn(job.token)
-            if self._owes_drained and fetch and isinstance(reply, NoJob):
-                self._owes_drained = False
-                await self._pool.rows("announce_drained", self._queue)
-        return reply
+            return await self._fetch_in_turn(job.token)
 
     async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | NoJob:
         call = _Call({"result": jsonb(result, "the handler's result")}, "completed", job.rules.keep_completed)
@@ -163,38 +158,47 @@ class PostgresWorkerStore:
                 return await self._replies(calls, rows, now)
             takes_as_set = rows is not None
         if has_bookmarks and takes_as_set:
-            rows = await self._finish_and_then_take(records, now)
-        else:
-            has_decoy = has_bookmarks and all(call.is_followed_by_a_fetch for call in calls)
-            rows = await self._one_by_one(records, now, has_decoy)
-            self._owes_drained |= has_decoy
-        return await self._replies(calls, rows, now)
+            return await self._replies(calls, await self._finish_and_then_take(records, now), now)
+        return await self._replies(calls, await self._one_by_one(records, now), now)
 
     def _terms(self, records: list[_Record]) -> tuple[int, str, int]:
         return LOCK_MS, self._worker_name, REPLY_BYTES // len(records)
 
     async def _as_set(self, records: list[_Record], now: int) -> list[Record] | None:
-        return await self._set_path.exchange(to_json(records).decode(), now, *self._terms(records))
+        if owes_drained := self._owes_drained:
+            records, self._owes_drained = [each | {"owes_drained": True} for each in records], False
+        rows = await self._set_path.exchange(to_json(records).decode(), now, *self._terms(records))
+        self._owes_drained |= owes_drained and not rows
+        return rows
 
-    async def _one_by_one(self, records: list[_Record], now: int, has_decoy: bool) -> list[Record]:
+    async def _one_by_one(self, records: list[_Record], now: int) -> list[Record]:
+        bookmarks, fetches = self._set_path.bookmarks, any(record["next"] for record in records)
         text = impatient("exchange") if "id" in records[0] else sql("exchange")
-        text = _exchange_behind_decoy() if has_decoy else text
+        if bookmarks and not fetches:
+            text = _exchange_behind_decoy()
         arguments = (to_json(records).decode(), now, *self._terms(records), len(records))
         rows = await self._pool.write(text, self._queue, *arguments)
-        if (bookmarks := self._set_path.bookmarks) and any(record["next"] for record in records):
+        if bookmarks and fetches:
             bookmarks.forget_gaps()  # BullMQ's fetch does not tell which jobs it has promoted
+        elif bookmarks:
+            self._owes_drained = True
+        if fetches and not any(row["id"] for row in rows):
+            await self._announce_drained()
         return rows
 
     async def _finish_and_then_take(self, records: list[_Record], now: int) -> list[Record]:
         """Two statements, since BullMQ's own fetch would begin at the front of the queue."""
-        finished = await self._one_by_one([each | {"next": False} for each in records], now, has_decoy=True)
-        fetch = {"next": True, "has_finished": True}
-        takers = [{"n": n, "token": records[n]["token"], **fetch} for n, *_ in finished]
+        finished = await self._one_by_one([each | {"next": False} for each in records], now)
+        if not (takers := [{"n": n, "token": records[n]["token"], "next": True} for n, *_ in finished]):
+            return []
         with _as_a_lost_reply():
-            if (rows := await self._as_set(takers, now) if takers else []) is None:
-                self._owes_drained = True
-                return await self._one_by_one(takers, now, has_decoy=False)
-            return rows
+            return await self._as_set(takers, now) or await self._one_by_one(takers, now)
+
+    async def _announce_drained(self) -> None:
+        if self._owes_drained:
+            self._owes_drained = False
+            with _as_a_lost_reply():
+                await self._pool.rows("announce_drained", self._queue)
 
     async def _replies(
         self, calls: list[_Call], rows: list[Record], now: int

@@ -1,7 +1,8 @@
 -- Complete plain jobs and take one for each, as a set. It stores what BullMQ's functions would.
 -- $1 to $6 are as in exchange.sql, and so are the rows. A call with no id only takes a job.
--- $7 to $9 are a `Start` of bookmarks.py: where to look for waiting jobs, delayed jobs and locks. Each row also has
--- its job's place in the queue, and the first has a `Sighting` unless $9 is null.
+-- $7 to $9 are a `Start` of bookmarks.py: where to look for waiting jobs, delayed jobs and locks.
+-- With bookmarks, each row also has its job's place in the queue, and the first has a `Sighting`. Whether there are
+-- any is written into the text, so that the plan for a worker without them has none of those steps.
 --
 -- A call that gets no row is left for exchange.sql: its job is in a flow, deduplicated, locked or no longer ours.
 -- There is no row at all while the queue is paused or limited, or has a delayed job that is due. Otherwise there
@@ -9,7 +10,8 @@
 -- Events are trimmed by trim_queue_events.sql.
 -- Rows are written by ctid. One that has changed since the statement began is then not found, and is left too.
 WITH next_due AS MATERIALIZED (
-  SELECT process_at_ms FROM job WHERE queue = (SELECT $1::text) AND state = 'delayed' AND process_at_ms >= (SELECT $8::bigint)
+  SELECT process_at_ms FROM job
+  WHERE queue = (SELECT $1::text) AND state = 'delayed' AND process_at_ms >= (SELECT $8::bigint)
   ORDER BY process_at_ms LIMIT 1
 ), usual AS MATERIALIZED (
   -- In Node's later schemas, obliterate waits for this lock.
@@ -18,7 +20,7 @@ WITH next_due AS MATERIALIZED (
     AND (TABLE next_due) <= $3::bigint IS NOT TRUE
 ), calls AS MATERIALIZED (
   SELECT * FROM jsonb_to_recordset($2) AS call (
-    n int, id text, token text, result text, remove bool, age int, count int, has_finished bool
+    n int, id text, token text, result text, remove bool, age int, count int, owes_drained bool
   )
 ), held AS MATERIALIZED (
   SELECT call.*, found.ctid AS place
@@ -45,6 +47,7 @@ WITH next_due AS MATERIALIZED (
   ) AS any_call
 ), in_order AS MATERIALIZED (
   -- This is read only as far as it is needed. A scan stops at a last seq only within a single priority.
+  -- The limits make the planner choose the index that is in order.
   SELECT place FROM jsonb_array_elements((SELECT $7::jsonb)) AS span, LATERAL (
     (SELECT ctid FROM job WHERE span -> 0 = span -> 1 AND queue = (SELECT $1) AND state = 'waiting'
        AND priority = (span -> 0)::int AND seq BETWEEN (span -> 2)::bigint AND (span -> 3)::bigint
@@ -54,13 +57,27 @@ WITH next_due AS MATERIALIZED (
        AND priority BETWEEN (span -> 0)::int AND (span -> 1)::int
      ORDER BY priority, seq LIMIT 1000000)
   ) AS found (place)
+  WHERE {has_bookmarks}
+  UNION ALL
+  SELECT * FROM (
+    SELECT ctid FROM job WHERE queue = (SELECT $1) AND state = 'waiting' ORDER BY priority, seq LIMIT 1000000
+  ) AS from_the_front WHERE NOT {has_bookmarks}
 ), waiting AS MATERIALIZED (
   SELECT place, row_number() OVER () AS turn
-  FROM in_order, LATERAL (SELECT FROM job WHERE ctid = place AND state::text = 'waiting' FOR UPDATE SKIP LOCKED) AS free
-  LIMIT (SELECT count(*) FROM answered)
+  FROM (
+    SELECT place FROM in_order,
+    LATERAL (SELECT FROM job WHERE ctid = place AND state::text = 'waiting' FOR UPDATE SKIP LOCKED) AS free
+    WHERE {has_bookmarks}
+    UNION ALL
+    SELECT * FROM (
+      SELECT ctid FROM job WHERE queue = (SELECT $1) AND state = 'waiting'
+      ORDER BY priority, seq LIMIT 1000000 FOR UPDATE SKIP LOCKED
+    ) AS from_the_front WHERE NOT {has_bookmarks}
+    LIMIT (SELECT count(*) FROM answered)
+  ) AS head
 ), locks AS MATERIALIZED (
   SELECT locked_until_ms FROM job
-  WHERE queue = (SELECT $1) AND state = 'active' AND locked_until_ms >= (SELECT coalesce($9::bigint, 0))
+  WHERE queue = (SELECT $1) AND state = 'active' AND locked_until_ms >= (SELECT $9::bigint)
   ORDER BY locked_until_ms LIMIT (SELECT count(id) + 1 FROM answered)
 ), taken AS (
   UPDATE job
@@ -78,7 +95,8 @@ WITH next_due AS MATERIALIZED (
     FROM answered WHERE id IS NOT NULL
     UNION ALL
     SELECT 2, 0, 'drained', '{}'
-    WHERE CASE WHEN EXISTS (SELECT FROM answered WHERE id IS NOT NULL OR has_finished) AND NOT EXISTS (SELECT FROM in_order)
+    WHERE CASE WHEN NOT EXISTS (SELECT FROM waiting) AND NOT EXISTS (SELECT FROM in_order)
+                AND EXISTS (SELECT FROM answered WHERE id IS NOT NULL OR owes_drained)
                THEN (SELECT count(*) FROM locks) <= (SELECT count(id) FROM answered) END
     UNION ALL
     SELECT 3, turn, 'active', jsonb_build_object('jobId', id, 'prev', 'waiting') FROM taken
@@ -103,7 +121,7 @@ SELECT n, taken.id, name,
          0, (TABLE next_due), EXISTS (SELECT FROM in_order OFFSET (SELECT count(*) FROM taken))
        ) END AS idle,
        priority, seq,
-       CASE WHEN $9 IS NOT NULL AND coalesce(turn, 1) = 1 THEN (
+       CASE WHEN {has_bookmarks} AND coalesce(turn, 1) = 1 THEN (
          CASE WHEN pg_current_xact_id_if_assigned() IS NOT NULL THEN coalesce(pg_sequence_last_value('job_seq'), 0) END,
          pg_current_snapshot(),
          (TABLE next_due),

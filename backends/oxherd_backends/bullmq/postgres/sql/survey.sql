@@ -5,12 +5,14 @@
 -- table, and the index pages that it read, each of which takes as long as 16 entries.
 WITH scans AS MATERIALIZED (
   SELECT priority, found,
-         pg_stat_get_xact_tuples_returned(index) + 16 * pg_stat_get_xact_blocks_fetched(index) - before AS work
+         coalesce(
+           pg_stat_get_xact_tuples_returned(index) + 16 * pg_stat_get_xact_blocks_fetched(index) - before, 0
+         ) AS work
   FROM (
     SELECT index, priority,
            pg_stat_get_xact_tuples_returned(index) + 16 * pg_stat_get_xact_blocks_fetched(index) AS before,
            CASE
-             WHEN index = 'job_delayed_idx'::regclass THEN (
+             WHEN is_delayed THEN (
                SELECT process_at_ms FROM job WHERE queue = $1 AND state = 'delayed'
                ORDER BY process_at_ms LIMIT 1
              )
@@ -23,10 +25,10 @@ WITH scans AS MATERIALIZED (
              )
            END AS found
     FROM (
-      SELECT 'job_delayed_idx'::regclass, NULL::int
-      UNION ALL SELECT 'job_ready_idx', NULL WHERE $3
-      UNION ALL SELECT 'job_ready_idx', unnest($2::int[])
-    ) AS asked (index, priority)
+      SELECT true, to_regclass('job_delayed_idx'), NULL::int
+      UNION ALL SELECT false, to_regclass('job_ready_idx'), NULL WHERE $3
+      UNION ALL SELECT false, to_regclass('job_ready_idx'), unnest($2::int[])
+    ) AS asked (is_delayed, index, priority)
     OFFSET 0
   ) AS scanned
 )
