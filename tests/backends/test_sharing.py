@@ -53,7 +53,7 @@ async def test_both_sides_report_a_queue_and_only_the_last_deletes_it(start, bac
 
 async def test_the_first_to_declare_a_schedule_keeps_it(start, backend, queue):
     async def intervals():
-        return [each.["every"] for each in await backend.native_schedules.schedules(queue)]
+        return [each.timing["every"] for each in await backend.native_schedules.schedules(queue)]
 
     shop, blog = start("shop"), start("blog")
     await shop.schedule(queue, every="1h")

@@ -30,7 +30,7 @@ _REST_PER_SECOND_OF_WORK = 10
 _LISTING_LASTS = 60.0  # listing the queues reads every key
 _STEPS_IN_A_TURN = 50  # so that one long queue does not keep the others waiting
 _TRIMMED_TO = 0.8  # of what is allowed, so that trimming comes in batches
-_FEWEST_EVENTS = 100
+_FEWEST_EVENTS = 10
 
 
 def shares_to_keep(footprints: Mapping[str, Footprint], usage: Usage) -> dict[str, float]:

@@ -14,11 +14,8 @@ from oxherd.cli.survey import SeenQueue, Survey
 Json = dict[str, Any]
 
 _TRUE_WHEN_WRONG = ("Reconciling", "Stalled")  # and they repeat Ready
-_ABOUT_ANY_QUEUE = (
-    "Provisioned",
-    "ClientsSupported",
-    "Exclusive",
-)  # a Worker's own conditions cover its queues
+# A Worker's own conditions cover its queues.
+_ABOUT_ANY_QUEUE = ("Provisioned", "ClientsSupported", "Exclusive", "RetentionApplied")
 _SECONDS_TO_START = 120
 _STARTING = ("ContainerCreating", "PodInitializing")
 _NEAR = 0.8
