@@ -11,7 +11,7 @@ from oxherd import Flow, NewJob, RetryLater, Unrecoverable
 from oxherd.handlers.batching import Batching
 from oxherd.handlers.loading import Function
 from oxherd.handlers.python import PythonHandler
-from oxherd_backends.contract.errors import BackendError, InvalidJob, QueueMissing, Unsupported
+from oxherd_backends.contract.errors import BackendError, InvalidJob, QueueKept, QueueMissing, Unsupported
 from oxherd_backends.contract.jobs import Schedule, ScheduleState
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
@@ -201,8 +201,8 @@ async def test_each_job_of_a_batch_is_settled_on_its_own(set_up):
 
 async def test_a_queue_that_is_not_ours_is_consumed_and_never_created_or_deleted(set_up, queue, server_kind):
     owner, guest = await set_up(), await set_up(provision=False)
-    async for _ in guest.backend.provisioner.delete_queue(queue):
-        pass
+    with pytest.raises(QueueKept):
+        await anext(guest.backend.provisioner.delete_queue(queue))
     await owner.add("theirs")
     seen, handle = recorder()
     await guest.work(handle)

@@ -17,7 +17,7 @@ from oxherd_backends.brokers.engine.history import History
 from oxherd_backends.brokers.kafka.checkpoint import Checkpoint, ranges_of
 from oxherd_backends.brokers.kafka.limits import Limits
 from oxherd_backends.brokers.kafka.member import Member
-from oxherd_backends.contract.errors import QueueConflict, QueueMissing
+from oxherd_backends.contract.errors import QueueConflict, QueueKept, QueueMissing
 from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import counts_are, opened, recorder
 from tests.support.servers.kafka import administering
@@ -48,7 +48,8 @@ async def test_a_topic_that_was_there_before_is_used_but_never_deleted(server, s
     await create(server, **{queue: PLAIN})
     line = await set_up()
     await line.add(1)
-    await anext(line.backend.provisioner.delete_queue(queue))
+    with pytest.raises(QueueKept):
+        await anext(line.backend.provisioner.delete_queue(queue))
     await eventually(lambda: is_missing(line.backend, f"{queue}.dlq"))
     assert (await line.counts()).waiting == 1
     assert f"keeping topic {queue}," in caplog.text
@@ -60,14 +61,6 @@ async def test_a_queue_is_not_taken_for_the_dead_letters_of_another(set_up, queu
         await set_up()
     await anext(line.backend.provisioner.delete_queue(queue))
     assert await line.add(1)
-
-
-async def test_topics_from_before_there_were_marks_are_still_deleted(server, set_up, queue):
-    await create(server, **{queue: PLAIN, f"{queue}.dlq": PLAIN | {"max.message.bytes": "33554432"}})
-    backend = (await set_up()).backend
-    await anext(backend.provisioner.delete_queue(queue))
-    await eventually(lambda: is_missing(backend, queue))
-    await eventually(lambda: is_missing(backend, f"{queue}.dlq"))
 
 
 async def test_a_worker_shares_a_group_with_a_default_java_consumer(server, set_up, tmp_path):
@@ -174,6 +167,23 @@ async def test_a_delay_outlasts_the_worker_that_began_it(set_up):
     assert runs.count("later") == 1
 
 
+async def test_a_jobs_attempts_are_not_counted_afresh_by_the_next_worker(set_up):
+    line, attempts = await set_up(options={"partitions": 1}, retryLimit=1, retryDelay="1s"), []
+
+    async def handle(job):
+        attempts.append(job.attempt)
+        if len(attempts) == 1:
+            asyncio.get_running_loop().call_soon(first.stop)
+        raise ValueError("no")
+
+    await line.add({})
+    first = await line.work(handle)
+    await first.finished
+    await line.work(handle)
+    await line.dead_letters(1)
+    assert attempts == [1, 2]
+
+
 def test_a_checkpoint_without_delays_is_read_whole(server_kind):
     stored = 'oxherd:{"until":600,"suspects":[[5,7]],"stalls":[[5,1]],"running":[[5,6]],"alone":5,"given":7}'
     found = Checkpoint.take_over(5, stored)
@@ -184,6 +194,7 @@ def test_the_fullest_checkpoint_fits_a_brokers_limit_and_shortens_no_delay(serve
     offsets, due_at = range(10**12, 10**12 + 2000, 2), now_ms() + 3_600_000
     ranges = ranges_of(offsets)
     full = Checkpoint(offsets.stop, ranges, dict.fromkeys(offsets, 9), dict.fromkeys(offsets, due_at))
+    full.attempts = dict.fromkeys(offsets, 99)
     assert len(stored := full.write(offsets.start, ranges, offsets.start, offsets.stop)) <= 4096
     assert all(map(Checkpoint.take_over(offsets.start, stored).wait_ms, offsets))
 

@@ -9,7 +9,7 @@ from hack.waiting import eventually
 from oxherd import NewJob, RetryLater
 from oxherd_backends.brokers.nats.client import block_of
 from oxherd_backends.brokers.nats.connection import Link
-from oxherd_backends.contract.errors import InvalidJob, QueueConflict
+from oxherd_backends.contract.errors import InvalidJob, QueueConflict, QueueKept
 from oxherd_backends.contract.policies import QueuePolicy
 from tests.support.queues import counts_are, opened, recorder
 from tests.support.workers import working
@@ -27,6 +27,11 @@ async def make_as_first_released(server, stream, subject, consumer):
     if "error" in await server.api(f"STREAM.INFO.{stream}"):
         await server.add_stream(stream, subject, discard="new", num_replicas=1)
     await server.add_consumer(stream, consumer, ack_wait=10**9, max_deliver=-1, max_ack_pending=-1)
+
+
+async def mark_released(settings, queue):
+    async with opened(settings) as backend:
+        await backend.queue_creator.mark_released_queue(queue)
 
 
 async def streams_like(server, queue):
@@ -162,7 +167,8 @@ async def test_a_queue_named_like_dead_letters_neither_takes_nor_deletes_them(se
     await server.send_natively(f"{queue}.dlq", b"1", {})
     with pytest.raises(QueueConflict):
         await set_up(f"{queue}.dlq")
-    await delete(line, f"{queue}.dlq")
+    with pytest.raises(QueueKept):
+        await delete(line, f"{queue}.dlq")
     assert (await line.counts()).dead_lettered == 1
 
 
@@ -200,7 +206,9 @@ async def test_queues_share_a_stream_and_the_last_one_takes_it(server, set_up, q
 async def test_someone_elses_consumer_is_neither_changed_nor_deleted(server, set_up, queue, sharing):
     await server.add_stream(queue, f"{queue}.*")
     theirs = await server.add_consumer(queue, "emails", filter_subject=f"{queue}.emails", max_deliver=3)
-    await delete(await set_up("emails", sharing))
+    line = await set_up("emails", sharing)
+    with pytest.raises(QueueKept):
+        await delete(line)
     assert (await server.api(f"CONSUMER.INFO.{queue}.emails"))["config"] == theirs["config"]
 
 
@@ -213,14 +221,16 @@ async def test_a_consumer_of_other_subjects_clashes_and_is_not_read(server, set_
     settings = server.settings(options=sharing)
     async with opened(settings) as backend, working(settings, "emails", recorder()[1]):
         await eventually(lambda: "not just the subject" in caplog.text)
-        assert [step async for step in backend.provisioner.delete_queue("emails")]
+        with pytest.raises(QueueKept):
+            await anext(backend.provisioner.delete_queue("emails"))
     assert (await server.api(f"CONSUMER.INFO.{queue}.emails"))["num_pending"] == 1
 
 
 async def test_a_queue_of_the_first_release_is_worked_changed_and_deleted(server, set_up, queue):
-    for stream, subject in ((queue, queue), (f"{queue}_dlq", f"{queue}.dlq")):
+    for stream, subject in ((f"{queue}_dlq", f"{queue}.dlq"), (queue, queue)):
         await make_as_first_released(server, stream, subject, queue)
         await server.send_natively(subject, b'"stored"', {})
+    await mark_released(server.settings(), queue)
     line, (seen, handle) = await set_up(options={"maxBytes": 10**6}), recorder()
     assert (await server.api(f"STREAM.INFO.{queue}"))["config"]["max_bytes"] == 10**6
     assert (await line.dead_letters(1))[0].data == "stored"
@@ -233,12 +243,14 @@ async def test_a_queue_of_the_first_release_is_worked_changed_and_deleted(server
 async def test_the_first_releases_consumer_of_a_whole_shared_stream_is_narrowed(
     server, set_up, queue, sharing
 ):
-    await make_as_first_released(server, queue, f"{queue}.*", "emails")
+    await server.add_stream(queue, f"{queue}.*")
     await make_as_first_released(server, f"{queue}_dlq", f"{queue}.emails.dlq", "emails")
+    await make_as_first_released(server, queue, f"{queue}.*", "emails")
     await server.send_natively(f"{queue}.payments", b'"payment"', {})
     async with await nats.connect(server.url) as client:
         await (await (await client.jetstream().pull_subscribe_bind("emails", queue)).fetch(1))[0].nak()
         await client.flush()
+    await mark_released(server.settings(options=sharing), "emails")
     emails, (seen, handle) = await set_up("emails", sharing), recorder()
     await emails.add("email")
     await emails.work(handle)

@@ -1,9 +1,10 @@
 """Pub/Sub with narrow rights, passing errors and other owners."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
-from google.pubsub_v1 import PublishRequest
+from google.pubsub_v1 import PublishRequest, Subscription, UpdateSubscriptionRequest
 from grpc import StatusCode
 
 from hack.waiting import eventually
@@ -18,9 +19,9 @@ from oxherd_backends.contract.errors import (
     QueueMissing,
     Unsupported,
 )
-from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import opened
+from tests.support.servers.owners import PubSubOwner
 from tests.support.servers.pubsub import PROJECT, MonitoringStub, subscriptions_in
 
 pytestmark = pytest.mark.on("pubsub")
@@ -100,7 +101,7 @@ async def test_the_documented_rights_are_enough(server, set_up, queue, grant, re
     grant(CONSUME)
     await line.add({})
     await line.work(fail)
-    assert (await line.dead_letters(1))[0].failed_reason == "no"
+    assert (await line.dead_letters(1))[0].failed_reason == "ValueError: no"
     grant(set())
     assert (await line.counts()).dead_lettered == 1
     grant(DELETE)
@@ -167,16 +168,35 @@ async def test_many_queues_are_counted_in_short_filters_and_each_series_is_read_
     assert max(len(query["filter"]) for query in queries) < 2048
 
 
-async def test_another_owners_dead_letter_policy_is_never_repointed_nor_deleted(server, queue):
-    theirs = subscribe(server, queue, new_topic(server, queue), new_topic(server, f"{queue}-theirs"))
-    async with opened(server.settings()) as backend:
-        for attempt in (backend.provision(queue, QueuePolicy()), delete(backend, queue)):
-            with pytest.raises(QueueConflict, match="dead-letter policy"):
-                await attempt
-        with pytest.raises(QueueConflict, match="holds the dead letters"):
-            await delete(backend, f"{queue}-theirs")
-    assert server.subscriber.get_subscription(subscription=theirs.name) == theirs
-    assert existing(server, queue) == [{"", "-theirs"}, {""}]
+async def test_a_queue_that_others_dead_letter_to_is_not_deleted(server, set_up, queue):
+    line = await set_up()
+    subscribe(server, f"{queue}-theirs", new_topic(server, f"{queue}-theirs"), server.path("topics", queue))
+    with pytest.raises(QueueConflict, match="holds the dead letters"):
+        await delete(line.backend, queue)
+    assert existing(server, queue) == [{"", "-dlq", "-theirs"}] * 2
+
+
+async def test_the_longest_retention_is_asked_for_new_and_released_subscriptions(
+    server, set_up, queue, refuse
+):
+    """Both emulators refuse more than seven days, so the requests are checked."""
+    asked = set()
+
+    def note(method, request):
+        if method == "CreateSubscription":
+            found = Subscription.deserialize(request)
+        elif method == "UpdateSubscription":
+            found = UpdateSubscriptionRequest.deserialize(request).subscription
+        else:
+            return
+        if found.message_retention_duration == timedelta(days=31):
+            asked.add(found.name.partition(queue)[2])
+
+    await PubSubOwner(server).make_as_released(f"{queue}-old")
+    refuse(note)
+    line = await set_up()
+    await line.backend.queue_creator.mark_released_queue(f"{queue}-old")
+    assert asked == {"", "-dlq", "-old", "-old-dlq"}
 
 
 async def test_what_others_have_come_to_share_keeps_working_and_is_not_deleted(server, set_up, queue):

@@ -19,6 +19,7 @@ from oxherd_backends.contract.errors import (
     PublishingBlocked,
     QueueConflict,
     QueueDenied,
+    QueueKept,
     QueueMissing,
 )
 from oxherd_backends.contract.policies import QueuePolicy
@@ -236,9 +237,25 @@ async def test_only_our_own_queues_are_deleted_or_bound_to(server, set_up, admin
     await counts_are(line.backend, queue, waiting=1)
     assert (await wild.counts()).waiting == 0
     async with opened(server.settings()) as backend:  # with another retryLimit
-        for name in (queue, wild.queue, f"{queue}-theirs"):
+        for name in (queue, wild.queue):
             await delete(backend, name)
+        with pytest.raises(QueueKept):
+            await delete(backend, f"{queue}-theirs")
     assert names_like(server, queue) == theirs
+
+
+async def test_a_failed_job_of_a_queue_in_conflict_is_not_dropped(server, admin, queue, caplog):
+    channel = await admin()
+    await channel.queue_declare(queue, durable=True)
+    await channel.basic_publish(b"1", routing_key=queue)
+
+    async def handle(job):
+        raise ValueError("no")
+
+    async with working(server.settings(queues={queue: {"retryLimit": 0}}), queue, handle):
+        await eventually(lambda: "so it stays in the queue" in caplog.text)
+    async with opened(server.settings()) as backend:
+        await counts_are(backend, queue, waiting=1)
 
 
 async def test_a_retry_a_dead_letter_and_a_replay_keep_the_native_properties(set_up, admin, queue):

@@ -6,7 +6,7 @@ import nats
 import pytest
 
 from hack.waiting import eventually
-from oxherd import JobOptions, NewJob, RetryLater
+from oxherd import JobOptions, NewJob, RetryLater, Unrecoverable
 from oxherd_backends.contract.errors import InvalidJob, QueueConflict, Unsupported
 from oxherd_backends.helpers.clock import now_ms
 from tests.support.java.shop import Shop
@@ -21,6 +21,7 @@ LISTENERS = [
     {"queue": "parcels", "className": f"shop.Shop$Parcel#{ORDER}"},
     {"queue": "baskets", "className": f"java.util.ArrayList#{ORDER}"},
     {"queue": "refunds", "className": ORDER, "deadLetterQueue": "refused-refunds"},
+    {"queue": "handover", "className": ORDER},
     {"queue": "shipments", "priorities": ["high"]},
 ]
 AWKWARD = 'é 漢 🐂 "\\/\n\x1f\x7f\u2028'
@@ -146,20 +147,53 @@ async def test_postponing_spends_no_attempt(set_up):
     assert attempts == [1, 1]
 
 
-async def test_a_malformed_or_periodic_message_fails_alone_and_keeps_its_bytes(server, set_up, queue):
+async def test_we_repeat_what_java_made_periodic_and_skip_what_it_deleted(
+    server, shop, shop_settings, backend
+):
+    runs = []
+
+    async def handle(job):
+        runs.append((job.data["item"], job.attempt))
+        if len(runs) == 1:
+            raise Unrecoverable("a failed run does not end the series")
+
+    async with working(shop_settings, "standing", handle):
+        await eventually(lambda: len(runs) >= 2)
+    assert set(runs) == {("hay", 1)}
+    await counts_are(backend, "standing", active=0, delayed=1, dead_lettered=1)
+    assert server.call("LINDEX", "standing_dlq", 0).endswith('"period":0}')
+
+
+async def test_java_continues_a_series_that_we_have_repeated(server, shop, shop_settings, backend):
+    await backend.publish("handover", [NewJob(data={"item": "again"})])
+    once = server.call("LPOP", "__rq::queue::{handover}")
+    server.call("RPUSH", "__rq::queue::{handover}", once.replace('"period":0', '"period":3600000'))
+    seen, handle = recorder()
+    async with working(shop_settings, "handover", handle):
+        await eventually(lambda: seen)
+    (next_run,) = server.call("ZRANGE", "__rq::d-queue::{handover}", 0, -1)
+    server.call("RPUSH", "__rq::queue::{series}", next_run.replace("handover", "series"))
+    await eventually(lambda: shop.heard("series") == ["again"])
+    await counts_are(backend, "series", waiting=0, active=0, delayed=1)
+
+
+async def test_a_message_that_cannot_be_read_or_repeated_fails_alone_and_keeps_its_bytes(
+    server, set_up, queue
+):
     line, waiting = await set_up(), f"__rq::queue::{{{queue}}}"
     await line.add("good")
     good = server.call("LINDEX", waiting, 0)
     bad = ["", "{}", good[:-9], good.replace("msg", "other"), good.replace('"period":0', '"period":5000')]
     server.call("LPUSH", waiting, *bad)
     seen, handle = recorder()
-    await line.work(handle)
-    await counts_are(line.backend, queue, **EMPTY, dead_lettered=len(bad))
-    assert "periodic" in (await line.dead_letters(len(bad)))[0].failed_reason
-    assert sum([count async for count in line.backend.dead_letters.retry_failed(queue)]) == len(bad)
-    await counts_are(line.backend, queue, **EMPTY, dead_lettered=len(bad))
-    assert sorted(server.call("LRANGE", f"{queue}_dlq", 0, -1)) == sorted(bad)
-    assert [job.data for job in seen] == ["good"]
+    # This user may not see whether Java has ended a series.
+    async with working(server.settings(url=server.new_user(queue, "Consume")), queue, handle):
+        await counts_are(line.backend, queue, **EMPTY, dead_lettered=len(bad))
+        assert "periodic" in (await line.dead_letters(len(bad)))[0].failed_reason
+        assert sum([count async for count in line.backend.dead_letters.retry_failed(queue)]) == len(bad)
+        await counts_are(line.backend, queue, **EMPTY, dead_lettered=len(bad))
+        assert sorted(server.call("LRANGE", f"{queue}_dlq", 0, -1)) == sorted(bad)
+        assert [job.data for job in seen] == ["good"]
 
 
 async def test_queues_that_share_a_dead_letter_queue_keep_to_their_own_letters(server, queue):

@@ -76,7 +76,7 @@ async def test_a_clash_is_reported_and_nothing_is_written(server, set_up, queue,
     with pytest.raises(QueueConflict, match=complaint):
         await set_up()
     async with opened(server.settings()) as backend:
-        with pytest.raises(QueueConflict, match=complaint):
+        with pytest.raises(QueueConflict):
             await anext(backend.provisioner.delete_queue(queue))
     assert {method for method, _ in server.api.calls} == {"GET"}
 

@@ -89,7 +89,7 @@ async def test_the_documented_rights_are_enough(server, gate, queue):
         await backend.publish(queue, [NewJob()])
         async with working(settings, queue, fail):
             await eventually(lambda: peek(server, f"{queue}-dlq"), interval=0.1)
-        assert (await listed_jobs(backend, queue, "failed", 0, 1))[0].failed_reason == "no"
+        assert (await listed_jobs(backend, queue, "failed", 0, 1))[0].failed_reason == "ValueError: no"
         grant(COUNT)
         assert (await backend.observe([queue]))[queue].dead_lettered == 1
         grant(DELETE)
@@ -131,18 +131,28 @@ async def test_a_worker_that_may_not_send_works_off_the_sound_jobs(set_up, gate,
         await eventually(lambda: done)
 
 
-async def test_another_owners_redrive_policy_is_never_repointed_nor_its_queues_deleted(server, queue):
-    create(server, f"{queue}-theirs")
-    create(server, queue, redrive_to=f"{queue}-theirs")
-    before = attributes(server, queue)
-    async with opened(server.settings()) as backend:
-        for attempt in (backend.provision(queue, QueuePolicy()), delete(backend, queue)):
-            with pytest.raises(QueueConflict, match=f"redrive policy to {queue}-theirs"):
-                await attempt
-        with pytest.raises(QueueConflict, match="holds the dead letters"):
-            await delete(backend, f"{queue}-theirs")
-    assert attributes(server, queue) == before
-    assert existing(server, queue) == {"", "-theirs"}
+async def test_a_queue_that_others_redrive_to_is_not_deleted(server, set_up, queue):
+    line = await set_up()
+    create(server, f"{queue}-theirs", redrive_to=queue)
+    with pytest.raises(QueueConflict, match="holds the dead letters"):
+        await delete(line.backend, queue)
+    assert existing(server, queue) == {"", "-dlq", "-theirs"}
+
+
+async def test_without_rights_to_tags_a_queue_is_marked_and_is_kept_only_while_it_holds_jobs(
+    server, gate, queue
+):
+    create(server, f"{queue}-dlq")
+    gate.allows = lambda action, name: action in PROVISION | DELETE | CONSUME
+    async with opened(gate.settings()) as backend:
+        await backend.provision(queue, QueuePolicy())
+        await backend.declarations.write_notes(queue, {"a": "north/jobs"})
+        assert await backend.declarations.read_notes([queue]) == {queue: {}}
+        assert await backend.driver.doubt(queue) is None
+        await backend.publish(queue, [NewJob()])
+        assert "sqs:ListQueueTags" in await backend.driver.doubt(queue)
+        await delete(backend, queue)
+    assert existing(server, queue) == {"-dlq"}
 
 
 async def test_a_dead_letter_queue_that_others_use_is_neither_deleted_nor_taken(server, set_up, queue):

@@ -3,6 +3,7 @@ package shop;
 import com.github.sonus21.rqueue.annotation.RqueueListener;
 import com.github.sonus21.rqueue.core.RqueueEndpointManager;
 import com.github.sonus21.rqueue.core.RqueueMessageEnqueuer;
+import com.github.sonus21.rqueue.core.RqueueMessageManager;
 import java.util.ArrayList;
 import java.util.List;
 import org.springframework.boot.SpringApplication;
@@ -40,6 +41,11 @@ public class Shop {
       note("parcels", parcel.content);
     }
 
+    @RqueueListener("series")
+    public void repeated(Order order) {
+      note("series", order);
+    }
+
     @RqueueListener("baskets")
     public void basket(List<Order> orders) {
       note("baskets", orders.get(0));
@@ -60,12 +66,17 @@ public class Shop {
   public static void main(String[] arguments) {
     var context = SpringApplication.run(Shop.class, arguments);
     context.getBean(RqueueEndpointManager.class).registerQueue("shipments", "high");
+    context.getBean(RqueueEndpointManager.class).registerQueue("standing");
     var enqueuer = context.getBean(RqueueMessageEnqueuer.class);
     enqueuer.enqueue("shipments", new Order("h\u00e9 \ud83d\udc02"));
     enqueuer.enqueue("shipments", new ArrayList<>(List.of(new Order("listed"))));
     enqueuer.enqueueWithRetry("shipments", new Order("fragile"), 2);
     enqueuer.enqueueWithPriority("shipments", "high", new Order("urgent"));
     enqueuer.enqueueIn("shipments", new Order("later"), 1500L);
+    enqueuer.enqueuePeriodic("standing", new Order("hay"), 1000L);
+    var manager = context.getBean(RqueueMessageManager.class);
+    manager.deleteMessage("standing", enqueuer.enqueue("standing", new Order("cancelled")));
+    manager.deleteMessage("standing", enqueuer.enqueuePeriodic("standing", new Order("ended"), 1000L));
     context.getBean(StringRedisTemplate.class).opsForValue().set("shop:ready", "yes");
   }
 }

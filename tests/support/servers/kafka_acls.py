@@ -13,6 +13,8 @@ ROLES = {
     "provisioning": [
         (right, "topic", end) for right in ("Create", "Describe", "DescribeConfigs") for end in ("", ".dlq")
     ],
+    "declaring": [("Read", "topic", ""), ("Read", "group", ".oxherd")],
+    "upgrading": [("AlterConfigs", "topic", end) for end in ("", ".dlq")],
     "deleting": [(right, "topic", end) for right in ("Delete", "DescribeConfigs") for end in ("", ".dlq")],
     "replaying": [
         ("Read", "topic", ".dlq"),
@@ -21,7 +23,15 @@ ROLES = {
         ("Describe", "group", ""),
     ],
 }
-_RIGHTS = {"Read": 3, "Write": 4, "Create": 5, "Delete": 6, "Describe": 8, "DescribeConfigs": 10}
+_RIGHTS = {
+    "Read": 3,
+    "Write": 4,
+    "Create": 5,
+    "Delete": 6,
+    "Describe": 8,
+    "DescribeConfigs": 10,
+    "AlterConfigs": 11,
+}
 _KINDS = {"topic": 2, "group": 3}
 _DESCRIBE, _CREATE, _LITERAL, _ALLOW = 29, 30, 3, 3
 

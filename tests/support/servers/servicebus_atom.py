@@ -1,6 +1,7 @@
 """The management API of the Service Bus stand-in: entities as ATOM entries."""
 
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 from aiohttp import web
 
@@ -21,7 +22,8 @@ def _error(status):
 
 
 def _entry(name, entity, status=200):
-    fields = "".join(f"<{field}>{value}</{field}>" for field, value in entity.description.items())
+    described = entity.description | {"CreatedAt": entity.created_at.isoformat()}
+    fields = "".join(f"<{field}>{escape(value)}</{field}>" for field, value in described.items())
     counts = "".join(f"<c:{field}>{value}</c:{field}>" for field, value in entity.counts().items())
     return _xml(
         f'<entry xmlns="{ATOM}"><title type="text">{name}</title><content type="application/xml">'
@@ -64,6 +66,7 @@ class AtomApi:
     def _put(self, holder, name, body, is_update):
         described = ElementTree.fromstring(body).find(f"{{{ATOM}}}content")[0]
         fields = {each.tag.partition("}")[2]: each.text for each in described if each.text}
+        fields.pop("CreatedAt", None)  # it cannot be written
         if is_update != (name in holder):
             return _error(404 if is_update else 409)
         if not is_update:

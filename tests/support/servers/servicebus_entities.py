@@ -6,6 +6,7 @@ import itertools
 import time
 import uuid
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from urllib.parse import parse_qsl, quote_plus
 
 from azure.servicebus._pyamqp.message import Message
@@ -49,6 +50,7 @@ class Entity:
     def __init__(self, kind, description):
         self.kind = kind
         self.description = DEFAULTS | description
+        self.created_at = datetime.now(UTC)
         self.messages = []
         self.subscriptions = {}
         self.is_deleted = False

@@ -42,7 +42,8 @@ class Gate:
         self.calls.append((key, action, parameters))
         queue = parameters.get("QueueName") or parameters["QueueUrl"].rpartition("/")[2]
         refusal = self.refusal(action, queue)
-        if not self.allows(action.removesuffix("Batch"), queue):
+        rights = [action.removesuffix("Batch"), *(["TagQueue"] if "tags" in parameters else [])]
+        if not all(self.allows(right, queue) for right in rights):
             refusal = 403, "AccessDenied", "no identity-based policy allows the action"
         if refusal:
             return web.json_response({"__type": refusal[1], "message": refusal[2]}, status=refusal[0])

@@ -23,18 +23,33 @@ from oxherd_backends.reliability.claims import Setback
 
 
 @dataclass(frozen=True)
+class Terms:
+    """The rules that its owner has given a queue which Oxherd did not create."""
+
+    most_deliveries: int | None = None
+    dead_letters: str | None = None
+    """Where the broker moves a message after those deliveries."""
+
+
+@dataclass
 class Queue:
+    """A consumer has its own, whose `retry_limit` and `owners_terms` follow what the broker says."""
+
     name: str
     retry_limit: int
     retry_delay_ms: int | None
     """None lets it grow with each attempt."""
     visibility_ms: int
-    is_ours: bool
+    is_provisioned: bool
     """False for `provision: false`: use no administrative call to consume it or publish to it."""
     failures: "Queue | None" = None
     """Where its consumer sends a notice of each job that fails for good."""
     worker_name: str = ""
     surroundings: Surroundings = field(default_factory=Surroundings)
+    explicit_rules: frozenset[str] = frozenset()
+    """The names of the delivery rules that the manifest sets. The others are defaults."""
+    owners_terms: Terms | None = None
+    """None for a queue of Oxherd's, and for one whose settings cannot be read."""
 
 
 @dataclass(slots=True)
@@ -117,6 +132,8 @@ class Receiver(ABC):
     redelivery: Releasing | Copying | Requeueing = Releasing()
     silent_expiry_seconds: float | None = None
     """How long a lease lasts, if the broker does not say when one has expired."""
+    lease_seconds: float = math.inf
+    """How long a lease lasts, if the queue's own setting decides that. It may change at any `receive`."""
     longest_parking_seconds: float = 600
     """How long a message may be held while its job is not running."""
     rerun_within_seconds: float = math.inf
@@ -138,6 +155,10 @@ class Receiver(ABC):
     @abstractmethod
     async def dead_letter(self, received: Received, reason: str) -> None:
         """Move it to the dead-letter queue. Raises `NoDeadLetters` if the message would be lost."""
+
+    async def owners_terms(self) -> Terms | None:
+        """Read the queue's own rules, unless Oxherd created it. It is never called for `provision: false`."""
+        return None
 
     async def discard(self, received: Received, reason: str) -> None:
         """As `dead_letter`, for a job that its handler has given up, and which may therefore be lost."""
@@ -190,12 +211,24 @@ class Broker(ABC):
     async def provision(self, queue: Queue) -> None:
         """Create the queue and its dead-letter queue, for `retry_limit` + 1 deliveries.
 
+        Mark what is created, and change what exists only as `ownership.changes` allows.
         Raises `QueueConflict`.
         """
 
+    async def mark_released(self, queue: Queue, since: int) -> None:  # noqa: B027
+        """As `QueueCreator.mark_released_queue`, for a broker on which Oxherd creates queues."""
+
     @abstractmethod
-    async def delete(self, queue: Queue) -> None:
-        """Delete the queue and its dead-letter queue. A missing queue is not an error."""
+    async def delete(self, queue: Queue) -> bool:
+        """Delete the queue and its dead-letter queue, if they are marked. False if the queue itself stays."""
+
+    @abstractmethod
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        """The notes of `Declarations` on a queue. Raises `QueueDenied` if they cannot be known."""
+
+    @abstractmethod
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        """Write only to what Oxherd has created. It may undo another process's simultaneous write."""
 
     @abstractmethod
     async def count(self, queue: Queue) -> QueueCounts:

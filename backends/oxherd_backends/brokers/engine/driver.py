@@ -12,11 +12,12 @@ from oxherd_backends.brokers.engine.consumer import BrokerConsumer
 from oxherd_backends.brokers.engine.dead_letters import BrokerDeadLetters
 from oxherd_backends.brokers.engine.intake import Intake
 from oxherd_backends.brokers.engine.messages import message_of
+from oxherd_backends.brokers.engine.notes import BrokerNotes
 from oxherd_backends.brokers.engine.settings import BrokerSettings
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.consuming import DEFAULT_MAX_STALLS, Consumer, Surroundings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import InvalidJob, QueueConflict
+from oxherd_backends.contract.errors import InvalidJob, QueueConflict, QueueKept
 from oxherd_backends.contract.jobs import NewJob
 from oxherd_backends.contract.parts import (
     ConsumerFactory,
@@ -37,7 +38,7 @@ STOP_SECONDS = 1
 
 
 class BrokerDriver(
-    BrokerDeadLetters, Observer, Watcher, Provisioner, QueueCreator, Publisher, ConsumerFactory
+    BrokerDeadLetters, BrokerNotes, Observer, Watcher, Provisioner, QueueCreator, Publisher, ConsumerFactory
 ):
     def __init__(
         self,
@@ -46,9 +47,9 @@ class BrokerDriver(
         settings: ServerSettings,
         options: BrokerSettings,
     ) -> None:
-        super().__init__(
-            settings.backend, new_broker(), self._resolve, capabilities.counts_lag >= timedelta(minutes=1)
-        )
+        broker, counts_are_late = new_broker(), capabilities.counts_lag >= timedelta(minutes=1)
+        BrokerDeadLetters.__init__(self, settings.backend, broker, self._resolve, counts_are_late)
+        BrokerNotes.__init__(self, broker, self._resolve, capabilities.takes_queue)
         self._capabilities = capabilities
         self._own_rules = settings.queues
         self._common_rules = options
@@ -60,12 +61,16 @@ class BrokerDriver(
     def _resolve(self, name: str) -> Queue:
         """A queue whose name is too long to provision is someone else's. It can be counted and added to."""
         queue = self._configured(name)
-        return replace(queue, is_ours=False) if len(name) > self._broker.longest_provisioned_name else queue
+        return (
+            replace(queue, is_provisioned=False)
+            if len(name) > self._broker.longest_provisioned_name
+            else queue
+        )
 
     def _with_dead_letter_queue(self, name: str) -> Queue:
         """The queue, for a caller that relies on its dead-letter queue unless it has `provision: false`."""
         queue, most = self._configured(name), self._broker.longest_provisioned_name
-        if queue.is_ours and len(name) > most:
+        if queue.is_provisioned and len(name) > most:
             raise QueueConflict(
                 f"the name of queue {name} leaves no room for those derived from it, such as its dead-letter "
                 f"queue's: use at most {most} characters, or set provision: false"
@@ -73,14 +78,16 @@ class BrokerDriver(
         return queue
 
     def _configured(self, name: str) -> Queue:
-        layers = (DEFAULT_RULES, self._common_rules, self._own_rules.get(name, DeliveryRules()))
-        rules = {field: value for layer in layers for field, value in layer if value is not None}
+        layers = (self._common_rules, self._own_rules.get(name, DeliveryRules()))
+        explicit = {field: value for layer in layers for field, value in layer if value is not None}
+        rules = dict(DEFAULT_RULES) | explicit
         return Queue(
             self._capabilities.check_queue(self._name, name),
             rules["retry_limit"],
-            millis(rules["retry_delay"]) if "retry_delay" in rules else None,
+            millis(rules["retry_delay"]) if "retry_delay" in explicit else None,
             max(SHORTEST_VISIBILITY_MS, millis(rules["visibility_timeout"])),
             rules["provision"],
+            explicit_rules=frozenset(explicit),
         )
 
     async def describe(self) -> ServerInfo:
@@ -102,12 +109,18 @@ class BrokerDriver(
         await self._broker.describe()
 
     async def create_queue(self, queue: str) -> None:
-        if (resolved := self._with_dead_letter_queue(queue)).is_ours:
+        if (resolved := self._with_dead_letter_queue(queue)).is_provisioned:
             await self._broker.provision(resolved)
 
+    async def mark_released_queue(self, queue: str, since: int = 0) -> None:
+        if (resolved := self._resolve(queue)).is_provisioned:
+            await self._broker.mark_released(resolved, since)
+
     async def delete_queue(self, queue: str) -> AsyncIterator[int]:
-        if (resolved := self._resolve(queue)).is_ours:
-            await self._broker.delete(resolved)
+        if not (resolved := self._resolve(queue)).is_provisioned:
+            raise QueueKept(f"queue {queue} is kept, since Oxherd does not provision it")
+        if not await self._broker.delete(resolved):
+            raise QueueKept(f"queue {queue} is kept, since Oxherd did not create it")
         yield 0
 
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:

@@ -1,5 +1,6 @@
 """The messages that a worker holds, and which of them it has lost."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 
@@ -25,9 +26,10 @@ class HeldMessages:
         self._by_key: dict[str, BrokerJob] = {}
         self._on_lost = on_lost
         self._on_cancelled = on_cancelled
-        period = visibility_ms / 4000
+        self._receiver = receiver
+        self._visibility_ms = visibility_ms
         self.keeper = ClaimKeeper(
-            Lease(period, min(period / 2, LONGEST_TICK_SECONDS), receiver.silent_expiry_seconds),
+            self._lease(),
             self._to_keep,
             receiver.extend,
             self.lose,
@@ -35,6 +37,15 @@ class HeldMessages:
             Outage("cannot extend the visibility of running jobs", "visibility is extended again"),
         )
         receiver.on_lost = self.lose
+
+    def _lease(self) -> Lease:
+        period = min(self._visibility_ms / 1000, self._receiver.lease_seconds) / 4
+        return Lease(period, min(period / 2, LONGEST_TICK_SECONDS), self._receiver.silent_expiry_seconds)
+
+    def follow_lease(self) -> None:
+        """Take up what the receiver has learnt of the queue's own lease."""
+        if self._receiver.lease_seconds < math.inf:
+            self.keeper.change_lease(self._lease())
 
     def _to_keep(self) -> Mapping[Received, float]:
         return {received: received.held_since for received, job in self.jobs.items() if not job.lost}

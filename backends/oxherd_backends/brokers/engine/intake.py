@@ -20,6 +20,7 @@ from oxherd_backends.brokers.engine.messages import BrokerJob
 from oxherd_backends.brokers.engine.parking import Parking
 from oxherd_backends.brokers.engine.redeliveries import Redeliveries
 from oxherd_backends.brokers.engine.settling import Settler
+from oxherd_backends.brokers.engine.terms import TermsReader
 from oxherd_backends.contract.consuming import Failed, HandedBack, Outcome
 from oxherd_backends.contract.errors import BackendError, InvalidSettings
 from oxherd_backends.helpers.clock import now_ms
@@ -52,6 +53,7 @@ class Intake:
         self._redeliveries = Redeliveries(queue, max_stalls, keeps_history=keeps_history)
         self._held = HeldMessages(receiver, queue.visibility_ms, self._lost, self._cancelled)
         self._settler = Settler(broker, receiver, queue, self._held, self._redeliveries, self.outage)
+        self._terms = TermsReader(queue, receiver)
         self._parking = Parking(self._settler, lambda job: self._offer([job]), self._forget)
         # Receive one at a time until a message arrives that need not run alone. Start in this mode if handing
         # a message back uses up a delivery.
@@ -87,7 +89,7 @@ class Intake:
             return job
 
     async def maintain(self) -> None:
-        upkeep = self._receive(), self._held.keeper.keep(), self._stop_receiver()
+        upkeep = self._receive(), self._held.keeper.keep(), self._terms.keep_reading(), self._stop_receiver()
         tasks = [asyncio.create_task(work) for work in upkeep]
         self._running.add(self)
         try:
@@ -134,6 +136,9 @@ class Intake:
         is_full = self._limit() <= self._occupied()
         if not self._has_answered or (is_full and self.outage.is_failing(_RECEIVE)):
             await self._broker.describe()
+            if not self._has_answered:
+                await self._terms.read()
+                self._held.follow_lease()
             self._has_answered = True
             self.outage.succeeded(_RECEIVE)
         if (capacity := self._limit()) != self._receiver_capacity:
@@ -167,6 +172,7 @@ class Intake:
         return len(self._held.jobs) - self._parking.freed_slots
 
     def _hold(self, received: Sequence[Received]) -> list[BrokerJob]:
+        self._held.follow_lease()
         now = now_ms()
         jobs = [BrokerJob.of(self._queue.name, each, now) for each in received]
         for job in jobs:

@@ -84,7 +84,7 @@ class Redeliveries:
             job.refusal = job.refusal or f"{verdict} (maxStalls is {self._max_stalls})"
         elif history.interruptions >= MOST_INTERRUPTIONS:
             job.refusal = job.refusal or f"it was delivered {history.interruptions} times, and no run ended"
-        elif self._queue.is_ours and history.attempts > self._queue.retry_limit:
+        elif self._queue.is_provisioned and history.attempts > self._queue.retry_limit:
             job.refusal = (
                 f"it has spent {history.attempts} attempts (retryLimit is {self._queue.retry_limit})"
             )

@@ -1,9 +1,16 @@
 """The base of each broker's block in a QueueServer. Its delivery rules are the defaults of all its queues."""
 
-from oxherd_backends.contract.parts import ConsumerFactory, DeadLetters, Provisioner, Publisher, QueueCreator
+from oxherd_backends.contract.parts import (
+    ConsumerFactory,
+    DeadLetters,
+    Declarations,
+    Provisioner,
+    Publisher,
+    QueueCreator,
+)
 from oxherd_backends.contract.settings import BackendSettings, DeliveryRules
 
-BROKER_PARTS = (Publisher, ConsumerFactory, Provisioner, QueueCreator, DeadLetters)
+BROKER_PARTS = (Publisher, ConsumerFactory, Provisioner, QueueCreator, DeadLetters, Declarations)
 
 
 class BrokerSettings(BackendSettings, DeliveryRules):

@@ -32,6 +32,7 @@ from oxherd_backends.contract.errors import (
     JobLost,
     PublishingBlocked,
     QueueDenied,
+    QueueMissing,
     Unreachable,
 )
 from oxherd_backends.contract.failures import FailedJob, is_notice
@@ -91,7 +92,7 @@ class Settler:
             return Comeback(history, now + outcome.delay_ms, is_asked_for=not outcome.is_optional)
         if not isinstance(outcome, Failed):
             return Comeback(job.history, job.due_at if job.is_early else now)
-        limits = [queue.retry_limit + 1 if queue.is_ours else None, job.received.most_attempts]
+        limits = [queue.retry_limit + 1 if queue.is_provisioned else None, job.received.most_attempts]
         if not outcome.retry or any(limit is not None and job.attempt >= limit for limit in limits):
             return outcome
         self._redeliveries.note_retry()
@@ -105,7 +106,7 @@ class Settler:
         if not fate.needs_release and await self.requeue(job, fate.history, fate.delay_ms):
             return True
         # Without a copy, the attempts of other workers show only in the broker's count.
-        is_spent = self._queue.is_ours and job.received.deliveries > self._queue.retry_limit
+        is_spent = self._queue.is_provisioned and job.received.deliveries > self._queue.retry_limit
         if fate.failure and is_spent and not (fate.needs_release or job.is_copy_blocked):
             job.fate = fate.failure
             return await self.carry_out(job)
@@ -138,7 +139,7 @@ class Settler:
         if self.is_stopping:
             return False
         # The limit of someone else's queue is only a guess, and no reason to hold a message for hours.
-        is_brief_or_ours = self._queue.is_ours or not comeback.is_asked_for
+        is_brief_or_ours = self._queue.is_provisioned or not comeback.is_asked_for
         if is_brief_or_ours and self.is_too_costly_to_release(job) and self.reruns_here(job, comeback):
             return True
         if (seconds := self.seconds_to_park(job)) <= 0:
@@ -184,11 +185,7 @@ class Settler:
         except JobLost:
             raise
         except BackendError as error:
-            if (
-                isinstance(error, PublishingBlocked)
-                and not self.is_stopping
-                and self.seconds_to_park(job) > 0
-            ):
+            if isinstance(error, PublishingBlocked) and self._may_wait(job):
                 self._note_refusal(job, error, "cannot dead-letter job %s yet: %s")
                 return False
             log.error("cannot dead-letter job %s, so it stays in the queue: %s", job.id, error)
@@ -202,6 +199,9 @@ class Settler:
         self._noticed.pop(job.message_key, None)
         return True
 
+    def _may_wait(self, job: BrokerJob) -> bool:
+        return not self.is_stopping and self.seconds_to_park(job) > 0
+
     async def _send_notice(self, job: BrokerJob, reason: str, target: Queue) -> None:
         """Before the dead letter, so that a crash between the two repeats the notice and does not lose it."""
         whole, short = FailedJob(job.queue, job.id, job.name, job.data_as_json(), reason).notices()
@@ -211,12 +211,9 @@ class Settler:
             except InvalidJob:
                 await self._outlast(lambda: self._broker.send(target, [message_of(short)]))
         except BackendError as error:
-            if (
-                isinstance(error, PublishingBlocked)
-                and not self.is_stopping
-                and self.seconds_to_park(job) > 0
-            ):
-                raise
+            # The queue is missing until the scheduler pod has seen a new `onFailure`.
+            if isinstance(error, PublishingBlocked | QueueMissing) and self._may_wait(job):
+                raise PublishingBlocked(str(error)) from None
             log.error("cannot tell queue %s that job %s has failed: %s", target.name, job.id, error)
         self._noticed[job.message_key] = None
         if len(self._noticed) > MOST_REMEMBERED:

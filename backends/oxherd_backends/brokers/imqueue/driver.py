@@ -3,8 +3,9 @@
 import asyncio
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from oxherd_backends.brokers.engine import redis_notes
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.imqueue import scripts
@@ -46,10 +47,24 @@ class Imqueue(Broker):
     async def provision(self, queue: Queue) -> None:
         """Nothing to create: Redis creates the keys with the first message."""
 
-    async def delete(self, queue: Queue) -> None:
+    async def delete(self, queue: Queue) -> bool:
         await asyncio.gather(
-            *(shard.command("UNLINK", *shard.all_keys) for shard in self._servers.shards(queue.name))
+            *(
+                shard.command("UNLINK", *shard.all_keys, shard.notes)
+                for shard in self._servers.shards(queue.name)
+            )
         )
+        return True
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        """Every server has them, since two QueueServers may share only some."""
+        shards = self._servers.shards(queue.name)
+        found = await asyncio.gather(*(redis_notes.read(each, each.notes, queue.name) for each in shards))
+        return {key: text for notes in found for key, text in notes.items()}
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        shards = self._servers.shards(queue.name)
+        await asyncio.gather(*(redis_notes.write(each, each.notes, queue.name, changes) for each in shards))
 
     async def count(self, queue: Queue) -> QueueCounts:
         """Also promotes due messages: a Node process misses timers that expired before it started."""
@@ -86,7 +101,7 @@ class Imqueue(Broker):
             shard = shards[self._round_robin[queue.name] % len(shards)]
             shares[shard] += (packet, shard.new_timer() if message.delay_ms else "", message.delay_ms)
         # Connect to all servers first, so that one that is down cannot leave a batch half sent.
-        announces = queue.is_ours and any(each.delay_ms for each in messages)
+        announces = queue.is_provisioned and any(each.delay_ms for each in messages)
         connect = self._servers.announce_expiries if announces else self._servers.route
         await asyncio.gather(*(connect(shard.slot) for shard in shares))
         with health.publishing():

@@ -21,6 +21,7 @@ class Shard(GuardedKeyspace):
         # Oxherd's keys are outside imqueue's prefix, so imqueue's lease check and cleanup ignore them.
         ours = f"oxherd:{self.base}"
         self.ready, self.dead = f"{prefix}:{queue}", f"{ours}dead"
+        self.notes = f"{ours}notes"
         self.patterns = self.ready, f"{self.base}*", f"{ours}*"
         self.all_keys = [
             self.ready,

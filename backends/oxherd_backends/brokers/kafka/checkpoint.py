@@ -17,7 +17,7 @@ from oxherd_backends.reliability.blame import SHARED_CRASHES, crashes_among
 WATCHED_RECORDS = 500
 """How many records past its last commit a dead owner may have started."""
 # A broker takes 4,096 bytes of metadata unless it is told otherwise.
-MOST_RANGES, MOST_STALLED, MOST_DELAYS = 30, 20, 30
+MOST_RANGES, MOST_STALLED, MOST_DELAYS, MOST_RETRIED = 30, 20, 30, 10
 _PREFIX = "oxherd:"
 
 Ranges = list[tuple[int, int]]
@@ -51,6 +51,8 @@ class Checkpoint:
     due_at: dict[int, int] = field(default_factory=dict)
     """When each job that this owner has delayed may run."""
     earlier_delays: list[Delay] = field(default_factory=list)
+    attempts: dict[int, int] = field(default_factory=dict)
+    """How many attempts of each unfinished job have failed."""
 
     def wait_ms(self, offset: int) -> int:
         """What is left of a delay that an earlier owner began."""
@@ -72,11 +74,12 @@ class Checkpoint:
         return delays
 
     def history_of(self, offset: int) -> History:
+        attempts = self.attempts.get(offset, 0)
         if offset >= self.watched_until:
-            return NO_HISTORY
+            return History(attempts) if attempts else NO_HISTORY
         if any(start <= offset < end for start, end in self.suspects):
-            return History(shared_deaths=SHARED_CRASHES, stalls=self.stalls.get(offset, 0))
-        return History(shared_deaths=1)
+            return History(attempts, shared_deaths=SHARED_CRASHES, stalls=self.stalls.get(offset, 0))
+        return History(attempts, shared_deaths=1)
 
     def write(
         self,
@@ -97,6 +100,9 @@ class Checkpoint:
             state |= {"until": self.watched_until, "suspects": suspects, "stalls": stalls}
         if delays := self._delays(committed):
             state["delays"] = delays
+        self.attempts = {offset: count for offset, count in self.attempts.items() if offset >= committed}
+        if self.attempts:
+            state["attempts"] = sorted(self.attempts.items())[:MOST_RETRIED]
         if running is not None:
             state |= {"running": running, "alone": alone, "given": given_to, "owner": owner}
         return _PREFIX + json.dumps(state, separators=(",", ":")) if state else ""
@@ -111,6 +117,7 @@ class Checkpoint:
                 _read_pairs(state.get("suspects", ())),
                 dict(_read_pairs(state.get("stalls", ()))),
             )
+            found.attempts = dict(_read_pairs(state.get("attempts", ())))
             found.earlier_delays = [
                 (int(start), int(end), int(at)) for start, end, at in state.get("delays", ())
             ]

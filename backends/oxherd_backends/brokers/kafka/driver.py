@@ -1,8 +1,10 @@
 """Kafka as a broker: a topic with a consumer group, and another topic for its dead letters."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
@@ -12,16 +14,18 @@ from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.dead_letters import DeadLetterReceiver
 from oxherd_backends.brokers.kafka.provisioning import Provisioner, dead
 from oxherd_backends.brokers.kafka.receiver import KafkaReceiver
+from oxherd_backends.brokers.kafka.replayed import ReplayedLetters
 from oxherd_backends.brokers.kafka.sending import Sender
 from oxherd_backends.brokers.kafka.settings import CAPABILITIES, KafkaSettings
-from oxherd_backends.contract.counts import QueueCounts, ScalingHints, ServerInfo
-from oxherd_backends.contract.errors import BackendError, QueueMissing, Unavailable
+from oxherd_backends.contract.counts import Hazard, QueueCounts, ScalingHints, ServerInfo
+from oxherd_backends.contract.errors import BackendError, QueueDenied, QueueMissing, Unavailable
 from oxherd_backends.contract.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 
 MOST_AWAITING_RETRY = 1000
 SENT_AT_ONCE = 500
+RETENTION_CHECK_SECONDS = 300
 
 
 def open_kafka(settings: ServerSettings) -> BrokerDriver:
@@ -43,24 +47,65 @@ class Kafka(Broker):
         self._stores_start = options.store_start is not False
         self._provisioner = Provisioner(self._link, options)
         self._senders: dict[str, Sender] = {}
+        self._replayed: dict[str, ReplayedLetters] = {}
         self._uncounted: set[str] = set()
+        # For each counted queue: when to look again, and whether its dead letters expire.
+        self._expiries: dict[str, tuple[float, bool]] = {}
 
     def _group(self, queue: Queue) -> str:
         return self._options.group.replace("{queue}", queue.name)
 
     async def describe(self) -> ServerInfo:
         await self._link.ask("", clients.metadata)
-        return ServerInfo("unknown")  # the protocol does not tell it
+        return ServerInfo("unknown", self._hazards())  # the protocol does not tell the version
+
+    def _hazards(self) -> tuple[Hazard, ...]:
+        stale_at = time.monotonic() - RETENTION_CHECK_SECONDS
+        names = sorted(
+            dead(name) for name, (at, expires) in self._expiries.items() if expires and at > stale_at
+        )
+        if not names:
+            return ()
+        advice = "set retention.ms and retention.bytes on the topic, or allow the scheduler pod AlterConfigs"
+        listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+        return (Hazard("DeadLettersExpire", f"the broker's default retention drops from {listed}: {advice}"),)
+
+    async def _check_retention(self, queue: Queue) -> None:
+        if time.monotonic() >= self._expiries.get(queue.name, (0, False))[0]:
+            expires = False
+            with contextlib.suppress(QueueDenied):  # counting needs no right to read settings
+                expires = await self._provisioner.do_dead_letters_expire(queue.name)
+            self._expiries[queue.name] = time.monotonic() + RETENTION_CHECK_SECONDS, expires
 
     async def provision(self, queue: Queue) -> None:
         await self._provisioner.provision(queue.name)
+        self._tend_replayed(queue)
         if self._start_from == "latest" and self._stores_start:  # before the first job can be added
             await self._link.ask(
                 queue.name, partial(topics.start_at_end, topic=queue.name, group=self._group(queue))
             )
 
-    async def delete(self, queue: Queue) -> None:
-        await self._provisioner.delete(queue.name)
+    def _tend_replayed(self, queue: Queue) -> None:
+        if not queue.is_provisioned:
+            return
+        if queue.name not in self._replayed:
+            is_marked = partial(self._provisioner.are_dead_letters_marked, queue.name)
+            self._replayed[queue.name] = ReplayedLetters(
+                self._link, dead(queue.name), dead(self._group(queue)), is_marked
+            )
+        self._replayed[queue.name].tend_if_due()
+
+    async def delete(self, queue: Queue) -> bool:
+        return await self._provisioner.delete(queue.name)
+
+    async def mark_released(self, queue: Queue, since: int) -> None:
+        await self._provisioner.mark_released(queue.name)
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        return await self._provisioner.notes(queue.name)
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        await self._provisioner.write_notes(queue.name, changes)
 
     async def _unread(self, topic: str, group: str, start_from: str = "earliest") -> dict[int, topics.Unread]:
         return await self._link.ask(
@@ -71,6 +116,7 @@ class Kafka(Broker):
         """Return None if they cannot be counted, so that the queue's workers still scale."""
         try:
             count = _lag(await self._unread(dead(queue.name), dead(self._group(queue))))
+            await self._check_retention(queue)
         except Unavailable:
             raise
         except BackendError as error:
@@ -83,7 +129,7 @@ class Kafka(Broker):
 
     async def count(self, queue: Queue) -> QueueCounts:
         partitions = await self._unread(queue.name, self._group(queue), self._start_from)
-        dead_lettered = await self._count_dead_letters(queue) if queue.is_ours else None
+        dead_lettered = await self._count_dead_letters(queue) if queue.is_provisioned else None
         hints = ScalingHints(
             added=sum(each.end for each in partitions.values()), most_workers=len(partitions)
         )
@@ -109,11 +155,13 @@ class Kafka(Broker):
             width,
             self._start_from,
             lambda letter: self._send(dead(queue.name), [letter]),
+            partial(self._tend_replayed, queue),
         )
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
         return DeadLetterReceiver(self._link, dead(queue.name), dead(self._group(queue)))
 
     async def close(self) -> None:
+        await asyncio.gather(*(each.close() for each in self._replayed.values()))
         await asyncio.gather(*(sender.close() for sender in self._senders.values()))
         await self._link.close()

@@ -1,30 +1,37 @@
 """Creating a queue's topics within a service's limits, and deleting only those that Oxherd created."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from aiokafka import errors  # type: ignore[import-untyped]
 
+from oxherd_backends.brokers.engine import notes, ownership
 from oxherd_backends.brokers.kafka import topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.refusals import Refused
 from oxherd_backends.brokers.kafka.settings import KafkaSettings
-from oxherd_backends.contract.errors import QueueConflict, QueueMissing
+from oxherd_backends.contract.errors import QueueConflict, QueueDenied, QueueMissing
 
 log = logging.getLogger(__name__)
 
 # Topics have no labels. This setting has no effect without compaction, so an odd value of it marks ours.
 MARK, QUEUE_MARK, DEAD_LETTER_MARK = "delete.retention.ms", "86400071", "86400072"
 _PLAIN = {"cleanup.policy": "delete"}
+_FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
 # A dead letter is larger than its message was, much so if that was compressed. Confluent Cloud allows 8 MiB.
 _LARGE, _MEDIUM = ({"max.message.bytes": str(size)} for size in (2**25, 2**23))
 _QUEUE_CONFIGS = (_PLAIN | {MARK: QUEUE_MARK}, _PLAIN)
-_DEAD_LETTER_CONFIGS = (
-    *(_PLAIN | size | {MARK: DEAD_LETTER_MARK} for size in (_LARGE, _MEDIUM, {})),
-    _PLAIN | _MEDIUM,
-    _PLAIN,
+_DEAD_LETTER_CONFIGS = tuple(
+    _PLAIN | retention | mark | size
+    for retention in (_FOR_EVER, {})
+    for mark in ({MARK: DEAD_LETTER_MARK}, {})
+    for size in (_LARGE, _MEDIUM, {})
 )
+UPKEEP_SECONDS = 3600
+# It leaves the group of the notes without a lag, which a monitor would report.
+_NO_OFFSET = -1
 _CONFIG_REFUSALS = (
     errors.PolicyViolationError.errno,
     errors.InvalidConfigurationError.errno,
@@ -37,10 +44,29 @@ def dead(name: str) -> str:
     return f"{name}.dlq"
 
 
+def _group_of_notes(queue: str) -> str:
+    """Not the workers' group, which can differ between two QueueServers that declare one topic."""
+    return f"{queue}.oxherd"
+
+
+def _has_mark(config: topics.Config | None, mark: str) -> bool:
+    return config is not None and config.own.get(MARK) == mark
+
+
+def _is_as_released(found: topics.Config, own: Mapping[str, str], partitions: int) -> bool:
+    return ownership.was_made_by_release(found._asdict(), {"own": own, "partitions": partitions})
+
+
+def _has_default_limit(found: topics.Config) -> bool:
+    """Whether the topic drops records by a setting that it only inherits from the broker."""
+    return any(name not in found.own and found.values.get(name, "-1") != "-1" for name in _FOR_EVER)
+
+
 class Provisioner:
     def __init__(self, link: Link, options: KafkaSettings) -> None:
         self._link = link
         self._options = options
+        self._next_upkeep_at: dict[str, float] = {}
 
     @property
     def _wait_ms(self) -> int:
@@ -49,6 +75,58 @@ class Provisioner:
     async def provision(self, queue: str) -> None:
         await self._provision(dead(queue), 1, _DEAD_LETTER_CONFIGS)
         await self._provision(queue, self._options.partitions, _QUEUE_CONFIGS)
+        if time.monotonic() >= self._next_upkeep_at.get(queue, 0):
+            await self._keep_dead_letters(dead(queue))
+            self._next_upkeep_at[queue] = time.monotonic() + UPKEEP_SECONDS
+
+    async def _keep_dead_letters(self, topic: str) -> None:
+        """Lift the broker's default retention from a topic that a release created. One set by hand stays."""
+        letters = await self._config(topic)
+        if letters and _has_mark(letters, DEAD_LETTER_MARK) and _has_default_limit(letters):
+            try:
+                await self._configure(topic, _FOR_EVER | letters.own)
+            except (QueueDenied, Refused) as error:
+                log.warning("the dead letters in topic %s expire: %s", topic, error)
+
+    async def do_dead_letters_expire(self, queue: str) -> bool:
+        letters = await self._config(dead(queue))
+        return letters is not None and _has_default_limit(letters)
+
+    async def are_dead_letters_marked(self, queue: str) -> bool:
+        return _has_mark(await self._config(dead(queue)), DEAD_LETTER_MARK)
+
+    async def _configure(self, topic: str, own: Mapping[str, str]) -> None:
+        await self._link.ask(topic, partial(topics.configure, topic=topic, own=own))
+
+    async def mark_released(self, queue: str) -> None:
+        """Only the first release set no marks. Kafka tells no time of creation."""
+        jobs, letters = await self._config(queue), await self._config(dead(queue))
+        if not (letters and _is_as_released(letters, _PLAIN | _LARGE, 1)):
+            return
+        if jobs and _is_as_released(jobs, _PLAIN, self._options.partitions):
+            await self._configure(queue, jobs.own | {MARK: QUEUE_MARK})
+        # This comes last, so that after an interruption it still shows who made the pair.
+        marked = letters.own | {MARK: DEAD_LETTER_MARK}
+        try:
+            await self._configure(dead(queue), marked | _FOR_EVER)
+        except Refused:  # the service limits retention
+            await self._configure(dead(queue), marked)
+
+    async def _packed_notes(self, queue: str) -> str:
+        read = partial(topics.first_metadata, topic=queue, group=_group_of_notes(queue))
+        return await self._link.ask(queue, read)
+
+    async def notes(self, queue: str) -> dict[str, str]:
+        return notes.unpack(await self._packed_notes(queue))
+
+    async def write_notes(self, queue: str, changes: Mapping[str, str | None]) -> None:
+        if not (jobs := await self._config(queue)):
+            return
+        if _has_mark(jobs, QUEUE_MARK) or await self.are_dead_letters_marked(queue):
+            packed, group = notes.repack(await self._packed_notes(queue), changes), _group_of_notes(queue)
+            await self._link.ask(
+                queue, lambda client: topics.commit(client, queue, group, {0: _NO_OFFSET}, packed)
+            )
 
     async def _config(self, topic: str) -> topics.Config | None:
         try:
@@ -64,7 +142,7 @@ class Provisioner:
                 f"topic {topic} has cleanup.policy {policy}, which drops jobs that share a key: "
                 "set provision: false to use it as it is"
             )
-        elif configs is _DEAD_LETTER_CONFIGS and found.own.get(MARK) == QUEUE_MARK:
+        elif configs is _DEAD_LETTER_CONFIGS and _has_mark(found, QUEUE_MARK):
             raise QueueConflict(
                 f"topic {topic} is the queue of that name, so it cannot hold dead letters: rename one queue"
             )
@@ -97,21 +175,14 @@ class Provisioner:
             return False
         return len(await self._link.ask("", topics.known_brokers)) < replicas
 
-    async def delete(self, queue: str) -> None:
-        jobs, letters = await self._config(queue), await self._config(dead(queue))
-        # Releases that did not mark their topics set exactly these options on the dead-letter topic.
-        is_unmarked_pair = letters is not None and letters.own == _PLAIN | _LARGE
-        # Delete the dead-letter topic last: after an interruption, it still shows that an unmarked queue is
-        # ours.
-        if jobs:
-            await self._delete(
-                queue, jobs.own.get(MARK) == QUEUE_MARK or (is_unmarked_pair and jobs.own == _PLAIN)
-            )
-        if letters:
-            await self._delete(dead(queue), letters.own.get(MARK) == DEAD_LETTER_MARK or is_unmarked_pair)
+    async def delete(self, queue: str) -> bool:
+        is_gone = await self._delete(queue, QUEUE_MARK)
+        await self._delete(dead(queue), DEAD_LETTER_MARK)
+        return is_gone
 
-    async def _delete(self, topic: str, is_ours: bool) -> None:
-        if is_ours:
+    async def _delete(self, topic: str, mark: str) -> bool:
+        if found := await self._config(topic):
+            if not ownership.may_delete(f"topic {topic}", is_marked=_has_mark(found, mark)):
+                return False
             await self._link.ask(topic, partial(topics.delete, topic=topic, wait_ms=self._wait_ms))
-        else:
-            log.warning("keeping topic %s, since nothing shows that Oxherd created it for this queue", topic)
+        return True

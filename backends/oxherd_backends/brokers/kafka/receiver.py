@@ -36,7 +36,9 @@ class KafkaReceiver(Receiver):
         width: int,
         start_from: str,
         send_dead_letter: Callable[[Message], Awaitable[object]],
+        tend_replayed: Callable[[], None],
     ) -> None:
+        self._tend_replayed = tend_replayed
         self._link = link
         self._queue = queue
         self._group = group
@@ -59,6 +61,7 @@ class KafkaReceiver(Receiver):
 
     async def receive(self, limit: int) -> Sequence[Received]:
         member = self._member or await self._join()
+        self._tend_replayed()
         if member.failure:
             await self._check(member)
         taken = await self._wait_and_take(member, limit)
@@ -150,6 +153,8 @@ class KafkaReceiver(Receiver):
 
     async def requeue(self, received: Received, history: History, delay_ms: int) -> None:
         lane = self._lane_of(received)
+        if history.attempts:
+            lane.checkpoint.attempts[received.receipt[1]] = history.attempts
         if delay_ms:
             lane.checkpoint.due_at[received.receipt[1]] = now_ms() + delay_ms
         self._put_off(lane, replace(received, history=history), delay_ms)
@@ -167,12 +172,12 @@ class KafkaReceiver(Receiver):
         asyncio.get_running_loop().call_later(delay_ms / 1000, come_due)
 
     async def dead_letter(self, received: Received, reason: str) -> None:
-        if not self._queue.is_ours:
+        if not self._queue.is_provisioned:
             raise NoDeadLetters(f"topic {self._queue.name} is not Oxherd's, and has no dead-letter topic")
         await self._dead_letters.write(self._lane_of(received), received, reason)
 
     async def discard(self, received: Received, reason: str) -> None:
-        if self._queue.is_ours:
+        if self._queue.is_provisioned:
             await self.dead_letter(received, reason)
         else:
             log.warning("skipping message %s, which has no dead-letter topic", received.message.id)

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 from aiokafka import errors  # type: ignore[import-untyped]
 from aiokafka.client import CoordinationType  # type: ignore[import-untyped]
-from aiokafka.protocol.admin import CreateTopicsRequest, DeleteTopicsRequest, DescribeConfigsRequest  # type: ignore[import-untyped]
+from aiokafka.protocol.admin import (  # type: ignore[import-untyped]
+    AlterConfigsRequest,
+    CreateTopicsRequest,
+    DeleteRecordsRequest,
+    DeleteTopicsRequest,
+    DescribeConfigsRequest,
+)
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest  # type: ignore[import-untyped]
 from aiokafka.protocol.coordination import FindCoordinatorRequest  # type: ignore[import-untyped]
 from aiokafka.protocol.metadata import MetadataRequest  # type: ignore[import-untyped]
@@ -37,6 +43,7 @@ class Config(NamedTuple):
     values: dict[str, str]
     own: dict[str, str]
     """Those that were set on the topic itself."""
+    partitions: int
 
 
 async def leaders(client: Any, topic: str, right: str = "Describe") -> dict[int, int]:
@@ -125,20 +132,29 @@ async def _coordinator(client: Any, topic: str, group: str, right: str) -> int:
     return int(answer.coordinator_id)
 
 
-async def _committed(client: Any, topic: str, group: str, partitions: list[int]) -> dict[int, int]:
+async def _commits(client: Any, topic: str, group: str, partitions: list[int]) -> dict[int, tuple[int, str]]:
     coordinator = await _coordinator(client, topic, group, "Describe")
     answer, found = await client.send(coordinator, OffsetFetchRequest(group, [(topic, partitions)])), {}
     check(getattr(answer, "error_code", 0), "Describe", topic, group)
-    for partition, offset, _, error_code in answer.topics[0][1]:
+    for partition, offset, metadata, error_code in answer.topics[0][1]:
         check(error_code, "Describe", topic, group)
-        found[partition] = offset
+        found[partition] = offset, metadata or ""
     return found
 
 
-async def commit(client: Any, topic: str, group: str, offsets: Mapping[int, int]) -> None:
+async def _committed(client: Any, topic: str, group: str, partitions: list[int]) -> dict[int, int]:
+    return {each: offset for each, (offset, _) in (await _commits(client, topic, group, partitions)).items()}
+
+
+async def first_metadata(client: Any, topic: str, group: str) -> str:
+    """The text that the group has committed in the first partition."""
+    return (await _commits(client, topic, group, [0]))[0][1]
+
+
+async def commit(client: Any, topic: str, group: str, offsets: Mapping[int, int], metadata: str = "") -> None:
     """Commit offsets for a group that has no members."""
     coordinator = await _coordinator(client, topic, group, "Read")
-    places = [(partition, offset, "") for partition, offset in offsets.items()]
+    places = [(partition, offset, metadata) for partition, offset in offsets.items()]
     answer = await client.send(coordinator, OffsetCommitRequest(group, -1, "", -1, [(topic, places)]))
     for _, error_code in answer.topics[0][1]:
         check(error_code, "Read", topic, group)
@@ -159,15 +175,45 @@ async def create(
 
 
 async def config(client: Any, topic: str) -> Config:
-    await leaders(client, topic)
+    partitions = len(await leaders(client, topic))
     answer = await clients.ask_any(client, DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None)]))
     ((error_code, reason, _, _, entries),) = answer.resources
     check(error_code, "DescribeConfigs", topic, reason=reason)
     # The first version has "is default" in place of the source.
     own = _SET_ON_TOPIC if answer.API_VERSION else False
     return Config(
-        {each[0]: each[1] for each in entries}, {each[0]: each[1] for each in entries if each[3] == own}
+        {each[0]: each[1] for each in entries},
+        {each[0]: each[1] for each in entries if each[3] == own},
+        partitions,
     )
+
+
+async def configure(client: Any, topic: str, own: Mapping[str, str]) -> None:
+    """Replace all the settings that the topic itself has."""
+    request = AlterConfigsRequest([(_TOPIC_RESOURCE, topic, list(own.items()))])
+    ((error_code, reason, _, _),) = (await clients.ask_any(client, request)).resources
+    check(error_code, "AlterConfigs", topic, reason=reason)
+
+
+async def passed(client: Any, topic: str, group: str) -> dict[int, int]:
+    """The group's offsets in the partitions that still hold records before them."""
+    brokers = await leaders(client, topic)
+    starts = await _offsets(client, topic, brokers, _EARLIEST)
+    committed = await _committed(client, topic, group, list(brokers))
+    return {partition: offset for partition, offset in committed.items() if offset > starts[partition]}
+
+
+async def delete_records(
+    client: Any, topic: str, ends: Mapping[int, int], before_ms: int, wait_ms: int
+) -> None:
+    """Delete the records that come before both these offsets and this time."""
+    brokers = await leaders(client, topic)
+    first_newer = await _offsets(client, topic, brokers, before_ms)  # -1 if there is none
+    for partition, end in ends.items():
+        offset = end if first_newer[partition] < 0 else min(end, first_newer[partition])
+        request = DeleteRecordsRequest([(topic, [(partition, offset)])], wait_ms)
+        _, _, error_code, *_ = (await client.send(brokers[partition], request)).topics[0][1][0]
+        check(error_code, "Delete", topic)
 
 
 async def delete(client: Any, topic: str, wait_ms: int) -> None:

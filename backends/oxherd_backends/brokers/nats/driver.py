@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
@@ -69,16 +69,27 @@ class Nats(Broker):
 
     async def provision(self, queue: Queue) -> None:
         for place in reversed(places_of(queue, self._options)):
-            await self._provisioner.provision(place, queue.visibility_ms)
+            await self._provisioner.provision(place, queue)
 
-    async def delete(self, queue: Queue) -> None:
-        for place in places_of(queue, self._options):
-            await self._provisioner.delete(place)
+    async def delete(self, queue: Queue) -> bool:
+        jobs, letters = places_of(queue, self._options)
+        is_gone = await self._provisioner.delete(jobs)
+        await self._provisioner.delete(letters)
+        return is_gone
+
+    async def mark_released(self, queue: Queue, since: int) -> None:
+        await self._provisioner.mark_released(queue, since)
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        return await self._provisioner.notes(queue)
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        await self._provisioner.write_notes(queue, changes)
 
     async def count(self, queue: Queue) -> QueueCounts:
         jobs, letters = places_of(queue, self._options)
         info, dead_lettered = await checked_consumer_info(self._link, jobs), None
-        if queue.is_ours:
+        if queue.is_provisioned:
             with contextlib.suppress(QueueMissing, NoLeader):
                 only_ours = {"subjects_filter": letters.subject}
                 stream = await self._link.api(queue.name, f"STREAM.INFO.{letters.stream}", only_ours)
@@ -131,7 +142,9 @@ class Nats(Broker):
 
     def receiver(self, queue: Queue, prefetch: int) -> Receiver:
         jobs, letters = places_of(queue, self._options)
-        send_dead_letter = (lambda letter: publish(self._link, letters, [letter])) if queue.is_ours else None
+        send_dead_letter = (
+            (lambda letter: publish(self._link, letters, [letter])) if queue.is_provisioned else None
+        )
         return NatsReceiver(self._link, jobs, send_dead_letter, queue.visibility_ms)
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:

@@ -19,7 +19,7 @@ class Place:
     stream: str
     consumer: str
     subject: str
-    is_ours: bool
+    is_provisioned: bool
     has_dead_letters: bool = False
 
 
@@ -29,9 +29,25 @@ def places_of(queue: Queue, options: NatsSettings) -> tuple[Place, Place]:
     stream, consumer = (each.replace("{queue}", plain) for each in (options.stream, options.consumer))
     subject = options.subject.replace("{queue}", queue.name)
     return (
-        Place(queue.name, stream, consumer, subject, queue.is_ours),
-        Place(queue.name, f"{stream}_dlq", consumer, f"{subject}.dlq", queue.is_ours, has_dead_letters=True),
+        Place(queue.name, stream, consumer, subject, queue.is_provisioned),
+        Place(
+            queue.name,
+            f"{stream}_dlq",
+            consumer,
+            f"{subject}.dlq",
+            queue.is_provisioned,
+            has_dead_letters=True,
+        ),
     )
+
+
+def mark_of(place: Place) -> str:
+    """The first line of the description of what Oxherd creates. NATS 2.9 has no metadata."""
+    return "Oxherd: dead letters" if place.has_dead_letters else "Oxherd: jobs"
+
+
+def is_marked(config: Config, place: Place) -> bool:
+    return bool(config.get("description", "").partition("\n")[0] == mark_of(place))
 
 
 def takes(stream: Config, subject: str) -> bool:
@@ -58,7 +74,7 @@ async def consumer_info(link: Link, place: Place) -> dict[str, Any]:
 async def checked_consumer_info(link: Link, place: Place) -> dict[str, Any]:
     """Return the consumer's info. Raises `QueueConflict` if it would deliver another queue's messages."""
     info = await consumer_info(link, place)
-    if place.is_ours:
+    if place.is_provisioned:
         subjects = filters_of(info["config"])
         if not subjects:
             subjects = [place.subject]

@@ -14,6 +14,7 @@ from oxherd_backends.brokers.engine.broker import (
     Received,
     Receiver,
     Releasing,
+    Terms,
     copying_if,
     store_dead_letter,
 )
@@ -22,7 +23,13 @@ from oxherd_backends.brokers.engine.history import DUE_HEADER
 from oxherd_backends.brokers.nats.client import as_denied, block_of, status_of
 from oxherd_backends.brokers.nats.connection import ANSWER_SECONDS, Link
 from oxherd_backends.brokers.nats.headers import read_message
-from oxherd_backends.brokers.nats.places import Place, checked_consumer_info, consumer_info, filters_of
+from oxherd_backends.brokers.nats.places import (
+    Place,
+    checked_consumer_info,
+    consumer_info,
+    filters_of,
+    is_marked,
+)
 from oxherd_backends.brokers.nats.pulls import Pulls
 from oxherd_backends.brokers.nats.refusals import NoLeader, denied
 from oxherd_backends.contract.errors import BackendError, JobLost, QueueConflict, QueueMissing, Unreachable
@@ -105,13 +112,21 @@ class NatsReceiver(Receiver):
                 f"consumer {self._place.consumer} is push based: Oxherd needs a pull consumer"
             )
         self._pulls.keep_within(config.get("max_batch"), config.get("max_expires"))
-        self._is_filtered = self._place.is_ours and bool(filters_of(config))
+        self._is_filtered = self._place.is_provisioned and bool(filters_of(config))
         if info["num_pending"] and 0 < config.get("max_ack_pending", 0) <= info["num_ack_pending"]:
             self._warn(f"has reached its max_ack_pending of {config['max_ack_pending']}, so jobs must wait")
         if info.get("paused"):
             self._warn(f"is paused until {config.get('pause_until')}")
-        if 0 < config.get("ack_wait", 0) / 10**9 < (self.silent_expiry_seconds or 0) / 2:
-            self._warn("has an ack_wait far below visibilityTimeout, so a long job may run twice")
+        waits = config.get("backoff") or [config.get("ack_wait", 0)]
+        if min(waits) > 0:
+            self.lease_seconds, self.silent_expiry_seconds = min(waits) / 10**9, max(waits) / 10**9
+
+    async def owners_terms(self) -> Terms | None:
+        config = (await consumer_info(self._link, self._place))["config"]
+        most_deliveries = max(0, config.get("max_deliver", 0)) or None
+        # A delayed copy is delivered twice, and past max_deliver it would stay in the stream unseen.
+        self.redelivery = copying_if(most_deliveries != 1, 0, Releasing())
+        return None if is_marked(config, self._place) else Terms(most_deliveries)
 
     async def _check_acks(self) -> None:
         """Check the right to acknowledge before pulling. Without it, a job would run again and again."""

@@ -1,7 +1,7 @@
 """Google Cloud Pub/Sub as a broker: a subscription and its topic, and another pair for dead letters."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
@@ -59,8 +59,17 @@ class PubSub(Broker):
     async def provision(self, queue: Queue) -> None:
         await self._provisioner(queue).provision()
 
-    async def delete(self, queue: Queue) -> None:
-        await self._provisioner(queue).delete()
+    async def delete(self, queue: Queue) -> bool:
+        return await self._provisioner(queue).delete()
+
+    async def mark_released(self, queue: Queue, since: int) -> None:
+        await self._provisioner(queue).mark_released()
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        return await self._provisioner(queue).notes()
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        await self._provisioner(queue).write_notes(changes)
 
     async def check_replay(self, queue: Queue) -> None:
         topic = self._topics.get(queue.name)
@@ -68,7 +77,7 @@ class PubSub(Broker):
             raise Unsupported(f"pubsub cannot replay to {queue.name} alone: {others} would get the jobs too")
 
     async def count(self, queue: Queue) -> QueueCounts:
-        names = [queue.name, dead_letter_queue(queue)] if queue.is_ours else [queue.name]
+        names = [queue.name, dead_letter_queue(queue)] if queue.is_provisioned else [queue.name]
         if self._monitoring:
             self._monitoring.want(names)  # before any wait, so that queues counted together share a query
         await self._look_for(queue.name)

@@ -18,11 +18,13 @@ from oxherd_backends.brokers.engine.broker import (
     Received,
     Receiver,
     Releasing,
+    Terms,
     copying_if,
     store_dead_letter,
 )
 from oxherd_backends.brokers.engine.history import DUE_HEADER, SPENT_HEADER
 from oxherd_backends.brokers.pubsub.connection import ONCE, Link
+from oxherd_backends.brokers.pubsub.labels import is_marked
 from oxherd_backends.brokers.pubsub.sending import MOST_MESSAGES, Properties, send
 from oxherd_backends.contract.errors import BackendError, InvalidSettings
 from oxherd_backends.helpers.clock import now_ms
@@ -57,9 +59,13 @@ class Receipt:
 class PubSubReceiver(Receiver):
     def __init__(self, link: Link, queue: Queue, pull_seconds: int, *, owns_topic: bool = False) -> None:
         """A pull may outlast a `receive`, because ending a pull can hide messages until their deadline."""
-        self.redelivery = copying_if(queue.is_ours and owns_topic, 0, Releasing(LONGEST_DEADLINE * 1000))
+        self.redelivery = copying_if(
+            queue.is_provisioned and owns_topic, 0, Releasing(LONGEST_DEADLINE * 1000)
+        )
         # A second less: the deadline starts before the message arrives, and a late extension gives no error.
         self.silent_expiry_seconds = max(SHORTEST_DEADLINE, math.ceil(queue.visibility_ms / 1000)) - 1
+        if queue.is_provisioned and "visibility_timeout" not in queue.explicit_rules:
+            self.lease_seconds = SHORTEST_DEADLINE  # until the subscription's own deadline is known
         self._link = link
         self._queue = queue
         self._pull_seconds = pull_seconds
@@ -75,10 +81,22 @@ class PubSubReceiver(Receiver):
             return []
         self._pull = None
         received = [] if pull.cancelled() else pull.result()
-        if not self._queue.is_ours:  # its own deadline may end before the first extension
+        if not self._queue.is_provisioned:  # its own deadline may end before the first extension
             with contextlib.suppress(BackendError):
                 await self.extend(received)
         return received
+
+    async def owners_terms(self) -> Terms | None:
+        async with self._link.asking(self._queue.name, "pubsub.subscriptions.get") as session:
+            path = session.subscription(self._queue.name)
+            found = await session.subscriber.get_subscription(subscription=path, **ONCE)
+        self.lease_seconds = max(SHORTEST_DEADLINE, found.ack_deadline_seconds)
+        if is_marked(found):
+            return None
+        policy = found.dead_letter_policy
+        if not policy.dead_letter_topic.startswith("projects/"):  # it has none, or that topic was deleted
+            return Terms()
+        return Terms(policy.max_delivery_attempts, policy.dead_letter_topic)
 
     async def _pull_once(self, limit: int) -> list[Received]:
         deadline_seconds(self._queue)  # refuses a timeout that extensions could not keep
@@ -149,10 +167,10 @@ class PubSubReceiver(Receiver):
         return True
 
     async def dead_letter(self, received: Received, reason: str) -> None:
-        if not self._queue.is_ours:  # Pub/Sub has no rejection, so the owner's policy must move it
+        if not self._queue.is_provisioned:  # Pub/Sub has no rejection, so the owner's policy must move it
             await self.release(received, self._queue.visibility_ms)
             return
-        target = dead_letter_queue(self._queue)
+        target = (self._queue.owners_terms or Terms()).dead_letters or dead_letter_queue(self._queue)
         await store_dead_letter(lambda letter: send(self._link, target, [letter]), received, reason)
         await self.ack(received)
 
@@ -198,7 +216,9 @@ class DeadLetterReceiver(PubSubReceiver):
 
     def __init__(self, link: Link, source: Queue) -> None:
         # Treat the subscription as someone else's, so that each message is extended when it is received.
-        letters = replace(source, name=dead_letter_queue(source), visibility_ms=READING_MS, is_ours=False)
+        letters = replace(
+            source, name=dead_letter_queue(source), visibility_ms=READING_MS, is_provisioned=False
+        )
         # A pull ends within one `receive`, so that it cannot take back the messages that a listing releases.
         super().__init__(link, letters, RECEIVE_SECONDS - 1)
         self._source = source.name

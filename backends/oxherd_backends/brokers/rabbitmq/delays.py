@@ -164,7 +164,7 @@ class Delays:
         is_watched = queue.name in self._counted
         self._counted.add(queue.name)
         if (listing := await self._management.delay_queues()) is None:
-            if is_watched and queue.is_ours and queue.retry_delay_ms:
+            if is_watched and queue.is_provisioned and queue.retry_delay_ms:
                 length = rounded_delay(queue.retry_delay_ms)  # the only one that is known without a listing
                 await self._first_due_at(f"{queue.name}.delay.{length}", length, rest_ms=length + 300_000)
             return None, None

@@ -3,16 +3,17 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from oxherd_backends.brokers.engine import ownership
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
-from oxherd_backends.brokers.rabbitmq.consumer_timeout import NO_TIMEOUT_MS
 from oxherd_backends.brokers.rabbitmq.delays import LONGEST_DELAYED_NAME, Delays, passing_on_to
 from oxherd_backends.brokers.rabbitmq.letters import Letters
 from oxherd_backends.brokers.rabbitmq.management import Management
+from oxherd_backends.brokers.rabbitmq.marks import MARK, Marks
 from oxherd_backends.brokers.rabbitmq.properties import properties_of
 from oxherd_backends.brokers.rabbitmq.receiver import RabbitReceiver
 from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES, RabbitMqSettings
@@ -23,7 +24,7 @@ from oxherd_backends.contract.errors import BackendError, QueueConflict, QueueDe
 from oxherd_backends.contract.settings import ServerSettings
 
 # There is no delivery limit, so that reading dead letters never drops them.
-_DEAD_LETTERS: dict[str, Any] = {"x-queue-type": "quorum", "x-delivery-limit": -1}
+_DEAD_LETTERS: dict[str, Any] = {"x-queue-type": "quorum", "x-delivery-limit": -1, **MARK}
 _OTHER_LIMIT = re.compile(r"inequivalent arg 'x-delivery-limit'.* but current is '(\d+)'")
 
 
@@ -33,10 +34,7 @@ def open_rabbitmq(settings: ServerSettings) -> BrokerDriver:
 
 
 def _arguments(queue: Queue) -> dict[str, Any]:
-    return passing_on_to(f"{queue.name}.dlq") | {
-        "x-delivery-limit": queue.retry_limit,
-        "x-consumer-timeout": NO_TIMEOUT_MS,
-    }
+    return passing_on_to(f"{queue.name}.dlq") | {"x-delivery-limit": queue.retry_limit, **MARK}
 
 
 class RabbitMq(Broker):
@@ -51,6 +49,7 @@ class RabbitMq(Broker):
         self._management = Management(self._link, options.management_url)
         self._delays = Delays(self._link, self._management)
         self._letters = Letters(self._publisher, self._management)
+        self._marks = Marks(self._link, self._management, options.exchange)
         self._exchange = options.exchange
 
     async def describe(self) -> ServerInfo:
@@ -85,6 +84,7 @@ class RabbitMq(Broker):
         return True
 
     async def _is_declared_as(self, name: str, arguments: dict[str, Any]) -> bool:
+        """RabbitMQ does not compare the argument that is the mark."""
         try:
             await self._declare(name, arguments)
         except QueueConflict as conflict:
@@ -94,17 +94,33 @@ class RabbitMq(Broker):
             return False
         return True
 
-    async def delete(self, queue: Queue) -> None:
-        """Delete only queues with Oxherd's arguments: one of the same name may be someone else's."""
-        if await self._exists(queue.name) and not await self._is_declared_as(queue.name, _arguments(queue)):
-            return
+    async def mark_released(self, queue: Queue, since: int) -> None:
+        """Releases could change no queue, so one with exactly their arguments is theirs."""
+        for name, arguments in ((queue.name, _arguments(queue)), (f"{queue.name}.dlq", _DEAD_LETTERS)):
+            if not (await self._exists(name) and await self._is_declared_as(name, arguments)):
+                return
+        await self._marks.mark_released(queue.name)
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        return await self._marks.notes(queue.name)
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        await self._marks.write_notes(queue.name, changes)
+
+    async def _may_delete(self, name: str, queue: Queue) -> bool:
+        return ownership.may_delete(f"queue {name}", is_marked=await self._marks.is_marked(name, queue.name))
+
+    async def delete(self, queue: Queue) -> bool:
+        if await self._exists(queue.name) and not await self._may_delete(queue.name, queue):
+            return False
         self._delays.forget()
         names, dead_letters = [*await self._delays.names(queue.name), queue.name], f"{queue.name}.dlq"
-        if await self._exists(dead_letters) and await self._is_declared_as(dead_letters, _DEAD_LETTERS):
+        if await self._exists(dead_letters) and await self._may_delete(dead_letters, queue):
             names.append(dead_letters)
         for name in names:
             async with self._link.channel(name) as channel:
                 await channel.queue_delete(name)
+        return True
 
     async def _depth(self, name: str) -> int | None:
         async with self._link.channel(name) as channel:
@@ -112,7 +128,7 @@ class RabbitMq(Broker):
 
     async def count(self, queue: Queue) -> QueueCounts:
         waiting, dead_lettered = await self._depth(queue.name), None
-        if queue.is_ours:
+        if queue.is_provisioned:
             with contextlib.suppress(QueueMissing, QueueDenied):
                 dead_lettered = await self._depth(f"{queue.name}.dlq")
         active = await self._management.unacknowledged(queue.name)

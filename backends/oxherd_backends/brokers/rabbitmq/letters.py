@@ -23,7 +23,7 @@ class Letters:
     async def publish(self, queue: Queue, received: Received, reason: str) -> bool:
         """False if the message must be rejected instead, which is then known not to lose it."""
         exchange, route = (
-            ("", f"{queue.name}.dlq") if queue.is_ours else await self._route_of(queue, received)
+            ("", f"{queue.name}.dlq") if queue.is_provisioned else await self._route_of(queue, received)
         )
         letter = replace(as_dead_letter(received, reason), id=received.message.id)
         try:
@@ -32,13 +32,23 @@ class Letters:
         except (Unavailable, PublishingBlocked):
             raise
         except BackendError as error:
-            # Our own queue keeps a rejected message until its dead-letter queue has it.
-            if not (queue.is_ours or isinstance(error, QueueDenied | InvalidJob)):
+            if not await self._is_safe_to_reject(queue, error):
                 raise NoDeadLetters(
                     f"no queue behind its dead-letter exchange {exchange!r} takes it"
                 ) from None
             return False
         return True
+
+    async def _is_safe_to_reject(self, queue: Queue, error: BackendError) -> bool:
+        is_routable = isinstance(error, QueueDenied | InvalidJob)
+        if not queue.is_provisioned:
+            return is_routable
+        # The queue may be someone else's all the same, which provisioning reports as a conflict.
+        if (settings := await self._management.settings_of(queue.name)) is None:
+            return is_routable
+        # With this strategy, a queue keeps a rejected message until its dead-letter queue has it.
+        waits = settings.get("dead-letter-strategy") == "at-least-once"
+        return "dead-letter-exchange" in settings and (is_routable or waits)
 
     async def _route_of(self, queue: Queue, received: Received) -> tuple[str, str]:
         if (settings := await self._management.settings_of(queue.name)) is None:

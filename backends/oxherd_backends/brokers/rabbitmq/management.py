@@ -47,6 +47,16 @@ class Management:
         server = {"consumer-timeout": min((each for each in timeouts if isinstance(each, int)), default=None)}
         return server | dict(found.get("effective_policy_definition") or {}) | arguments
 
+    async def arguments_of(self, queue: str) -> dict[str, Any] | None:
+        """None if the API cannot tell."""
+        found = await self._get(f"/{quote(queue, '')}?disable_stats=true")
+        return None if found is None else dict(found.get("arguments") or {})
+
+    async def bindings_of(self, queue: str) -> Listing | None:
+        """None if the API cannot tell."""
+        found = await self._get_json(f"/{quote(queue, '')}/bindings")
+        return found if found is None or isinstance(found, list) else []
+
     async def delay_queues(self, *, fresh: bool = False) -> Listing | None:
         """List the delay queues of the whole virtual host, so that one request serves all queues."""
         if fresh:
@@ -75,6 +85,10 @@ class Management:
         return sorted(dict.fromkeys(bases), key=lambda base: base != self._last_to_answer)
 
     async def _get(self, rest: str) -> dict[str, Any] | None:
+        answer = await self._get_json(rest)
+        return None if answer is None else dict(answer)  # [] for a new queue
+
+    async def _get_json(self, rest: str) -> Any:
         if time.monotonic() < self._ask_again_at:
             return None
         url, _ = self._link.url()
@@ -91,7 +105,7 @@ class Management:
                 ) as response:
                     if response.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
                         self.problem, self._last_to_answer = None, base
-                        return dict(await response.json())  # [] for a new queue
+                        return await response.json()
                     cause = f"answers {response.status}"
                     if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                         cause += "; its user needs the tag management or monitoring"

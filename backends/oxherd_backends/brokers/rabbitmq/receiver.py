@@ -45,10 +45,10 @@ class RabbitReceiver(Receiver):
         self, link: Link, management: Management, letters: Letters, queue: Queue, prefetch: int
     ) -> None:
         self.redelivery = copying_if(
-            queue.is_ours, millis(CAPABILITIES.longest_delay), Releasing(longest_delay_ms=0)
+            queue.is_provisioned, millis(CAPABILITIES.longest_delay), Releasing(longest_delay_ms=0)
         )
         self.longest_parking_seconds = _PARKING_SHARE * (
-            _OUR_TIMEOUT_SECONDS if queue.is_ours else _OTHERS_TIMEOUT_SECONDS
+            _OUR_TIMEOUT_SECONDS if queue.is_provisioned else _OTHERS_TIMEOUT_SECONDS
         )
         self.rerun_within_seconds = _RERUN_SHARE * _OUR_TIMEOUT_SECONDS
         self._management = management
@@ -182,7 +182,7 @@ class RabbitReceiver(Receiver):
     async def discard(self, received: Received, reason: str) -> None:
         await (
             self.dead_letter(received, reason)
-            if self._queue.is_ours
+            if self._queue.is_provisioned
             else self._reject(received, requeue=False)
         )
 

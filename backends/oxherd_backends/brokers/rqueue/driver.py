@@ -1,8 +1,9 @@
 """Rqueue as a broker: on Redis, a list of waiting messages, and sorted sets of the running and delayed."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from oxherd_backends.brokers.engine import redis_notes
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.rqueue import envelope
@@ -48,7 +49,7 @@ class Rqueue(Broker):
     async def provision(self, queue: Queue) -> None:
         """Nothing to create: Redis creates the keys with the first message."""
 
-    async def delete(self, queue: Queue) -> None:
+    async def delete(self, queue: Queue) -> bool:
         redis, layout = self._place(queue)
         await redis.command("UNLINK", *layout.keys, *([] if layout.is_sub_queue else [layout.claims]))
         if layout.dead_letters == f"{queue.name}_dlq":
@@ -56,6 +57,15 @@ class Rqueue(Broker):
             own = DeadLetterReceiver(redis, layout)
             while letters := await own.receive(DELETE_STEP):
                 await asyncio.gather(*map(own.ack, letters))
+        return True
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        redis, layout = self._place(queue)
+        return await redis_notes.read(redis, layout.claims, queue.name)
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        redis, layout = self._place(queue)
+        await redis_notes.write(redis, layout.claims, queue.name, changes)
 
     async def count(self, queue: Queue) -> QueueCounts:
         redis, layout = self._place(queue)

@@ -22,7 +22,10 @@ class Layout:
     dead_letters: str
     class_name: str | None
     claims: str
-    """Oxherd's own: how often its workers have taken each message that they have not settled."""
+    """Oxherd's own: how often its workers have taken each message that they have not settled.
+
+    It also holds the notes of the QueueServers that declare the queue.
+    """
     patterns: tuple[str, ...]
     """The key patterns that an ACL must allow."""
     is_sub_queue: bool

@@ -12,4 +12,5 @@ def _script(*names: str) -> Script:
 
 
 COUNT = _script("count")
-EXCUSE, EXTEND, SETTLE, TAKE = (_script("claims", name) for name in ("excuse", "extend", "settle", "take"))
+EXCUSE, EXTEND, SETTLE = (_script("claims", name) for name in ("excuse", "extend", "settle"))
+TAKE = _script("claims", "java", "take")

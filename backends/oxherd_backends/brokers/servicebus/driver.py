@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 from azure.servicebus import ServiceBusSubQueue
 
@@ -53,9 +53,19 @@ class ServiceBus(Broker):
         async with self._managing(queue):
             await self._management.provision(queue)
 
-    async def delete(self, queue: Queue) -> None:
+    async def delete(self, queue: Queue) -> bool:
         async with self._managing(queue):
-            await self._management.delete(queue)
+            return await self._management.delete(queue)
+
+    async def mark_released(self, queue: Queue, since: int) -> None:
+        async with self._managing(queue):
+            await self._management.mark_released(queue, since)
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        return await self._management.notes(queue)
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        await self._management.write_notes(queue, changes)
 
     async def count(self, queue: Queue) -> QueueCounts:
         async with self._managing(queue):

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -11,9 +11,11 @@ from azure.core.exceptions import AzureError, ClientAuthenticationError, Resourc
 from azure.servicebus.aio.management import ServiceBusAdministrationClient
 from azure.servicebus.management import QueueProperties, SubscriptionProperties
 
-from oxherd_backends.brokers.engine.broker import Queue
+from oxherd_backends.brokers.engine import notes, ownership
+from oxherd_backends.brokers.engine.broker import Queue, Terms
+from oxherd_backends.brokers.engine.ownership import Setting
 from oxherd_backends.brokers.servicebus.namespace import ANSWER_SECONDS, Namespace
-from oxherd_backends.brokers.servicebus.refusals import in_its_words
+from oxherd_backends.brokers.servicebus.refusals import denied, in_its_words
 from oxherd_backends.contract.counts import QueueCounts
 from oxherd_backends.contract.errors import (
     AuthenticationFailed,
@@ -30,6 +32,19 @@ DEDUPLICATION: dict[str, Any] = {
     "requires_duplicate_detection": True,
     "duplicate_detection_history_time_window": timedelta(minutes=10),
 }
+MARK = "Created by Oxherd."
+"""What an entity's user metadata begins with. The notes follow it."""
+_AS_RELEASED = dict.fromkeys(
+    (
+        *("user_metadata", "authorization_rules", "expires", "enable_express"),
+        *("dead_lettering_on_message_expiration", "forward_dead_lettered_messages_to"),
+    )
+)
+_QUEUE_AS_RELEASED = _AS_RELEASED | DEDUPLICATION
+# The service spells "never" as a time of about 29,000 years.
+_NEVER = timedelta(days=10**6)
+
+Entity = QueueProperties | SubscriptionProperties
 
 
 class NotPermitted(AuthenticationFailed):
@@ -58,15 +73,25 @@ def _meaning(error: Exception, queue: str) -> BackendError:
     return (kind or BackendError)(f"{text}: {in_its_words(detail[1])}" if detail else text)
 
 
-def _lock_and_deliveries(queue: Queue) -> dict[str, Any]:
+def _lock_and_deliveries(queue: Queue) -> dict[str, Setting]:
     lock = max(SHORTEST_LOCK, timedelta(milliseconds=queue.visibility_ms))
     if lock > LONGEST_LOCK:
         raise InvalidSettings("servicebus cannot have a visibilityTimeout over 5m: running jobs renew theirs")
-    return {"lock_duration": lock, "max_delivery_count": queue.retry_limit + 1}
+    return {
+        "lock_duration": Setting(lock, "visibility_timeout"),
+        "max_delivery_count": Setting(queue.retry_limit + 1, "retry_limit"),
+    }
 
 
-def _check_could_be_ours(queue: Queue, found: QueueProperties | SubscriptionProperties) -> None:
-    """Raise for an entity that Oxherd cannot have created, so that it is neither changed nor deleted."""
+def _is_marked(found: Entity) -> bool:
+    return (found.user_metadata or "").startswith(MARK)
+
+
+def _packed_notes(found: Entity) -> str:
+    return (found.user_metadata or "").removeprefix(MARK) if _is_marked(found) else ""
+
+
+def _check_is_usable(queue: Queue, found: Entity) -> None:
     if found.requires_session:
         raise QueueConflict(f"{queue.name!r} requires sessions, which Oxherd does not use")
     if found.forward_to:
@@ -101,20 +126,64 @@ class Management:
             found = await self._find(queue)
         except QueueMissing:
             with contextlib.suppress(Contended):
-                await self._create(queue, wanted)
+                await self._create(queue, ownership.values_of(wanted) | {"user_metadata": MARK})
                 return
             found = await self._find(queue)
-        _check_could_be_ours(queue, found)
-        if any(getattr(found, name) != value for name, value in wanted.items()):
-            for name, value in wanted.items():
-                setattr(found, name, value)
-            async with self._asking(queue) as client:
-                if isinstance(found, QueueProperties):
-                    await client.update_queue(found)
-                else:
-                    await client.update_subscription(queue.name.partition("/")[0], found)
+        _check_is_usable(queue, found)
+        if changes := ownership.changes(queue, vars(found), wanted, is_marked=_is_marked(found)):
+            await self._update(queue, found, changes)
 
-    async def _find(self, queue: Queue) -> QueueProperties | SubscriptionProperties:
+    async def _update(self, queue: Queue, found: Entity, changes: Mapping[str, Any]) -> None:
+        """The API takes only a whole description, so the other fields are written as they were found."""
+        async with self._asking(queue) as client:
+            if isinstance(found, QueueProperties):
+                await client.update_queue(found, **changes)
+            else:
+                await client.update_subscription(queue.name.partition("/")[0], found, **changes)
+
+    async def mark_released(self, queue: Queue, since: int) -> None:
+        with contextlib.suppress(QueueMissing, QueueConflict):
+            _check_is_usable(queue, found := await self._find(queue))
+            lifetimes = found.default_message_time_to_live, found.auto_delete_on_idle
+            expires = any(isinstance(each, timedelta) and each < _NEVER for each in lifetimes)
+            as_released = _QUEUE_AS_RELEASED if isinstance(found, QueueProperties) else _AS_RELEASED
+            described, created_at = vars(found) | {"expires": expires}, await self._created_at(queue)
+            if ownership.was_made_by_release(described, as_released, created_at, since):
+                await self._update(queue, found, {"user_metadata": MARK})
+
+    async def _created_at(self, queue: Queue) -> float:
+        name, _, subscription = queue.name.partition("/")
+        async with self._asking(queue) as client:
+            if subscription:
+                at = (await client.get_subscription_runtime_properties(name, subscription)).created_at_utc
+            else:
+                at = (await client.get_queue_runtime_properties(name)).created_at_utc
+        return at.timestamp() * 1000 if at else 0
+
+    @contextlib.contextmanager
+    def _optional_right(self, queue: Queue) -> Iterator[None]:
+        """For a call without which a queue can be used, so that a refusal is not taken for a wrong key."""
+        try:
+            yield
+        except (NotPermitted, InvalidSettings):  # the latter for an emulator with no management API
+            raise denied(queue.name, "Manage") from None
+
+    async def owners_terms(self, queue: Queue) -> Terms | None:
+        with self._optional_right(queue):
+            found = await self._find(queue)
+        return None if _is_marked(found) else Terms(found.max_delivery_count)
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        with self._optional_right(queue):
+            return notes.unpack(_packed_notes(await self._find(queue)))
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        with self._optional_right(queue):
+            if _is_marked(found := await self._find(queue)):
+                metadata = MARK + notes.repack(_packed_notes(found), changes)
+                await self._update(queue, found, {"user_metadata": metadata})
+
+    async def _find(self, queue: Queue) -> Entity:
         name, _, subscription = queue.name.partition("/")
         async with self._asking(queue) as client:
             if subscription:
@@ -129,23 +198,25 @@ class Management:
             return
         with contextlib.suppress(Contended):  # a topic that exists is shared, and stays as it is
             async with self._asking(queue) as client:
-                await client.create_topic(name, **DEDUPLICATION)
+                await client.create_topic(name, user_metadata=MARK, **DEDUPLICATION)
         async with self._asking(queue) as client:
             await client.create_subscription(name, subscription, **wanted)
 
-    async def delete(self, queue: Queue) -> None:
+    async def delete(self, queue: Queue) -> bool:
         name, _, subscription = queue.name.partition("/")
         with contextlib.suppress(QueueMissing):
-            # Check first, since the call that deletes a queue would also delete a topic of that name.
-            _check_could_be_ours(queue, await self._find(queue))
+            found = await self._find(queue)
+            if not ownership.may_delete(repr(queue.name), is_marked=_is_marked(found)):
+                return False
             async with self._asking(queue) as client:
                 if subscription:
                     await client.delete_subscription(name, subscription)
                 else:
                     await client.delete_queue(name)
+        return True
 
     async def count(self, queue: Queue) -> QueueCounts:
-        if queue.is_ours:
+        if queue.is_provisioned:
             return await self._count(queue)
         if self._namespace.has_management:
             with contextlib.suppress(NotPermitted):

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from azure.servicebus import ServiceBusSubQueue
+from azure.servicebus import ServiceBusReceivedMessage, ServiceBusSubQueue
 from azure.servicebus.aio import ServiceBusReceiver
 
 from oxherd_backends.brokers.engine.broker import (
@@ -14,11 +14,13 @@ from oxherd_backends.brokers.engine.broker import (
     Received,
     Receiver,
     Releasing,
+    Terms,
     as_dead_letter,
     copying_if,
 )
 from oxherd_backends.brokers.servicebus.connection import Connection
 from oxherd_backends.brokers.servicebus.link import Link
+from oxherd_backends.brokers.servicebus.management import SHORTEST_LOCK, Management
 from oxherd_backends.brokers.servicebus.messages import incoming
 from oxherd_backends.brokers.servicebus.namespace import Namespace
 from oxherd_backends.brokers.servicebus.settings import CAPABILITIES
@@ -28,16 +30,19 @@ from oxherd_backends.helpers.durations import millis
 RECEIVE_SECONDS = 2
 READ_SECONDS = 0.05
 """While it opens and closes a connection, the SDK looks at the clock only between reads."""
+SURELY_SHORTER = 0.75
+"""A lock that seems only a little shorter may just have been on its way for a while."""
 _DISCONNECTED = "its lock ended with the connection to Service Bus"
 
 
 class PeekLockReceiver(Receiver):
     def __init__(self, namespace: Namespace, queue: Queue, sub_queue: ServiceBusSubQueue | None) -> None:
         # A subscription cannot republish, since the copy would reach the topic's other subscriptions too.
-        can_copy = queue.is_ours and "/" not in queue.name
+        can_copy = queue.is_provisioned and "/" not in queue.name
         self.redelivery = copying_if(
             can_copy, millis(CAPABILITIES.longest_delay), Releasing(longest_delay_ms=0)
         )
+        self.lease_seconds = queue.visibility_ms / 1000
         self._capacity = 0
         self._namespace = namespace
         self._queue = queue
@@ -63,11 +68,22 @@ class PeekLockReceiver(Receiver):
             while not self._stopped and time.monotonic() < deadline:
                 if received := [incoming(each) for each in await connection.take(limit)]:
                     self._unsettled |= dict.fromkeys(received, connection)
+                    self._learn_lock_duration(received[0].receipt)
                     return received
                 await connection.transition_event()
         except Unreachable:  # the service drops idle connections, so only a failure to connect is an outage
             await asyncio.sleep(READ_SECONDS)
         return []
+
+    def _learn_lock_duration(self, message: ServiceBusReceivedMessage) -> None:
+        """A queue's own lock may be shorter than `visibilityTimeout`. Reading that needs no right."""
+        if message.locked_until_utc:
+            seconds = max(SHORTEST_LOCK.total_seconds(), message.locked_until_utc.timestamp() - time.time())
+            if seconds < self.lease_seconds * SURELY_SHORTER:
+                self.lease_seconds = seconds
+
+    async def owners_terms(self) -> Terms | None:
+        return await Management(self._namespace).owners_terms(self._queue)
 
     def _lose_all(self, error: BackendError) -> None:
         lost, self._unsettled = self._unsettled, {}

@@ -7,7 +7,10 @@ A redrive brings it back with the same attributes and a new SentTimestamp. The m
 of sending, and counts only on a message that was sent at about that time.
 """
 
+import json
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from oxherd_backends.brokers.engine.broker import REASON_HEADER, Message, Queue, Received, as_dead_letter
 from oxherd_backends.brokers.sqs.messages import is_fifo
@@ -15,6 +18,23 @@ from oxherd_backends.brokers.sqs.messages import is_fifo
 MARK_HEADER = "oxherd-dead-letter"
 MARK_LASTS_MS = 30_000
 """Longer than a send can take, with its retries."""
+
+
+class Redrive(NamedTuple):
+    target_arn: str
+    most_receives: int
+
+    @property
+    def target(self) -> str:
+        return self.target_arn.rpartition(":")[2]
+
+    def as_attribute(self) -> str:
+        return json.dumps({"deadLetterTargetArn": self.target_arn, "maxReceiveCount": self.most_receives})
+
+
+def redrive_of(attributes: Mapping[str, str]) -> Redrive | None:
+    policy = json.loads(attributes.get("RedrivePolicy") or "{}")
+    return Redrive(policy["deadLetterTargetArn"], int(policy["maxReceiveCount"])) if policy else None
 
 
 def dead_letter_queue(queue: Queue) -> str:

@@ -1,11 +1,11 @@
 """Amazon SQS as a broker: a standard or FIFO queue, which redrives to another."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
-from oxherd_backends.brokers.sqs import provisioning
+from oxherd_backends.brokers.sqs import marks, provisioning
 from oxherd_backends.brokers.sqs.connection import Link
 from oxherd_backends.brokers.sqs.dead_letters import dead_letter_queue
 from oxherd_backends.brokers.sqs.receiver import DeadLetterReceiver, SqsReceiver
@@ -42,9 +42,18 @@ class Sqs(Broker):
         self._check_account(queue)
         await provisioning.provision(self._link, queue)
 
-    async def delete(self, queue: Queue) -> None:
+    async def delete(self, queue: Queue) -> bool:
         self._check_account(queue)
-        await provisioning.delete(self._link, queue)
+        return await provisioning.delete(self._link, queue)
+
+    async def mark_released(self, queue: Queue, since: int) -> None:
+        await provisioning.mark_released(self._link, queue, since)
+
+    async def notes(self, queue: Queue) -> dict[str, str]:
+        return await marks.notes(self._link, queue)
+
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        await marks.write_notes(self._link, queue, changes)
 
     def _check_account(self, queue: Queue) -> None:
         """Refuse a queue of another account: CreateQueue would create it in the caller's account."""
@@ -58,7 +67,7 @@ class Sqs(Broker):
     async def count(self, queue: Queue) -> QueueCounts:
         waiting, active, delayed = await self._counts(queue.name)
         dead_lettered = None
-        if queue.is_ours:
+        if queue.is_provisioned:
             with contextlib.suppress(QueueMissing, QueueDenied):  # provisioning reports both
                 dead_lettered = sum(await self._counts(dead_letter_queue(queue)))
         # SQS does not tell when a delay ends, so only a later look finds the message waiting.

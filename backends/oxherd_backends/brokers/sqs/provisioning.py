@@ -1,60 +1,123 @@
 """Creating, updating and deleting a queue with its dead-letter queue, and nothing that others use."""
 
 import contextlib
-import json
 import logging
 
+from oxherd_backends.brokers.engine import ownership
 from oxherd_backends.brokers.engine.broker import Queue
+from oxherd_backends.brokers.engine.ownership import Setting
+from oxherd_backends.brokers.sqs import marks
 from oxherd_backends.brokers.sqs.connection import Link
-from oxherd_backends.brokers.sqs.dead_letters import dead_letter_queue
-from oxherd_backends.brokers.sqs.messages import is_fifo
+from oxherd_backends.brokers.sqs.dead_letters import Redrive, dead_letter_queue, redrive_of
+from oxherd_backends.brokers.sqs.marks import Attributes
 from oxherd_backends.brokers.sqs.receiver import visibility_seconds
 from oxherd_backends.contract.errors import QueueConflict, QueueDenied, QueueMissing
 
 log = logging.getLogger(__name__)
 
-LONGEST_RETENTION_SECONDS = 14 * 86400
-_ADVICE = "set provision: false to use it as it is"
-
-Attributes = dict[str, str]
+_AS_RELEASED = {
+    "MessageRetentionPeriod": str(marks.LONGEST_RETENTION_SECONDS),
+    "DelaySeconds": "0",
+    "ReceiveMessageWaitTimeSeconds": "0",
+    "Policy": None,
+    "KmsMasterKeyId": None,
+    "RedriveAllowPolicy": None,
+    "tags": None,
+}
+_DEAD_LETTERS_AS_RELEASED = _AS_RELEASED | {"VisibilityTimeout": "30", "RedrivePolicy": None}
 
 
 async def provision(link: Link, queue: Queue) -> None:
-    visibility, letters_name = str(visibility_seconds(queue)), dead_letter_queue(queue)
-    found = await _find(link, queue.name)
-    is_linked = _is_linked(queue, found)
-    if (letters := await _find(link, letters_name)) is None:
-        letters = await _create(link, letters_name, {})
+    visibility, found = str(visibility_seconds(queue)), await _find(link, queue.name)
+    redrive = redrive_of(found or {})
+    if found and redrive and redrive.target != dead_letter_queue(queue):
+        if await marks.is_marked(link, queue.name, found):
+            raise QueueConflict(
+                f"queue {queue.name} has a redrive policy to {redrive.target}:"
+                " set provision: false to use it as it is"
+            )
+        target_arn = redrive.target_arn
+    else:
+        target_arn = await _provision_dead_letters(link, queue, is_linked=redrive is not None)
+    wanted = {
+        "VisibilityTimeout": Setting(visibility, "visibility_timeout"),
+        "RedrivePolicy": Setting(Redrive(target_arn, queue.retry_limit + 1).as_attribute(), "retry_limit"),
+    }
+    if found is None:
+        await marks.create(link, queue.name, ownership.values_of(wanted))
+        return
+    # SQS may spell a policy differently from how it was given.
+    current = found | {"RedrivePolicy": redrive.as_attribute() if redrive else ""}
+    # The mark is read only if it matters, since an account may make few calls about tags.
+    if ownership.changes(queue, current, wanted, is_marked=True):
+        is_marked = await marks.is_marked(link, queue.name, found)
+        if changes := ownership.changes(queue, current, wanted, is_marked=is_marked):
+            await link.call_queue("set_queue_attributes", queue.name, Attributes=changes)
+
+
+async def _provision_dead_letters(link: Link, queue: Queue, *, is_linked: bool) -> str:
+    """Return the dead-letter queue's ARN."""
+    name = dead_letter_queue(queue)
+    if (letters := await _find(link, name)) is None:
+        letters = await marks.create(link, name, {})
     elif not is_linked:
         with contextlib.suppress(QueueDenied):  # the right to ask is optional
-            if others := await _other_sources(link, letters_name, queue):
+            if others := await _other_sources(link, name, queue):
                 raise QueueConflict(
-                    f"{letters_name} holds the dead letters of {others}: give queue {queue.name} another name"
+                    f"{name} holds the dead letters of {others}: give queue {queue.name} another name"
                 )
-    redrive = {"deadLetterTargetArn": letters["QueueArn"], "maxReceiveCount": queue.retry_limit + 1}
-    wanted = {"VisibilityTimeout": visibility, "RedrivePolicy": json.dumps(redrive)}
-    found = found or await _create(link, queue.name, wanted)
-    if changes := {name: new for name, new in wanted.items() if _plain(found.get(name)) != _plain(new)}:
-        await link.call_queue("set_queue_attributes", queue.name, Attributes=changes)
+    return letters["QueueArn"]
 
 
-async def delete(link: Link, queue: Queue) -> None:
+async def mark_released(link: Link, queue: Queue, since: int) -> None:
+    """Releases created the dead-letter queue first, so a queue that is older than that is not theirs."""
+    letters_name = dead_letter_queue(queue)
+    found, letters = await _find(link, queue.name), await _find(link, letters_name)
+    if not (found and letters and _redrives_to(found, letters_name)):
+        return
+    for name, attributes, as_released, not_before in (
+        (letters_name, letters, _DEAD_LETTERS_AS_RELEASED, since // 1000),
+        (queue.name, found, _AS_RELEASED, max(since // 1000, _created_at(letters))),
+    ):
+        described = {**attributes, "tags": await marks.readable_tags(link, name)}
+        if ownership.was_made_by_release(described, as_released, _created_at(attributes), not_before):
+            await marks.mark(link, name)
+
+
+def _created_at(attributes: Attributes) -> float:
+    return float(attributes["CreatedTimestamp"])
+
+
+def _redrives_to(attributes: Attributes, name: str) -> bool:
+    redrive = redrive_of(attributes)
+    return redrive is not None and redrive.target == name
+
+
+async def delete(link: Link, queue: Queue) -> bool:
     found = await _find(link, queue.name)
-    is_linked = _is_linked(queue, found)
-    if found:
+    is_gone = found is None or await _may_delete(link, queue.name, found)
+    if found and is_gone:
         with contextlib.suppress(QueueDenied, QueueMissing):
             if others := await _other_sources(link, queue.name, queue):
                 raise QueueConflict(f"queue {queue.name} holds the dead letters of {others}, so it is kept")
         with contextlib.suppress(QueueMissing):
             await link.call_queue("delete_queue", queue.name)
-    if is_linked or not found:  # an earlier try may have deleted only the queue
-        with contextlib.suppress(QueueMissing):
-            await _delete_dead_letters(link, queue)
+    elif found and redrive_of(found):  # the queue that stays needs its target
+        return False
+    with contextlib.suppress(QueueMissing):
+        await _delete_dead_letters(link, queue)
+    return is_gone
+
+
+async def _may_delete(link: Link, name: str, found: Attributes) -> bool:
+    return ownership.may_delete(f"queue {name}", is_marked=await marks.is_marked(link, name, found))
 
 
 async def _delete_dead_letters(link: Link, queue: Queue) -> None:
     name = dead_letter_queue(queue)
-    if _target(await link.attributes(name, ["All"])):
+    if not await _may_delete(link, name, found := await link.attributes(name, ["All"])):
+        return
+    if redrive_of(found):
         log.warning("Keeping %s: it has a redrive policy, so it is a queue in its own right", name)
         return
     try:
@@ -68,20 +131,6 @@ async def _delete_dead_letters(link: Link, queue: Queue) -> None:
         await link.call_queue("delete_queue", name)
 
 
-def _is_linked(queue: Queue, found: Attributes | None) -> bool:
-    """Whether it redrives to its own dead-letter queue. Raises if it redrives to another."""
-    if not (found and (target := _target(found))):
-        return False
-    if (name := target.rpartition(":")[2]) != dead_letter_queue(queue):
-        raise QueueConflict(f"queue {queue.name} has a redrive policy to {name}: {_ADVICE}")
-    return True
-
-
-def _target(attributes: Attributes) -> str | None:
-    policy = json.loads(attributes.get("RedrivePolicy") or "{}")
-    return str(policy["deadLetterTargetArn"]) if policy else None
-
-
 async def _other_sources(link: Link, name: str, queue: Queue) -> str:
     answer = await link.call_queue("list_dead_letter_source_queues", name)
     sources = {url.rpartition("/")[2] for url in answer.get("queueUrls", ())}
@@ -92,16 +141,3 @@ async def _find(link: Link, name: str) -> Attributes | None:
     with contextlib.suppress(QueueMissing):
         return await link.attributes(name, ["All"])
     return None
-
-
-async def _create(link: Link, name: str, attributes: Attributes) -> Attributes:
-    initial = {"MessageRetentionPeriod": str(LONGEST_RETENTION_SECONDS), **attributes}
-    if is_fifo(name):
-        initial["FifoQueue"] = "true"
-    await link.call("create_queue", name, QueueName=name, Attributes=initial)
-    return await link.attributes(name, ["All"])
-
-
-def _plain(attribute: str | None) -> object:
-    """SQS may spell a policy differently from how it was given, and its numbers as text."""
-    return attribute and json.loads(attribute, parse_int=str)

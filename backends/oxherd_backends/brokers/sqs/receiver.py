@@ -14,11 +14,13 @@ from oxherd_backends.brokers.engine.broker import (
     Received,
     Receiver,
     Releasing,
+    Terms,
     copying_if,
     store_dead_letter,
 )
 from oxherd_backends.brokers.sqs.connection import Link
-from oxherd_backends.brokers.sqs.dead_letters import dead_letter_queue, marked, take_mark
+from oxherd_backends.brokers.sqs.dead_letters import dead_letter_queue, marked, redrive_of, take_mark
+from oxherd_backends.brokers.sqs.marks import is_marked
 from oxherd_backends.brokers.sqs.messages import is_fifo, message_from
 from oxherd_backends.brokers.sqs.refusals import denial
 from oxherd_backends.brokers.sqs.sending import MOST_ENTRIES, send
@@ -62,7 +64,9 @@ class Receipt:
 
 class SqsReceiver(Receiver):
     def __init__(self, link: Link, queue: Queue, *, direct_dead_letters: bool = False) -> None:
-        self.redelivery = copying_if(queue.is_ours and not is_fifo(queue.name), LONGEST_DELAY_MS, Releasing())
+        self.redelivery = copying_if(
+            queue.is_provisioned and not is_fifo(queue.name), LONGEST_DELAY_MS, Releasing()
+        )
         self.silent_expiry_seconds = math.ceil(queue.visibility_ms / 1000)
         self._link = link
         self._queue = queue
@@ -78,10 +82,17 @@ class SqsReceiver(Receiver):
         await asyncio.gather(*map(self._pass_on, letters))
         return [each for each in found if each not in letters]
 
+    async def owners_terms(self) -> Terms | None:
+        found = await self._link.attributes(self._queue.name, ["All"])
+        if await is_marked(self._link, self._queue.name, found):
+            return None
+        redrive = redrive_of(found)
+        return Terms(redrive.most_receives, redrive.target) if redrive else Terms()
+
     async def _pass_on(self, letter: Received) -> None:
         """Bring a marked dead letter one receive closer to the redrive policy's limit."""
         try:
-            if self._queue.is_ours and letter.deliveries > self._queue.retry_limit + 1:
+            if self._queue.is_provisioned and letter.deliveries > self._queue.retry_limit + 1:
                 # The policy is gone, or has a higher limit.
                 await self._send_to_dead_letters(letter, letter.message.headers.get(REASON_HEADER, ""))
                 await self.ack(letter)
@@ -148,10 +159,12 @@ class SqsReceiver(Receiver):
         )
 
     async def dead_letter(self, received: Received, reason: str) -> None:
-        if not self._queue.is_ours:  # SQS has no rejection, so the owner's redrive policy must move it
+        if not self._queue.is_provisioned:  # SQS has no rejection, so the owner's redrive policy must move it
             await self.release(received, self._queue.visibility_ms)
             return
-        if self._direct_dead_letters or not await self._send_marked(received, reason):
+        # The other consumers of someone else's queue would take a marked letter for a job.
+        is_direct = self._direct_dead_letters or self._queue.owners_terms is not None
+        if is_direct or not await self._send_marked(received, reason):
             await self._send_to_dead_letters(received, reason)
         await self.ack(received)
 
@@ -167,7 +180,7 @@ class SqsReceiver(Receiver):
         return True
 
     async def _send_to_dead_letters(self, received: Received, reason: str) -> None:
-        target = dead_letter_queue(self._queue)
+        target = (self._queue.owners_terms or Terms()).dead_letters or dead_letter_queue(self._queue)
         await store_dead_letter(lambda letter: send(self._link, target, [letter]), received, reason)
 
     async def extend(self, held: Sequence[Received]) -> Mapping[Received, Setback]:

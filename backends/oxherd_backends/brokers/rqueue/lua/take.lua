@@ -21,25 +21,34 @@ local function requeue(from, waiting, has_expired)
 end
 
 allow_writes_when_full()  -- it also shows the caller that the server takes writes
-local taken = {}
+local taken, dropped = {}, 0
 for first = 1, #KEYS - 1, 3 do
   local waiting, in_flight, delayed = KEYS[first], KEYS[first + 1], KEYS[first + 2]
   if ARGV[5] == '1' then requeue(in_flight, waiting, true) end
   requeue(delayed, waiting, false)
-  while #taken < tonumber(ARGV[3]) do
+  while #taken < tonumber(ARGV[3]) and dropped < STEP do
     local message = redis.call('LINDEX', waiting, 0)
     if not message then break end
     if #taken == 0 then
       need('LPOP', waiting)
+      need('ZADD', in_flight, 0, '')
       need('HSET', claims, '', '')
       need('HINCRBY', claims, '', 1)
     end
     allow_writes_when_full()
-    redis.call('ZADD', in_flight, ARGV[2], message)
-    redis.call('LPOP', waiting)
+    local deleted = is_deleted(message)
+    -- A series whose deletion cannot be seen could never be ended, so it is not continued.
+    if deleted == false then message = split_off_run(message, waiting, delayed, ARGV[1]) end
     local digest = redis.sha1hex(message)
-    redis.call('HSET', claims, digest .. ':owner', ARGV[4])
-    taken[#taken + 1] = {(first - 1) / 3, message, redis.call('HINCRBY', claims, digest, 1)}
+    if deleted then
+      redis.call('HDEL', claims, digest, digest .. ':owner')
+      dropped = dropped + 1
+    else
+      redis.call('ZADD', in_flight, ARGV[2], message)
+      redis.call('HSET', claims, digest .. ':owner', ARGV[4])
+      taken[#taken + 1] = {(first - 1) / 3, message, redis.call('HINCRBY', claims, digest, 1)}
+    end
+    redis.call('LPOP', waiting)
   end
 end
 return taken
