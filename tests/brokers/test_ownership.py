@@ -10,6 +10,7 @@ from oxherd_backends.contract.errors import QueueKept
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_operator.controller.sharing import shared_queues
+from tests.support.objects import next_version
 from tests.support.queues import counts_are, opened
 from tests.support.scheduler_pod import DELETED, scheduler_pods
 from tests.support.servers.catalog import BROKERS
@@ -198,8 +199,10 @@ async def test_the_scheduler_pod_marks_only_what_its_predecessor_provisioned(ser
     async with scheduler_pods(server.settings()) as start:
         pod, later = start("shop", deletionPolicy="Delete"), f"{queue}-later"
         await owner.make_as_released(queue)
-        pod.context.servers.get(pod.context.key)["status"] = {"provisionedQueues": [queue]}
         pod.edit({"creationTimestamp": "2020-01-01T00:00:00Z"})
+        body = pod.context.servers.get(pod.context.key) | {"status": {"provisionedQueues": [queue]}}
+        body["metadata"]["resourceVersion"] = next_version()
+        pod.context.servers.put(body)
         pod.add_worker(queue)
         await pod.provision()
         await owner.make_as_released(later)
