@@ -1,14 +1,11 @@
 """The managed Redis when it is full, damaged, misconfigured or without a volume."""
 
-from functools import partial
-
 import pytest
 
 from tests.support.cluster.resources import (
     event_reasons,
     kill,
     node_on,
-    secret_values,
     settles,
     status,
 )
@@ -28,7 +25,7 @@ for (let added = 0; added < 2000; added++) {
 
 def test_a_full_redis_warns_and_refuses_and_a_damaged_one_starts_with_its_jobs(namespace):
     managed = {
-        "storage": "16Mi",
+        "storage": "128Mi",
         "resources": {"limits": {"memory": "64Mi"}},
         "template": {"spec": {"nodeSelector": {"kubernetes.io/os": "linux"}}},
     }
@@ -37,18 +34,14 @@ def test_a_full_redis_warns_and_refuses_and_a_damaged_one_starts_with_its_jobs(n
     with node_on(namespace) as node:
         added, refusal = node.run(FILL)
         assert (added > 100, "OOM" in refusal) == (True, True)
-    password = secret_values(namespace, "jobs-redis")["password"]
-    redis_cli = partial(namespace.exec, "jobs-redis-0", "redis-cli")
-    redis_cli(stdin=f"AUTH {password}\nBGREWRITEAOF\n")
-    rewritten = {"aof_rewrites:1", "aof_rewrite_in_progress:0", "aof_last_bgrewrite_status:ok"}
-    wait_until(lambda: rewritten <= set(redis_cli(stdin=f"AUTH {password}\nINFO\n").split()))
 
     def warning():
         safe = conditions(status(namespace, JOBS))["BackendSafe"]
         assert safe["reason"] == "MemoryNearlyFull", safe
         return safe["message"]
 
-    wait_until(lambda: "of its volume" in warning())
+    assert "maxmemory of 24 MiB" in wait_until(warning)
+    assert "the unfinished jobs of the queue emails" in warning()
     pod = namespace.get("pod", "jobs-redis-0")
     assert pod["spec"]["nodeSelector"] == managed["template"]["spec"]["nodeSelector"]
     assert pod["status"]["containerStatuses"][0]["restartCount"] == 0

@@ -54,27 +54,3 @@ class Keyspace:
 
     async def run(self, script: Script, keys: Sequence[str], *arguments: Part) -> Any:
         return await self.send(pack("EVALSHA", script.sha, len(keys), *keys, *arguments), script)
-
-    async def transaction(self, calls: Sequence[Call]) -> list[Any]:
-        """Run scripts in one MULTI/EXEC.
-
-        The first call of each script sends its source, because a NOSCRIPT error halfway through could not be
-        undone.
-        """
-        commands, sent = [pack("MULTI")], set()
-        for script, keys, arguments in calls:
-            start = ("EVALSHA", script.sha) if script.sha in sent else ("EVAL", script.source)
-            commands.append(pack(*start, len(keys), *keys, *arguments))
-            sent.add(script.sha)
-        commands.append(pack("EXEC"))
-        for may_have_moved in (True, False):
-            wire = await self.router.route(self.slot)
-            replies = [await reply for reply in [wire.send(command) for command in commands]]
-            results: list[Any] = replies[-1] if isinstance(replies[-1], list) else replies
-            error = next((reply for reply in results if type(reply) is ReplyError), None)
-            if error is None:
-                break
-            failure = self.failure(wire, error)
-            if not (may_have_moved and error_code(error) == "MOVED"):
-                raise failure
-        return results
