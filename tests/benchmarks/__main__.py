@@ -15,6 +15,7 @@ from tests.benchmarks import (
     harness,
     job_pods,
     latency,
+    old_snapshot,
     recipes,
     servicebus,
     steps,
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "latency": latency.latency,
     "idle": latency.idle,
     "backlog": throughput.backlog,
+    "old-snapshot": old_snapshot.old_snapshot,
     "handlers": handlers.handlers,
     "groups": handlers.groups,
     "steps": steps.steps,
@@ -47,6 +49,7 @@ BENCHMARKS = {
     "framework-waking": frameworks.framework_waking,
 }
 RUN_ONCE = {
+    "old-snapshot",
     "job-pods",
     "handlers",
     "brokers",
