@@ -57,7 +57,7 @@ def json_form(value, *path, is_report=False, has_nul=True):
             return str(value)
         case bytes() if value != b"\xff":
             return inner(value.decode())
-        case float() if math.isnan(value) and is_report:
+        case float() if math.isnan(value):
             return None
         case float() if math.isfinite(value):
             return value

@@ -25,6 +25,7 @@ from pydantic import (
     PlainSerializer,
     PrivateAttr,
     RootModel,
+    Secret,
     SecretBytes,
     SecretStr,
     TypeAdapter,
@@ -63,6 +64,11 @@ class Colour(enum.Enum):
 
 class Login(BaseModel):
     password: SecretStr
+
+
+class Birthday(Secret[int]):
+    def _display(self):
+        return "**/**"
 
 
 class Base(BaseModel):
@@ -126,9 +132,10 @@ def test_a_value_gets_its_form_or_is_refused(value):
         (Parcel(Renamed(n=4)), {"item": {"n": 4}}),
         (RootModel[list[Renamed]]([Renamed(n=4)]), [{"n": 4}]),
         (nested(254), nested(254)),
+        ([0.5] * 30 + [math.nan], [0.5] * 30 + [None]),
         ([1e308] * 20, [1e308] * 20),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_forms(value, expected):
     assert form(value) == expected
@@ -143,11 +150,11 @@ def cycle():
     ("value", "place", "cause"),
     [
         ({"a": [0, math.inf]}, "data.a.1", "no infinity"),
-        ([0.5] * 30 + [math.nan], "data.30", "no NaN"),
+        ([0.5] * 30 + [-math.inf], "data.30", "no infinity"),
         ([0] * 30 + [10**5000], "data.30", "4,300 digits"),
         ({"a": {1: 0, "1": 0}}, "data.a.1", "two keys"),
-        ({"a": {None: 0}}, "data.a", "a key cannot be of the type NoneType"),
-        ({"a": {(1, 2): 0}}, "data.a", "a key cannot be of the type tuple"),
+        (Holder(anything={math.inf}), "data.anything", "no infinity"),
+        (Holder(anything=[Birthday(1)]), "data.anything.0", "secret field"),
         ({"a": "\ud800"}, "data.a", "surrogate"),
         ({"\ud800": 1}, "data.\\ud800", "surrogate"),
         ({"a": b"\xff"}, "data.a", "not UTF-8"),
@@ -155,7 +162,7 @@ def cycle():
         ([Login(password="x")], "data.0.password", "secret field"),
         (Parcel(Login(password="x")), "data.item.password", "secret field"),
         (Holder(base=Derived()), "data.base.b", "leaves it out"),
-        (Holder(hidden=1), "data.hidden", "leaves it out"),
+        ([Holder(ratio=math.inf)], "data.0.ratio", "no infinity"),
         (Holder(ratio=math.inf), "data.ratio", "no infinity"),
         (Holder(anything=[math.inf]), "data.anything.0", "no infinity"),
         (Holder(anything={1: 0, "1": 2}), "data.anything.1", "two keys"),
@@ -170,9 +177,8 @@ def cycle():
 def test_a_refusal_has_the_path_of_the_field(value, place, cause):
     with pytest.raises(InvalidJob, match=rf"^{re.escape(place)}[.0…]* cannot be written as JSON: .*{cause}"):
         form(value)
-    if cause != "no NaN":
-        outcome = completed(value)
-        assert (outcome.retry, outcome.reason.startswith(f"the handler's result{place[4:]}")) == (False, True)
+    outcome = completed(value)
+    assert (outcome.retry, outcome.reason.startswith(f"the handler's result{place[4:]}")) == (False, True)
 
 
 @pytest.mark.parametrize("is_report", [False, True])

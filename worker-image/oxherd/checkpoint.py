@@ -19,22 +19,21 @@ from pydantic import TypeAdapter
 from oxherd_backends.contract import json_text, payloads
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.field_paths import Unfit
-from oxherd_backends.contract.model_forms import (
+from oxherd_backends.contract.model_fields import (
     SCALARS,
     SEQUENCES,
     KeyPath,
-    difference,
     dumped_by_name,
     fields_of,
     is_model,
     keys_read,
     per_type,
-    reading_problem,
     schemas_in,
     under_keys_read,
     unwrapped,
     with_item,
 )
+from oxherd_backends.contract.read_back import difference, reading_problem
 
 _ABSENT: Any = object()
 _FLAT = (*SCALARS, Any, Literal, Ellipsis, date, datetime, Decimal, UUID)

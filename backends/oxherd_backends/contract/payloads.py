@@ -14,16 +14,20 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
 from oxherd_backends.contract import json_text, model_forms
 from oxherd_backends.contract.consuming import Delivery
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.field_paths import Unfit, first_unfit, half_a_pair
 from oxherd_backends.contract.json_text import Flaw, Numeral
+from oxherd_backends.contract.model_fields import SEQUENCES, is_model
+from oxherd_backends.contract.model_forms import Use
+from oxherd_backends.contract.read_back import INFINITY, SECRET, SECRETS
 
 MAX_PAYLOAD_BYTES = 16 * 2**20
 MAX_LEVELS = 255
+_LEVELS_OF_A_MODEL = 202  # pydantic reads back no deeper JSON
 _MOST_DIGITS = 4300  # Python reads no longer integer
 _MOST_BITS = int(_MOST_DIGITS / math.log10(2))
 _TOO_DEEP = f"it is nested more than {MAX_LEVELS} levels deep, or contains itself"
@@ -59,8 +63,20 @@ def _other_form(value: Any) -> Any:
 class _Converter:
     """Turns a value into one that `to_json` writes faithfully. Only what has to change is copied."""
 
-    def __init__(self, *, is_report: bool) -> None:
-        self._is_report = is_report
+    def __init__(self, whole: Use, part: Use) -> None:
+        self._whole = whole
+        self._part = part
+
+    def written(self, value: Any) -> bytes:
+        if type(value) is not dict and is_model(type(value)):
+            value = model_forms.form_of(value, self.json_form, self._whole)
+            if type(value) is bytes:
+                return value
+        converted = self.convert(value, MAX_LEVELS)
+        try:
+            return to_json(converted)
+        except PydanticSerializationError:
+            return _written_slowly(converted)
 
     def json_form(self, value: Any) -> Any:
         return to_jsonable_python(self.convert(value, MAX_LEVELS), fallback=_other_form)
@@ -83,8 +99,11 @@ class _Converter:
         return copy
 
     def _convert_other(self, value: Any, levels: int) -> Any:
-        if model_forms.is_model(type(value)) and not isinstance(value, enum.Enum):
-            return self.convert(model_forms.form_of(value, self.json_form, self._is_report), levels)
+        if is_model(type(value)):
+            form = model_forms.form_of(value, self.json_form, self._part)
+            if type(form) is not bytes:
+                return self.convert(form, levels)
+            return from_json(form) if levels > _LEVELS_OF_A_MODEL else self.convert(from_json(form), levels)
         match value:
             case enum.Enum():
                 return self.convert(value.value, levels)
@@ -104,10 +123,10 @@ class _Converter:
                 raise Unfit(value.cause)
             case str():
                 return value
-        if isinstance(value, (*model_forms.SEQUENCES, set, frozenset, Iterator)):
+        if isinstance(value, (*SEQUENCES, set, frozenset, Iterator)):
             return self.convert(list(itertools.islice(value, MAX_PAYLOAD_BYTES // 2)), levels)
-        if isinstance(value, model_forms.SECRETS):
-            raise Unfit(model_forms.SECRET)
+        if isinstance(value, SECRETS):
+            raise Unfit(SECRET)
         try:
             return self.convert(to_jsonable_python(value), levels - 1)
         except UnicodeError:
@@ -120,16 +139,19 @@ class _Converter:
             return _Digits(number)
         if math.isfinite(number):
             return number
-        if math.isnan(number) and self._is_report:
+        if math.isnan(number):
             return None
-        raise Unfit(f"JSON has no {'NaN' if math.isnan(number) else 'infinity'}: use None or text")
+        raise Unfit(INFINITY)
 
     def _with_text_keys(self, mapping: dict[Any, Any]) -> dict[str, Any]:
         fields = {}
         for key, item in mapping.items():
             form = key if type(key) is str else self.json_form(key)
             if form is None or isinstance(form, list | dict):
-                raise Unfit(f"a key cannot be of the type {type(key).__name__}")
+                if self._part is not Use.REPORT or isinstance(form, dict):
+                    raise Unfit("a key cannot be None, NaN or a collection")
+                # Counts by group have such keys, which must not fail a job that has done its work.
+                [form] = to_jsonable_python({None if form is None else key: 0})
             if (text := form if isinstance(form, str) else to_json(form).decode()) in fields:
                 raise Unfit("two keys have this text", text)
             fields[text] = item
@@ -171,7 +193,7 @@ def _are_plain_numbers(items: list[Any] | tuple[Any, ...]) -> bool:
         return False
 
 
-_DATA, _REPORTS = _Converter(is_report=False), _Converter(is_report=True)
+_DATA, _REPORTS = _Converter(Use.DATA, Use.PART), _Converter(Use.REPORT, Use.REPORT)
 json_form = _DATA.json_form
 """A value in JSON's own types. Raises `Unfit`."""
 
@@ -186,16 +208,12 @@ def _written_slowly(converted: Any) -> bytes:
 def encode(value: object, field: str, *, is_report: bool = False) -> bytes:
     """Raises `InvalidJob`, and nothing else.
 
-    A report, which is a result or progress, tells of work that is done. There NaN becomes null.
+    A report, which is a result or progress, tells of work that is done. Less is refused there.
     """
     if type(value) is Encoded:
         return value.json
     try:
-        converted = (_REPORTS if is_report else _DATA).convert(value, MAX_LEVELS)
-        try:
-            payload = to_json(converted)
-        except PydanticSerializationError:
-            payload = _written_slowly(converted)
+        payload = (_REPORTS if is_report else _DATA).written(value)
     except Unfit as unfit:
         raise refusal(unfit, field) from None
     except Exception as error:  # from the user's own code, such as a generator
