@@ -43,6 +43,7 @@ def test_json_that_would_change_is_refused_with_its_place(fields, saying):
     ("text", "saying"),
     [
         ("data: {commit: 12e3456}", "data.commit .* put it in quotes"),
+        ("data: {commit: 1234e56}", "data.commit .* may be a hash"),
         ("data: {sum: 12345678901234567.89}", "data.sum .* put it in quotes"),
         (
             "children: [{options: {jobId: a}}, {options: {jobId: a}}]",
@@ -53,6 +54,11 @@ def test_json_that_would_change_is_refused_with_its_place(fields, saying):
 def test_yaml_that_would_change_is_refused_with_its_place(text, saying):
     with pytest.raises(InvalidJob, match=f"^{saying}"):
         read_flows(io.StringIO(f"queue: q\n{text}"))
+
+
+def test_a_float_that_was_written_with_17_digits_is_taken():
+    [flow] = read_flows(io.StringIO('{"queue": "q", "data": [0.10000000000000001]}'))
+    assert flow.job.payload() == b"[0.10000000000000001]"
 
 
 def test_yaml_keeps_as_text_what_json_has_no_number_for():

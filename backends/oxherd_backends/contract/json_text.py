@@ -43,7 +43,9 @@ def read_number(digits: str) -> float:
 
 
 def exact_float(digits: str) -> float | Flaw:
-    if type(number := read_number(digits)) is float:
+    number = read_number(digits)
+    # C and jq 1.6 write each float with 17 digits, so that 0.1 is 0.10000000000000001.
+    if type(number) is float or (0 < abs(number) < math.inf and Decimal(f"{number:.17g}") == Decimal(digits)):
         return number
     return Flaw(f"a float cannot hold the number {digits[:40]}: put it in quotes to send it as text")
 

@@ -6,10 +6,17 @@ from typing import Any
 import yaml
 
 from oxherd_backends.contract.errors import InvalidJob
-from oxherd_backends.contract.json_text import Numeral, exact_float
+from oxherd_backends.contract.json_text import Flaw, Numeral, exact_float
 
 MAX_EXPANDED_LENGTH = 8 * 2**20
+_SHORTEST_HASH = 7  # as git abbreviates a commit
 _TAG = "tag:yaml.org,2002:"
+
+
+def _float(digits: str) -> float | Flaw:
+    if len(digits) >= _SHORTEST_HASH and re.fullmatch("[0-9]+e[0-9]+", digits):
+        return Flaw(f"{digits[:40]} may be a hash: put it in quotes, or write its exponent as e+")
+    return exact_float(digits)
 
 
 class _Loader(yaml.SafeLoader):
@@ -42,7 +49,7 @@ for _tag, _pattern in {
     "merge": "<<",
 }.items():
     _Loader.add_implicit_resolver(f"{_TAG}{_tag}", re.compile(f"(?:{_pattern})$"), None)
-_Loader.add_constructor(f"{_TAG}float", lambda _, node: exact_float(node.value))
+_Loader.add_constructor(f"{_TAG}float", lambda _, node: _float(node.value))
 
 
 def read_documents(text: str) -> list[Any]:
