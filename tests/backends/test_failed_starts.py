@@ -16,6 +16,7 @@ from oxherd.handlers.batching import Batching
 from oxherd.handlers.command import CommandHandler
 from oxherd.handlers.isolated import IsolatedHandler
 from oxherd.handlers.python import PythonCode
+from oxherd_backends.contract.consuming import Failed
 from tests.support.queues import counts_are, job_in
 from tests.support.workers import WorkerProcess, lift_timeout
 
@@ -102,6 +103,8 @@ SOURCE = """
         return os.getpid()
 
     async def many(jobs):
+        while jobs[0].name == "held" and (here / "hold").exists():
+            time.sleep(0.02)
         if any(job.name == "crash" for job in jobs):
             with (here / "crashes").open("a") as crashes:
                 print(len(jobs), file=crashes)
@@ -149,10 +152,30 @@ async def test_a_timeout_that_passes_while_a_child_starts_spends_no_attempt(
     await backend.publish(queue, [NewJob("crash"), NewJob()])
     await eventually(lambda: "no child process was free" in caplog.text)
     lift_timeout(worker)
-    timed = set(worker.attempts)
+    timed = {attempt for attempt in worker.attempts if attempt.timer}
     await eventually(lambda: not timed & worker.attempts)
     (tmp_path / "slow").unlink()
     await counts_are(backend, queue, completed=1, failed=1)
+
+
+async def test_a_job_that_times_out_while_its_batch_waits_for_a_child_leaves_the_batch(
+    node, backend, queue, work, isolated, tmp_path
+):
+    worker = await work(Batching(isolated("app:many"), 2, 60), concurrency=5)
+    (tmp_path / "hold").touch()
+    (tmp_path / "slow").touch()
+    *_, late, other = await backend.publish(queue, [NewJob("held"), NewJob("held"), NewJob(), NewJob()])
+    await eventually(
+        lambda: {each.delivery.id for each in worker.attempts if each.waits_for_child} == {late, other}
+    )
+    [attempt] = [each for each in worker.attempts if each.delivery.id == late]
+    attempt.interrupt(Failed("timed out"))
+    await eventually(lambda: attempt not in worker.attempts)
+    (tmp_path / "hold").unlink()
+    (tmp_path / "slow").unlink()
+    assert (await job_in(node, queue, other, "completed"))["returnvalue"] == 1
+    await backend.publish(queue, [NewJob()])
+    assert (await job_in(node, queue, late, "completed"))["returnvalue"] == 2
 
 
 async def test_a_child_that_dies_before_it_reads_a_job_is_not_that_jobs_fault(node, queue, work, isolated):

@@ -58,7 +58,7 @@ class Acks:
                 case "hand-back":
                     outcome.set_result(HandedBack())
                 case _:
-                    progress = checked_json(body, "progress", is_report=True)
+                    progress = checked_json(body, "progress")
                     await attempt.services.calls.report_progress(attempt.delivery, progress)
         except (ValueError, BackendError) as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None

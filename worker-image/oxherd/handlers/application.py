@@ -12,7 +12,7 @@ import aiohttp
 from yarl import URL
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import BatchBroken, JobKey, key_of, timed_out
+from oxherd.handlers.base import BatchBroken, JobKey, key_of
 from oxherd.handlers.breaker import Breaker
 from oxherd.handlers.suspects import Request, SuspectTracker
 from oxherd_backends.connections.tls import system_context
@@ -130,7 +130,7 @@ class Application:
         try:
             return await self._post(job, body, headers)
         except _CancelledBeforeSending:
-            if not timed_out(attempts[0]):
+            if not attempts[0].has_timed_out():
                 raise
             self.suspects.unreachable()
             self._breaker.trip(f"{self._place} took no request within the job's timeout")

@@ -28,6 +28,8 @@ from oxherd_backends.contract.errors import (
 )
 from oxherd_backends.helpers.durations import millis
 
+log = logging.getLogger(__name__)
+
 # Not a wrong password or a missing right, which no waiting mends.
 _OUTAGES = {each.reason for each in (Unavailable, Unreachable, OutOfMemory, PublishingBlocked)} | {"ReadOnly"}
 current_delivery: contextvars.ContextVar[Delivery] = contextvars.ContextVar("current_delivery")
@@ -64,6 +66,7 @@ class Attempt:
         "task",
         "thread",
         "timer",
+        "waits_for_child",
     )
 
     def __init__(self, delivery: Delivery, services: Services) -> None:
@@ -74,16 +77,23 @@ class Attempt:
         self.job: Job | None = None
         self.thread: concurrent.futures.Future[Any] | None = None
         self.timer: asyncio.TimerHandle | None = None
-        self.in_handler = False
+        self.in_handler = self.waits_for_child = False
         self.settling = self.settled = self.lost = False
         self.interruption: Outcome | None = None
 
     def is_running(self) -> bool:
         return self.in_handler or (self.thread is not None and not self.thread.done())
 
+    def has_timed_out(self) -> bool:
+        """No other interruption is a retryable failure."""
+        return isinstance(self.interruption, Failed) and self.interruption.retry
+
     def interrupt(self, outcome: Outcome) -> None:
         """End the handler, and record `outcome` unless it still returns a result."""
         self.interruption = self.interruption or outcome
+        if self.waits_for_child and self.has_timed_out():
+            log.warning("no child process was free within the timeout, so no attempt is spent")
+            self.interruption = HandedBack()
         if self.in_handler:
             if self.job:
                 self.job.cancelled = True

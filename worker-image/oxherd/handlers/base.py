@@ -108,7 +108,7 @@ def completed_with_output(output: bytes) -> Outcome:
     return completed(text)
 
 
-def checked_json(text: bytes, field: str, *, is_report: bool = False) -> bytes:
+def checked_json(text: bytes, field: str) -> bytes:
     """Another program's checkpoint or progress. Raises ValueError or `InvalidJob`."""
     if len(text) > payloads.MAX_PAYLOAD_BYTES:
         raise ValueError("it is larger than 16 MiB")
@@ -116,16 +116,11 @@ def checked_json(text: bytes, field: str, *, is_report: bool = False) -> bytes:
         value = json_text.read_output(text.decode(json.detect_encoding(text)))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid JSON: {error}") from None
-    return payloads.encode(value, field, is_report=is_report)
+    return payloads.encode(value, field)
 
 
 def key_of(delivery: Delivery) -> JobKey:
     return delivery.queue, delivery.id
-
-
-def timed_out(attempt: Attempt) -> bool:
-    """Whether the job's timeout interrupted it. No other interruption is a retryable failure."""
-    return isinstance(attempt.interruption, Failed) and attempt.interruption.retry
 
 
 def body_of(delivery: Delivery) -> bytes:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import BadHandler, BatchBroken, timed_out
+from oxherd.handlers.base import BadHandler, BatchBroken
 from oxherd.handlers.breaker import GuardedHandler
 from oxherd.handlers.channel import Channel, PortableDelivery
 from oxherd.handlers.command import describe_exit, require_spare_descriptors
@@ -155,26 +155,32 @@ class IsolatedHandler(GuardedHandler):
         await asyncio.gather(*self._starting, *endings, return_exceptions=True)
 
     async def run(self, attempt: Attempt) -> Outcome:
-        return (await self._call([attempt], is_batch=False))[0]
+        return (await self._call([attempt], is_batch=False)).get(attempt, HandedBack())
 
     async def run_batch(self, attempts: Sequence[Attempt]) -> list[Outcome]:
-        return await self._call(attempts, is_batch=True)
+        outcomes = await self._call(attempts, is_batch=True)
+        return [outcomes.get(attempt, HandedBack()) for attempt in attempts]
 
-    async def _call(self, attempts: Sequence[Attempt], is_batch: bool) -> list[Outcome]:
+    async def _call(self, attempts: Sequence[Attempt], is_batch: bool) -> dict[Attempt, Outcome]:
+        """The outcomes of the jobs that reached a child."""
         for _ in range(MOST_CHILDREN_FOR_A_CALL):
             if (child := await self._take(attempts)) is None:
-                return [HandedBack()] * len(attempts)
+                return {}
+            # A job of a batch may have ended during the wait, and be running elsewhere by now.
+            if not (attempts := [attempt for attempt in attempts if not attempt.interruption]):
+                self._free.put_nowait(child)
+                return {}
             if isinstance(answer := await self._call_child(child, attempts, is_batch), list):
                 if child.lacked_a_thread:
                     self._breaker.trip("a child process cannot start a thread")
-                return answer
+                return dict(zip(attempts, answer, strict=True))
             if child.has_received_call:
                 break
         assert isinstance(answer, Failed)
         if len(attempts) == 1:
-            return [answer]
+            return {attempts[0]: answer}
         log.warning("%s, so its %d jobs run again in smaller batches", answer.reason, len(attempts))
-        return [BatchBroken()] * len(attempts)
+        return dict.fromkeys(attempts, BatchBroken())
 
     async def _call_child(
         self, child: _Child, attempts: Sequence[Attempt], is_batch: bool
@@ -193,14 +199,12 @@ class IsolatedHandler(GuardedHandler):
 
     async def _take(self, attempts: Sequence[Attempt]) -> _Child | None:
         """None if the jobs should go back to the queue."""
-        try:
-            while (child := await self._next_free()) and not child.is_free:
-                await child.end(0)  # it died while it had nothing to do
-        except asyncio.CancelledError:
-            if not all(map(timed_out, attempts)):
-                raise
-            log.warning("no child process was free within the timeout, so no attempt is spent")
-            return None
+        for attempt in attempts:
+            attempt.waits_for_child = True
+        while (child := await self._next_free()) and not child.is_free:
+            await child.end(0)  # it died while it had nothing to do
+        for attempt in attempts:
+            attempt.waits_for_child = False
         return child
 
     async def _next_free(self) -> _Child | None:
