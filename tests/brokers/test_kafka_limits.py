@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from aiokafka.admin import NewTopic
 from aiokafka.conn import AIOKafkaConnection
+from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.produce import ProduceRequest
 
 from hack.waiting import eventually
@@ -75,6 +76,23 @@ async def test_requests_keep_to_the_size_and_the_timeout_of_event_hubs(set_up, m
     assert min(each.timeout for each in writes) > 20_000
     await line.work(handle)
     await eventually(lambda: len(seen) == 13)
+
+
+async def test_an_add_whose_answer_is_lost_stores_each_job_once(set_up, monkeypatch):
+    line, send, losses = await set_up(), AIOKafkaConnection.send, []
+
+    async def lose_the_answer(connection, request, **options):
+        answer = await send(connection, request, **options)
+        if isinstance(request, ProduceRequest) and losses:
+            raise losses.pop()
+        return answer
+
+    await line.add(0)  # a broker that has just started has no producer id at hand
+    await line.add(1)
+    monkeypatch.setattr(AIOKafkaConnection, "send", lose_the_answer)
+    losses += [KafkaConnectionError(), KafkaConnectionError()]
+    ids = await line.add(*range(10)) + await line.add(*range(10))
+    assert (len(set(ids)), losses, (await line.counts()).waiting) == (20, [], 22)
 
 
 async def until_done(call, *arguments):

@@ -168,7 +168,7 @@ async def test_queue_servers_read_each_others_notes_until_the_queue_is_deleted(s
     await north.declarations.write_notes(absent := f"{queue}-absent", {"0123456789ab": None})
     notes = {"0123456789ab": NOTE, "ffffffffffff": "south/jobs"}
     assert await north.declarations.read_notes([queue, absent]) == {queue: notes, absent: {}}
-    assert await north.driver.doubt(queue) is None
+    assert await north.declarations.doubt(queue) is None
     await delete(north, queue)
 
     async def has_no_notes():

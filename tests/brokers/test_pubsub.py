@@ -86,7 +86,7 @@ async def test_a_denial_by_monitoring_names_the_right(server, set_up, queue):
 async def test_publishing_stays_within_the_limits(set_up, queue):
     line = await set_up()
     assert len(set(await line.add(*range(1001)))) == 1001
-    for headers in ({"long": "x" * 1025}, {f"h{number}": "x" for number in range(100)}):
+    for headers in ({"long": "x" * 1025}, {"goog": "x"}, {f"h{number}": "x" for number in range(100)}):
         with pytest.raises(InvalidJob, match="pubsub cannot take"):
             await line.backend.publish(queue, [NewJob(headers=headers)])
 

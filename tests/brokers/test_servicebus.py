@@ -14,6 +14,7 @@ from oxherd_backends.contract.errors import (
     QueueConflict,
     QueueMissing,
     Unreachable,
+    Unsupported,
 )
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
@@ -41,6 +42,8 @@ async def test_a_subscription_retries_without_troubling_the_others_of_its_topic(
     (first, began), (second, retried) = runs
     assert (first, second) == (1, 2)
     assert retried - began >= 500
+    with pytest.raises(Unsupported, match="other subscriptions"):
+        await anext(mine.backend.dead_letters.retry_failed(mine.queue))
     async for _ in mine.backend.provisioner.delete_queue(mine.queue):
         pass
     await counts_are(other.backend, other.queue, waiting=1, dead_lettered=0, delayed=None)

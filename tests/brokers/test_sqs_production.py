@@ -148,9 +148,9 @@ async def test_without_rights_to_tags_a_queue_is_marked_and_is_kept_only_while_i
         await backend.provision(queue, QueuePolicy())
         await backend.declarations.write_notes(queue, {"a": "north/jobs"})
         assert await backend.declarations.read_notes([queue]) == {queue: {}}
-        assert await backend.driver.doubt(queue) is None
+        assert await backend.declarations.doubt(queue) is None
         await backend.publish(queue, [NewJob()])
-        assert "sqs:ListQueueTags" in await backend.driver.doubt(queue)
+        assert "sqs:ListQueueTags" in await backend.declarations.doubt(queue)
         await delete(backend, queue)
     assert existing(server, queue) == {"-dlq"}
 

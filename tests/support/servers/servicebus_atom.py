@@ -23,6 +23,8 @@ def _error(status):
 
 def _entry(name, entity, status=200):
     described = entity.description | {"CreatedAt": entity.created_at.isoformat()}
+    if entity.kind == "Topic":
+        described["SubscriptionCount"] = str(len(entity.subscriptions))
     fields = "".join(f"<{field}>{escape(value)}</{field}>" for field, value in described.items())
     counts = "".join(f"<c:{field}>{value}</c:{field}>" for field, value in entity.counts().items())
     return _xml(

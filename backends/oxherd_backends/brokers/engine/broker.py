@@ -234,9 +234,16 @@ class Broker(ABC):
     async def count(self, queue: Queue) -> QueueCounts:
         """Count the queue's messages without receiving any. Raises `QueueMissing`."""
 
+    async def other_readers(self, queue: Queue) -> str:
+        """Who else gets what is sent to the queue, as the other subscriptions of a topic do."""
+        return ""
+
     async def watch(self, queues: Sequence[Queue], on_change: Callable[[Iterable[str]], None]) -> None:
         """As `Watcher.watch`, for a driver whose capabilities have no `poll_seconds`."""
         raise NotImplementedError
+
+    def check_headers(self, headers: Mapping[str, str]) -> None:  # noqa: B027
+        """Raise `InvalidJob` for a new job's header that `send` would leave out."""
 
     @abstractmethod
     async def send(self, queue: Queue, messages: Sequence[Message]) -> list[str]:

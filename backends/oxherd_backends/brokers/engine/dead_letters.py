@@ -64,6 +64,8 @@ class BrokerDeadLetters(DeadLetters):
 
     async def retry_failed(self, queue: str) -> AsyncIterator[int]:
         began, target = now_ms(), self._source(queue)
+        if others := await self._broker.other_readers(target):
+            raise Unsupported(f"{self._name} cannot replay to {queue} alone: {others} would get the jobs too")
         left = await self._dead_letter_count(target) or float("inf")
         # Jobs that fail again during the replay are held aside, since older dead letters may follow them.
         new: list[Received] = []

@@ -126,6 +126,8 @@ class BrokerDriver(
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
         for job in jobs:
             self._capabilities.check_options(self._name, job.options)
+            if job.headers:
+                self._broker.check_headers(job.headers)
         messages, limit = [message_of(job) for job in jobs], self._capabilities.largest_message
         if (largest := max((len(each.body) for each in messages), default=0)) > limit:
             raise InvalidJob(

@@ -23,12 +23,14 @@ from oxherd_backends.brokers.kafka import topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.records import Record, record_of
 from oxherd_backends.brokers.kafka.refusals import NO_CONNECTION, check
+from oxherd_backends.brokers.kafka.sequences import FORGOTTEN, Sequences
 from oxherd_backends.contract.errors import BackendError, InvalidJob, PublishingBlocked, Unreachable
 
 REQUEST_BYTES, BATCH_OVERHEAD = 900_000, 80
 LEADERS_SECONDS = 30
 _ALL_REPLICAS = -1
 _TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno)
+_NOT_STORED = (errors.NotEnoughReplicasError.errno, errors.UnknownTopicOrPartitionError.errno)
 _TOO_FEW_REPLICAS = (errors.NotEnoughReplicasError, errors.NotEnoughReplicasAfterAppendError)
 
 
@@ -54,6 +56,10 @@ class Sender:
         self._leaders_until = 0.0
         self._silent: set[int] = set()
         self._lacks_replicas = False
+        self._sequences = Sequences()
+        self._is_forgotten = False
+        # By partition, the batch that may have been stored. Only the same batch is known as a repeat.
+        self._in_doubt: dict[int, list[_Entry]] = {}
 
     async def send(self, messages: Sequence[Message]) -> list[str]:
         entries = [_Entry(record, record.size()) for record in map(record_of, messages)]
@@ -75,6 +81,8 @@ class Sender:
             except Exception as error:  # its callers raise it
                 problem = error
             finally:
+                if self._in_doubt:  # another batch with its numbers would be dropped as a repeat
+                    self._start_afresh()
                 for entries, done in calls:
                     if done.done():
                         continue
@@ -82,6 +90,10 @@ class Sender:
                         done.set_result(None)
                     else:
                         done.set_exception(problem)
+
+    def _start_afresh(self) -> None:
+        self._in_doubt.clear()
+        self._sequences.reset()
 
     async def _write(self, entries: list[_Entry]) -> None:
         while entries:
@@ -101,6 +113,11 @@ class Sender:
         if (now := asyncio.get_running_loop().time()) >= self._leaders_until:
             self._leaders = await topics.leaders(client, self._topic, "Write")
             self._leaders_until = now + LEADERS_SECONDS
+        if self._is_forgotten or not self._in_doubt.keys() <= self._leaders.keys():
+            self._is_forgotten = False
+            self._start_afresh()
+        if not self._in_doubt:
+            await self._sequences.prepare(client)
         requests, until, self._leaders_until = self._share_out(entries), self._leaders_until, 0
         self._silent.clear()
         writes = [self._produce(client, broker, batches) for broker, batches in requests.items()]
@@ -111,6 +128,11 @@ class Sender:
 
     def _share_out(self, entries: list[_Entry]) -> dict[int, dict[int, list[_Entry]]]:
         leaders = self._leaders
+        requests: defaultdict[int, dict[int, list[_Entry]]] = defaultdict(dict)
+        if self._in_doubt:
+            for partition, batch in self._in_doubt.items():
+                requests[leaders[partition]][partition] = batch
+            return requests
         # A record without a key need not wait for an election.
         healthy = [n for n, broker in sorted(leaders.items()) if broker >= 0 and broker not in self._silent]
         healthy = healthy or list(leaders)
@@ -124,7 +146,6 @@ class Sender:
                 lines[healthy[next(self._round_robin) % len(healthy)]].append(entry)
             else:  # as Java's producer does
                 lines[(murmur2(key) & 0x7FFFFFFF) % len(leaders)].append(entry)
-        requests: defaultdict[int, dict[int, list[_Entry]]] = defaultdict(dict)
         sizes: defaultdict[int, int] = defaultdict(int)
         for partition, line in lines.items():
             broker = leaders[partition]
@@ -141,22 +162,34 @@ class Sender:
             raise errors.LeaderNotAvailableError
         # Shorter than our own wait, so that the broker says why before we give up.
         wait_ms = int(self._link.limits.answer_seconds * 600)
-        data = [(self._topic, [(partition, _packed(batch)) for partition, batch in batches.items()])]
+        data = [
+            (self._topic, [(n, _packed(batch, self._sequences.stamp(n))) for n, batch in batches.items()])
+        ]
+        first_tries = batches.keys() - self._in_doubt.keys()
+        self._in_doubt |= batches
         try:
             # Use a second connection, so that other requests do not queue behind a write that waits for
             # replicas.
             answer = await client.send(
                 broker, ProduceRequest(None, _ALL_REPLICAS, wait_ms, data), group=ConnectionGroup.COORDINATION
             )
-        except NO_CONNECTION:
+        except NO_CONNECTION as error:
             self._silent.add(broker)
+            if isinstance(error, errors.NodeNotReadyError):  # nothing was sent
+                for partition in first_tries:
+                    del self._in_doubt[partition]
             raise
         failures = []
         for partition, error_code, offset, *_ in answer.topics[0][1]:
             batch = batches[partition]
+            if error_code in (0, *_TOO_LARGE) or (error_code in _NOT_STORED and partition in first_tries):
+                del self._in_doubt[partition]
             if not error_code:
+                self._sequences.note_stored(partition, len(batch))
                 for place, entry in enumerate(batch, offset):
                     entry.outcome = f"{partition}-{place}"
+            elif error_code in FORGOTTEN and self._sequences.has_written(partition):
+                self._is_forgotten = True
             elif error_code not in _TOO_LARGE:
                 failures.append(error_code)
             elif len(batch) == 1:
@@ -181,15 +214,13 @@ class Sender:
             await asyncio.wait([self._writing])
 
 
-def _packed(batch: list[_Entry]) -> bytes:
+def _packed(batch: list[_Entry], stamp: dict[str, int]) -> bytes:
     builder = DefaultRecordBatchBuilder(
         magic=2,
         compression_type=0,
         is_transactional=0,
-        producer_id=-1,
-        producer_epoch=-1,
-        base_sequence=-1,
         batch_size=2**30,
+        **stamp,
     )
     for offset, entry in enumerate(batch):
         key, value, headers = entry.record

@@ -1,7 +1,7 @@
 """Google Cloud Pub/Sub as a broker: a subscription and its topic, and another pair for dead letters."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
@@ -9,10 +9,10 @@ from oxherd_backends.brokers.pubsub.connection import ONCE, Link
 from oxherd_backends.brokers.pubsub.monitoring import GOOGLE_URL, Monitoring
 from oxherd_backends.brokers.pubsub.provisioning import Provisioner
 from oxherd_backends.brokers.pubsub.receiver import DeadLetterReceiver, PubSubReceiver, dead_letter_queue
-from oxherd_backends.brokers.pubsub.sending import send
+from oxherd_backends.brokers.pubsub.sending import is_reserved, send
 from oxherd_backends.brokers.pubsub.settings import CAPABILITIES, PubSubSettings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import QueueDenied, QueueMissing, Unsupported
+from oxherd_backends.contract.errors import InvalidJob, QueueDenied, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
 
 PROBE = "oxherd-probe"
@@ -21,16 +21,7 @@ PULL_SECONDS = 10
 
 def open_pubsub(settings: ServerSettings) -> BrokerDriver:
     options = settings.backend_options(PubSubSettings)
-    return PubSubDriver(lambda: PubSub(settings, options), CAPABILITIES, settings, options)
-
-
-class PubSubDriver(BrokerDriver):
-    _broker: "PubSub"
-
-    async def retry_failed(self, queue: str) -> AsyncIterator[int]:
-        await self._broker.check_replay(self._queue(queue))
-        async for count in super().retry_failed(queue):
-            yield count
+    return BrokerDriver(lambda: PubSub(settings, options), CAPABILITIES, settings, options)
 
 
 class PubSub(Broker):
@@ -71,10 +62,9 @@ class PubSub(Broker):
     async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
         await self._provisioner(queue).write_notes(changes)
 
-    async def check_replay(self, queue: Queue) -> None:
+    async def other_readers(self, queue: Queue) -> str:
         topic = self._topics.get(queue.name)
-        if topic and (others := await self._provisioner(queue).other_readers(topic, queue.name)):
-            raise Unsupported(f"pubsub cannot replay to {queue.name} alone: {others} would get the jobs too")
+        return await self._provisioner(queue).other_readers(topic, queue.name) if topic else ""
 
     async def count(self, queue: Queue) -> QueueCounts:
         names = [queue.name, dead_letter_queue(queue)] if queue.is_provisioned else [queue.name]
@@ -88,6 +78,10 @@ class PubSub(Broker):
             dead_lettered=letters.messages if letters else None,
             sampled_at=sample.taken_at if (sample := jobs or letters) else None,
         )
+
+    def check_headers(self, headers: Mapping[str, str]) -> None:
+        if name := next(filter(is_reserved, headers), None):
+            raise InvalidJob(f"pubsub cannot take the header {name[:50]!r}: Google reserves the prefix goog")
 
     async def send(self, queue: Queue, messages: Sequence[Message]) -> list[str]:
         return await send(self._link, queue.name, messages, self._topics.get(queue.name))

@@ -59,9 +59,13 @@ async def _publish(session: Session, topic: str, batch: list[PubsubMessage], sec
         await asyncio.sleep(pauses.pop(0))
 
 
+def is_reserved(header: str) -> bool:
+    return header.lower().startswith("goog")
+
+
 def _native(message: Message) -> PubsubMessage:
-    # Google adds attributes with this prefix, and reserves it.
-    headers = {name: value for name, value in message.headers.items() if not name.lower().startswith("goog")}
+    # Google adds such attributes to a message, and its copy or dead letter must go without them.
+    headers = {name: value for name, value in message.headers.items() if not is_reserved(name)}
     if message.properties and "content-type" in headers:
         headers[message.properties.content_type_name] = headers.pop("content-type")
     if len(headers) > MOST_ATTRIBUTES:

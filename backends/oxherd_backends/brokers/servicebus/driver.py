@@ -16,7 +16,7 @@ from oxherd_backends.brokers.servicebus.receiver import PeekLockReceiver
 from oxherd_backends.brokers.servicebus.refusals import denied
 from oxherd_backends.brokers.servicebus.settings import CAPABILITIES, ServiceBusSettings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import BackendError
+from oxherd_backends.contract.errors import BackendError, QueueDenied
 from oxherd_backends.contract.settings import ServerSettings
 
 
@@ -66,6 +66,13 @@ class ServiceBus(Broker):
 
     async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
         await self._management.write_notes(queue, changes)
+
+    async def other_readers(self, queue: Queue) -> str:
+        topic, is_subscription, _ = queue.name.partition("/")
+        with contextlib.suppress(QueueDenied):  # replaying needs no right to manage
+            if is_subscription and await self._management.subscription_count(queue) > 1:
+                return f"the other subscriptions of topic {topic}"
+        return ""
 
     async def count(self, queue: Queue) -> QueueCounts:
         async with self._managing(queue):

@@ -173,6 +173,12 @@ class Management:
             found = await self._find(queue)
         return None if _is_marked(found) else Terms(found.max_delivery_count)
 
+    async def subscription_count(self, queue: Queue) -> int:
+        with self._optional_right(queue):
+            async with self._asking(queue) as client:
+                topic = await client.get_topic_runtime_properties(queue.name.partition("/")[0])
+        return topic.subscription_count or 0
+
     async def notes(self, queue: Queue) -> dict[str, str]:
         with self._optional_right(queue):
             return notes.unpack(_packed_notes(await self._find(queue)))
