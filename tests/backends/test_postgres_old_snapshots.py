@@ -94,8 +94,17 @@ async def worker(server, admin, queue):
         await worker.store.close()
 
 
-async def test_no_kind_of_job_reads_the_dead_rows(worker, admin, queue):
+async def set_limits(admin, queue, **limits):
+    await admin.executemany(
+        "INSERT INTO meta VALUES ($1, $2, $3)", [(queue, *each) for each in limits.items()]
+    )
+
+
+@pytest.mark.parametrize("limits", [{}, {"concurrency": "20", "max": "1000", "duration": "1000"}])
+async def test_no_kind_of_job_reads_the_dead_rows(worker, admin, queue, limits):
     store, backend = worker.store, worker.backend
+    await set_limits(admin, queue, **limits)
+    await store.fetch("token")
 
     async def entries_read():
         """A session reports them late, unless it is told otherwise."""
@@ -159,6 +168,35 @@ async def test_jobs_are_taken_in_bullmqs_order_with_no_survey(worker, admin, que
         due = "SELECT min(process_at_ms) - extract(epoch FROM now()) * 1000 FROM job WHERE queue = $1"
         assert (await admin.fetchval(f"{due} AND state = 'delayed'", queue) or 1) > 0
     assert len(store._set_path.bookmarks.start().spans) > 4
+
+
+@pytest.mark.parametrize("limits", [{"concurrency": "7"}, {"max": "7", "duration": "3600000"}])
+async def test_workers_with_and_without_bookmarks_share_a_limit(server, worker, admin, queue, limits):
+    async def first_jobs(each, name):
+        replies = await asyncio.gather(*(each.store.fetch(f"{name}-{n}") for n in range(8)))
+        return [reply for reply in replies if isinstance(reply, BullJob)]
+
+    await set_limits(admin, queue, **limits)
+    await worker.store.fetch("token")
+    await worker.backend.publish(queue, [job() for _ in range(30)])
+    ours = [await worker.store.fetch("one"), await worker.store.fetch("two")]
+    async with opened(server.settings()) as backend:
+        others = await asyncio.gather(first_jobs(worker, "a"), first_jobs(Worker(backend, queue), "b"))
+    assert sum(map(len, others)) == 5
+    large = b'"%b"' % (b"x" * 40_000)
+    replies = [
+        await worker.store.complete(each, result, True)
+        for each, result in zip(ours, [b"1", large], strict=True)
+    ]
+    if "max" in limits:
+        [(points, ends_at)] = await admin.fetch(
+            "SELECT points, expire_at_ms FROM rate_limit WHERE queue = $1", queue
+        )
+        assert (points, replies) == (7, [NoJob(None, ends_at)] * 2)
+    else:
+        assert all(isinstance(reply, BullJob) for reply in replies)
+        assert not await fetch(worker.store)
+    assert worker.store._set_path._is_limited
 
 
 async def work_past(worker, count=3):

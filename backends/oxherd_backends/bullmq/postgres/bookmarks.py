@@ -23,7 +23,7 @@ REST_SECONDS_PER_WORK, SHORTEST_REST_SECONDS = 3e-6, 0.1
 FADING = 0.8
 # A transaction draws a job's number a moment before snapshots list it as open.
 SETTLING_SECONDS = 0.1
-CLOCK_MARGIN_MS = 200
+CLOCK_MARGIN_MS, SHORT_LOCK_MARGIN_MS = 200, 1000
 USUAL_PRIORITIES, MOST_PRIORITIES = range(11), 256
 
 
@@ -33,6 +33,7 @@ class Start(NamedTuple):
     spans: Sequence[Span] = (EVERYWHERE,)
     due_from: int = -(2**63)
     locked_from: int = 0
+    counted_from: int = 0
     settled_seq: int = 0
     revision: int = 0
 
@@ -51,6 +52,8 @@ class Sighting(NamedTuple):
     next_due: int | None
     first_lock: int | None
     """When the first lock ends, or a new one would. None if the statement had no need to look."""
+    first_counted_lock: int | None = None
+    """The same, for a statement that has kept to a limit. None if it has found no limit."""
 
 
 class Front(NamedTuple):
@@ -67,6 +70,7 @@ class Bookmarks:
         self._work = float(work)
         self._gaps = Gaps()
         self._due_from, self._locked_from = FRONT.due_from, FRONT.locked_from
+        self._counted_from = FRONT.counted_from
         self.priorities = set(USUAL_PRIORITIES)
         """Those that a survey looks at. No query can tell which priorities the dead rows have."""
         self._recent_seqs: deque[tuple[float, int]] = deque()
@@ -87,7 +91,8 @@ class Bookmarks:
     def start(self) -> Start:
         while self._recent_seqs and self._recent_seqs[0][0] <= self._clock() - SETTLING_SECONDS:
             self._settled_seq = max(self._settled_seq, self._recent_seqs.popleft()[1])
-        return Start(self._gaps.spans(), self._due_from, self._locked_from, self._settled_seq, self._revision)
+        times = (self._due_from, self._locked_from, self._counted_from)
+        return Start(self._gaps.spans(), *times, self._settled_seq, self._revision)
 
     def is_current(self, start: Start) -> bool:
         return start.revision == self._revision
@@ -98,6 +103,9 @@ class Bookmarks:
         self._follow_transactions(seen)
         if len(self.priorities) < MOST_PRIORITIES:
             self.priorities.update(priority for priority, _ in places)
+        if seen.first_counted_lock is not None:
+            # A limit must not miss another client's job, however short its lock is.
+            self._counted_from = _before(seen.first_counted_lock, now - SHORT_LOCK_MARGIN_MS)
         if not self.is_current(start):
             return
         if places or is_empty:

@@ -1,23 +1,24 @@
 -- Complete plain jobs and take one for each, as a set. It stores what BullMQ's functions would.
 -- $1 to $6 are as in exchange.sql, and so are the rows. A call with no id only takes a job.
 -- $7 to $9 are a `Start` of bookmarks.py: where to look for waiting jobs, delayed jobs and locks.
--- With bookmarks, each row also has its job's place in the queue, and the first has a `Sighting`. Whether there are
+-- With bookmarks, each row also has its job's place in the queue, and the first answer has a `Sighting`. Whether there are
 -- any is written into the text, so that the plan for a worker without them has none of those steps.
 --
 -- A call that gets no row is left for exchange.sql: its job is in a flow, deduplicated, locked or no longer ours.
--- There is no row at all while the queue is paused or limited, or has a delayed job that is due. Otherwise there
--- is at least one, which may be empty.
+-- There is no row at all while the queue is paused or has a delayed job that is due. Otherwise there is at least one,
+-- which may be empty. The first part is within_limits.sql or without_limits.sql, and refers to later ones.
 -- Events are trimmed by trim_queue_events.sql.
 -- Rows are written by ctid. One that has changed since the statement began is then not found, and is left too.
-WITH next_due AS MATERIALIZED (
+WITH RECURSIVE
+{limits},
+next_due AS MATERIALIZED (
   SELECT process_at_ms FROM job
   WHERE queue = (SELECT $1::text) AND state = 'delayed' AND process_at_ms >= (SELECT $8::bigint)
   ORDER BY process_at_ms LIMIT 1
 ), usual AS MATERIALIZED (
   -- In Node's later schemas, obliterate waits for this lock.
   SELECT pg_advisory_xact_lock_shared(hashtext('bullmq:finalization'), hashtext($1::text))
-  WHERE NOT EXISTS (SELECT FROM meta WHERE queue = (SELECT $1) AND field IN ('paused', 'concurrency', 'max'))
-    AND (TABLE next_due) <= $3::bigint IS NOT TRUE
+  WHERE CASE WHEN (TABLE may_run) THEN (TABLE next_due) <= $3::bigint IS NOT TRUE END
 ), calls AS MATERIALIZED (
   SELECT * FROM jsonb_to_recordset($2) AS call (
     n int, id text, token text, result text, remove bool, age int, count int, owes_drained bool
@@ -73,7 +74,7 @@ WITH next_due AS MATERIALIZED (
       SELECT ctid FROM job WHERE queue = (SELECT $1) AND state = 'waiting'
       ORDER BY priority, seq LIMIT 1000000 FOR UPDATE SKIP LOCKED
     ) AS from_the_front WHERE NOT {has_bookmarks}
-    LIMIT (SELECT count(*) FROM answered)
+    LIMIT (TABLE room)
   ) AS head
 ), locks AS MATERIALIZED (
   SELECT locked_until_ms FROM job
@@ -118,14 +119,15 @@ SELECT n, taken.id, name,
        CASE WHEN size <= $6 THEN traces END,
        attempts_made, attempts_started, added_at_ms, deferred_failure, scheduler_id, stalled_count, shared_locks,
        CASE WHEN taken.id IS NULL AND n IS NOT NULL THEN (
-         0, (TABLE next_due), EXISTS (SELECT FROM in_order OFFSET (SELECT count(*) FROM taken))
+         (TABLE limited_for), (TABLE next_due), EXISTS (SELECT FROM in_order OFFSET (SELECT count(*) FROM taken))
        ) END AS idle,
        priority, seq,
-       CASE WHEN {has_bookmarks} AND coalesce(turn, 1) = 1 THEN (
+       CASE WHEN {has_bookmarks} AND turn = 1 THEN (
          CASE WHEN pg_current_xact_id_if_assigned() IS NOT NULL THEN coalesce(pg_sequence_last_value('job_seq'), 0) END,
          pg_current_snapshot(),
          (TABLE next_due),
-         CASE WHEN NOT EXISTS (SELECT FROM in_order) THEN coalesce((TABLE locks LIMIT 1), $3 + $4) END
+         CASE WHEN NOT EXISTS (SELECT FROM in_order) THEN coalesce((TABLE locks LIMIT 1), $3 + $4) END,
+         (TABLE first_counted_lock)
        ) END AS seen
 FROM usual LEFT JOIN answered ON true LEFT JOIN taken USING (turn),
 LATERAL (SELECT octet_length(data) + octet_length(opts) + coalesce(octet_length(traces), 0)) AS row (size)

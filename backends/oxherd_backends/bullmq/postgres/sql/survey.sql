@@ -36,7 +36,7 @@ SELECT (
          -- An id of its own makes later snapshots list every transaction that is open now.
          CASE WHEN NOT $3 AND pg_current_xact_id() IS NOT NULL THEN coalesce(pg_sequence_last_value('job_seq'), 0) END,
          pg_current_snapshot(),
-         min(found) FILTER (WHERE priority IS NULL), NULL::bigint
+         min(found) FILTER (WHERE priority IS NULL), NULL::bigint, NULL::bigint
        ),
        -- Even an empty scan reads a few pages.
        json_agg(ARRAY[priority, found, greatest(work - 64, 0)]) FILTER (WHERE priority IS NOT NULL)::text,
