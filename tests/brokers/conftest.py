@@ -57,6 +57,12 @@ def set_up_for_crashes(server, server_kind, set_up):
     )
 
 
+@pytest.fixture
+def updates_labels(request):
+    if request.node.get_closest_marker("pubsub_emulator"):
+        pytest.skip("gcloud's emulator cannot update labels")
+
+
 class Line:
     """A queue on a broker."""
 

@@ -26,12 +26,6 @@ def owner(server, server_kind):
     return OWNERS[server_kind](server)
 
 
-@pytest.fixture
-def updates_labels(request):
-    if request.node.get_closest_marker("pubsub_emulator"):
-        pytest.skip("gcloud's emulator cannot update labels")
-
-
 async def delete(backend, queue):
     await anext(backend.provisioner.delete_queue(queue))
 

@@ -176,6 +176,7 @@ async def test_a_queue_that_others_dead_letter_to_is_not_deleted(server, set_up,
     assert existing(server, queue) == [{"", "-dlq", "-theirs"}] * 2
 
 
+@pytest.mark.usefixtures("updates_labels")
 async def test_the_longest_retention_is_asked_for_new_and_released_subscriptions(
     server, set_up, queue, refuse
 ):
