@@ -178,7 +178,11 @@ async def test_under_an_alarm_no_delivery_is_used_and_a_dead_letter_keeps_its_re
         await line.work(handle)
         await eventually(lambda: runs == {"later": 8, "bad": 3})
     (letter,) = await line.dead_letters(1)
-    assert (letter.data, letter.failed_reason, runs) == ("bad", "ValueError: its own reason", {"later": 8, "bad": 3})
+    assert (letter.data, letter.failed_reason, runs) == (
+        "bad",
+        "ValueError: its own reason",
+        {"later": 8, "bad": 3},
+    )
 
 
 async def is_blocked(backend):
