@@ -124,6 +124,26 @@ async def test_jobs_between_two_runs_fail_and_finished_children_stay(backend, cl
     assert runs == ["root", "done", "again"]
 
 
+async def test_a_cancelled_parent_can_be_retried_without_the_children_that_were_removed(
+    backend, client, queue, work
+):
+    async def handle(job):
+        if job.data is None:
+            await job.producer.add_flow(flow(f"{queue}-idle", None, flow(f"{queue}-idle")), parent=job)
+            await job.update_data("split")
+            raise WaitForChildren
+        return (await job.children()).pending
+
+    root = await client.add(queue, None)
+    await work(handle)
+    await counts_are(backend, queue, waiting_children=1)
+    assert await client.cancel(queue, root)
+    await counts_are(backend, queue, failed=1)
+    await backend.job_admin.retry(JobRef(queue, root))
+    await counts_are(backend, queue, completed=1)
+    assert await client.result(queue, root, 20) == 0
+
+
 async def test_a_drain_leaves_a_job_that_has_finished_since_it_was_listed(
     backend, client, queue, monkeypatch
 ):

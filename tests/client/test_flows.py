@@ -108,6 +108,39 @@ async def test_the_same_flow_can_be_added_again_after_its_parent_was_removed(cli
         assert await client.result(queue, added, 20) == [list(names), []]
 
 
+@pytest.mark.on("redis", "postgres", "postgres-made-by-node")
+@pytest.mark.parametrize(
+    ("first", "again", "result"),
+    [
+        ({"name": "bad", "remove_on_fail": {"count": 1}}, "page", [[2], []]),
+        (
+            {"name": "bad", "remove_on_fail": {"count": 1}, "ignore_dependency_on_failure": True},
+            "page",
+            [[2], []],
+        ),
+        ({"remove_on_complete": True}, "bad", [[], ["2"]]),
+    ],
+    ids=["awaited", "ignored", "completed"],
+)
+async def test_a_removed_child_that_is_added_again_starts_afresh(
+    backend, client, queue, work, first, again, result
+):
+    last = flow(queue, delay="1h", job_id="last")
+    root = await client.add_flow(flow(queue, "merge", children=[flow(queue, job_id="a", **first), last]))
+    await work(merge_or_echo)
+    await counts_are(backend, queue, waiting=0, active=0)
+    await client.add(queue, None, name="bad", remove_on_fail={"count": 1})
+
+    async def is_gone():
+        return await client.job(queue, "a") is None
+
+    await eventually(is_gone)
+    child = flow(queue, again, 2, job_id="a", ignore_dependency_on_failure=True)
+    await backend.publish_flow(child, JobRef(queue, root))
+    await backend.job_admin.remove(JobRef(queue, "last"))
+    assert await client.result(queue, root, 20) == result
+
+
 async def test_a_child_that_completes_as_it_is_attached_is_not_missed(client, queue, work):
     await work(merge_or_echo, concurrency=10)
 

@@ -62,7 +62,8 @@ async def add_large(pool: SchemaPool, entries: Sequence[Entry]) -> None:
 
 async def remove_jobs(pool: SchemaPool, jobs: Sequence[JobRef], which: str, in_flow: bool = False) -> int:
     """`which` is as in sql/remove_jobs.sql. In a flow, parents must not start without their children."""
-    return int(await pool.value("remove_jobs", *columns(jobs), now_ms(), which, not in_flow))
+    terms = (now_ms(), which, not in_flow, CANCELLED.reason)
+    return int(await pool.value("remove_jobs", *columns(jobs), *terms))
 
 
 async def remove_flow(pool: SchemaPool, root: JobRef, cancels: bool) -> bool:

@@ -12,7 +12,7 @@ WITH listed AS MATERIALIZED (
 ), given AS MATERIALIZED (
   -- A child that exists is locked, or it could finish unnoticed while it is attached. As in a worker, children are
   -- locked before their parents.
-  SELECT listed.*, stored.state = 'completed' IS TRUE AS has_completed,
+  SELECT listed.*, stored.state IS NULL AS is_new, stored.state = 'completed' IS TRUE AS has_completed,
          CASE WHEN stored.state = 'failed' THEN coalesce(failed_reason, '') END AS failure,
          (stored.parent_queue, stored.parent_id) <> (listed.parent_queue, listed.parent_id) AND (
            SELECT true FROM {schema}job WHERE queue = stored.parent_queue AND id = stored.parent_id
@@ -29,9 +29,17 @@ WITH listed AS MATERIALIZED (
       AND link.parent_queue || ':' || link.parent_id = entry ->> 'parentKey'
   ) IS NULL AS is_joining
   FROM given WHERE NOT EXISTS (SELECT FROM given WHERE has_other_parent)
+), forgotten AS (
+  -- A child that was removed and is added again starts afresh. add_flow would keep its old link, and count it again.
+  DELETE FROM {schema}job_dependency AS link USING accepted
+  WHERE EXISTS (SELECT FROM accepted WHERE is_new AND NOT is_joining AND parent_id IS NOT NULL)
+    AND is_new AND NOT is_joining AND link.child_queue = accepted.queue AND link.child_id = accepted.id
+    AND link.parent_queue || ':' || link.parent_id = entry ->> 'parentKey'
+  RETURNING link.parent_queue, link.parent_id, link.status = 'pending' AS was_awaited
 ), recorded AS (
   -- A parent that exists learns the order of its new children. While their ids rise, only the greatest is stored.
-  UPDATE {schema}job SET opts = opts || CASE
+  UPDATE {schema}job SET pending_deps = greatest(pending_deps - no_longer_awaited, 0), opts = opts || CASE
+    WHEN children = 0 THEN opts
     WHEN opts -> '{order}' IS NULL AND children = 1 AND NOT is_random AND (
       SELECT (octet_length(child_id), child_id COLLATE "C") > (octet_length(so_far), so_far COLLATE "C")
       FROM coalesce(opts ->> '{greatest}', (
@@ -44,9 +52,13 @@ WITH listed AS MATERIALIZED (
     ELSE jsonb_build_object('{order}', concat(opts ->> '{order}', digests))
   END
   FROM (
-    SELECT parent_queue, parent_id, count(*) AS children, min(id) AS child_id,
-           bool_or((entry -> 'isRandom')::boolean) AS is_random, string_agg(entry ->> 'digest', '' ORDER BY n) AS digests
-    FROM accepted WHERE is_joining GROUP BY parent_queue, parent_id
+    SELECT parent_queue, parent_id, count(id) AS children, min(id) AS child_id,
+           bool_or((entry -> 'isRandom')::boolean) AS is_random, string_agg(entry ->> 'digest', '' ORDER BY n) AS digests,
+           count(*) FILTER (WHERE was_awaited) AS no_longer_awaited
+    FROM (
+      SELECT parent_queue, parent_id, id, entry, n, false AS was_awaited FROM accepted WHERE is_joining
+      UNION ALL SELECT parent_queue, parent_id, NULL, NULL, NULL, true FROM forgotten WHERE was_awaited
+    ) AS changes GROUP BY parent_queue, parent_id
   ) AS joining
   WHERE job.queue = joining.parent_queue AND job.id = joining.parent_id
   RETURNING 1

@@ -23,15 +23,22 @@ for i = 2, #ARGV, 6 do
     if former and former ~= parent and exists(former) then return {#jobs, OTHER_PARENT} end
     job.isOrphan = former and former ~= parent
     job.isKnown = former == parent and not isNew[parent]
+    job.mayBeBack = not former and not isNew[parent]
     job.hasCompleted = finishedAt and call('ZSCORE', header[1] .. 'completed', header[2])
     job.hasFailed, job.now = finishedAt and not job.hasCompleted, header[4]
   end
   isInCall[key] = true
 end
 
--- BullMQ's Python package ignores a child whose former parent is gone, and the new parent would wait for ever.
 for _, job in ipairs(jobs) do
+  -- BullMQ's Python package ignores a child whose former parent is gone, and the new parent would wait for ever.
   if job.isOrphan then call('HSET', job.key, 'parentKey', job.parent) end
+  -- A child that was removed and is added again starts afresh, so its parent forgets how it ended.
+  if job.mayBeBack then
+    call('HDEL', job.parent .. ':processed', job.key)
+    call('HDEL', job.parent .. ':failed', job.key)
+    call('ZREM', job.parent .. ':unsuccessful', job.key)
+  end
 end
 
 local ids = {}

@@ -2,14 +2,22 @@
 -- KEYS: any of the queue. ARGV: the action, which jobs, a cancelled job's reason, and then each job's key prefix and id.
 -- Returns how many jobs it has looked at, and on how many of those it has acted.
 --
--- With no action, jobs are removed. 'flow' also does not tell their parents, which must not start without them. 'bar'
--- removes nothing: the job fails without running, should a worker take it.
+-- With no action, jobs are removed. 'bar' removes nothing: the job fails without running, should a worker take it.
+-- 'flow' removes jobs, but never releases their parents, which must not start without them.
 -- Which jobs is 'any', the sorted set that they must be in, or 'unstarted'. With that, finished jobs stay as they are, and
 -- others that have started are barred and go to the front of their queue. No running job is touched.
 local action, which, reason = ARGV[1], ARGV[2], ARGV[3]
 local inFlow = action == 'flow'
 local WINDOW, GONE = 1000, 'oxherd:removed'
-if inFlow then removeParentDependencyKey = function() end end
+
+-- A parent that outlives a cancel can be retried by hand, and must not wait for a child that is gone. Until then it is barred.
+local function leaveParent(key)
+  local parent = rcall('HGET', key, 'parentKey')
+  if not parent or rcall('SREM', parent .. ':dependencies', key) == 0 then return end
+  local addedAt, finishedAt = unpack(rcall('HMGET', parent, 'timestamp', 'finishedOn'))
+  if addedAt and not finishedAt and rcall('EXISTS', parent .. ':lock') == 0 then rcall('HSET', parent, 'defa', reason) end
+end
+if inFlow then removeParentDependencyKey = which == 'unstarted' and leaveParent or function() end end
 
 -- BullMQ searches the whole list for each job. Here one search finds a job's neighbours too, and jobs are
 -- overwritten in place, so that one pass can take them all out.
