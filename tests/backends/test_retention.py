@@ -1,6 +1,7 @@
 """Which finished jobs the scheduler pod removes, and which it never does."""
 
 import os
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -18,7 +19,7 @@ from tests.support.workers import working
 async def by_name(job):
     if job.name == "bad":
         raise ValueError("as asked")
-    return job.data
+    return None if job.name == "quiet" else job.data
 
 
 async def finish(settings, backend, queue, jobs):
@@ -28,8 +29,8 @@ async def finish(settings, backend, queue, jobs):
     return ids
 
 
-def large(count):
-    return [NewJob(data=os.urandom(10_000).hex()) for _ in range(count)]
+def large(count, name="job"):
+    return [NewJob(name, os.urandom(10_000).hex()) for _ in range(count)]
 
 
 @pytest.fixture
@@ -115,6 +116,31 @@ async def test_completed_jobs_never_fill_a_managed_redis(managed):
         await counts_are(backend, "busy", failed=3)
         for job_id in [*older, newest[-1]]:
             assert await backend.job_admin.job(JobRef("busy", job_id))
+
+
+async def test_a_backlog_from_before_the_rule_does_not_shield_newer_jobs(managed):
+    settings = managed.settings()
+    async with scheduler_pods(settings) as start:
+        pod = start("shop", managed=True)
+        backend = pod.backend
+        older = [each for _ in range(25) for each in await backend.publish("busy", large(20, "quiet"))]
+        await pod.trim()
+        for _ in range(14):
+            await finish(settings, backend, "busy", large(20, "quiet"))
+            await pod.trim()
+        assert await backend.job_admin.existing_ids("busy", older) == set(older)
+
+
+async def test_a_crowded_redis_is_measured_again_only_once_it_has_grown(managed, monkeypatch):
+    async with scheduler_pods(managed.settings()) as start:
+        pod = start("shop", managed=True)
+        storage = pod.backend.storage
+        monkeypatch.setattr(storage, "footprints", surveys := AsyncMock(wraps=storage.footprints))
+        for added, expected in ((400, 1), (1, 1), (60, 2)):
+            for job in large(added):
+                await pod.backend.publish("busy", [job])
+            await pod.trim()
+            assert surveys.await_count == expected
 
 
 async def test_a_full_managed_redis_names_the_queue_and_can_be_drained_and_cleaned(managed):

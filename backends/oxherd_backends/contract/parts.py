@@ -318,8 +318,8 @@ class Storage(Part, ABC):
     action = "tell which queues take its memory"
 
     @abstractmethod
-    async def footprints(self, queues: Sequence[str], completed_since: int = 0) -> dict[str, Footprint]:
-        """Jobs that completed before `completed_since` are left out."""
+    async def footprints(self, queues: Sequence[str], added_since: int = 0) -> dict[str, Footprint]:
+        """Completed jobs that were added before `added_since` are left out."""
 
     @abstractmethod
     async def trim_events(self, queue: str, keep: int) -> None: ...

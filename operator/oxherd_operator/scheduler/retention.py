@@ -31,6 +31,8 @@ _LISTING_LASTS = 60.0  # listing the queues reads every key
 _STEPS_IN_A_TURN = 50  # so that one long queue does not keep the others waiting
 _TRIMMED_TO = 0.8  # of what is allowed, so that trimming comes in batches
 _FEWEST_EVENTS = 10
+# Measuring 1,000 queues takes most of a second. So it waits until this share of the free memory has gone.
+_GROWTH_BETWEEN_SURVEYS, _SURVEY_LASTS = 1 / 16, 30.0
 
 
 def shares_to_keep(footprints: Mapping[str, Footprint], usage: Usage) -> dict[str, float]:
@@ -68,6 +70,7 @@ class RetentionKeeper:
         self._listed_at = -math.inf
         self._first_seen: int | None = None
         self._has_more = False
+        self._surveyed_at, self._survey_at_memory = -math.inf, 0.0
 
     async def run(self) -> None:
         queue = WorkQueue[Key]()
@@ -112,8 +115,12 @@ class RetentionKeeper:
         # What the volume held when this first ran was stored under a release that kept everything.
         since = self._first_seen = self._first_seen or await backend.storage.first_seen()
         usage = (await backend.describe()).usage
+        grown = usage.memory + (usage.memory_limit - usage.memory) * _GROWTH_BETWEEN_SURVEYS
+        self._survey_at_memory = min(self._survey_at_memory, grown)
         if not 0 < usage.memory_limit < 2 * usage.memory:
             return False
+        if usage.memory < self._survey_at_memory and time.monotonic() - self._surveyed_at < _SURVEY_LASTS:
+            return True
         own = {queue.name: queue.retention for queue in server.spec.queues or ()}
         queues = [
             queue
@@ -121,7 +128,9 @@ class RetentionKeeper:
             if "completed" not in retention_of(server, queue, own)
         ]
         footprints = await backend.storage.footprints(queues, since)
-        for queue, share in shares_to_keep(footprints, usage).items():
+        if not (shares := shares_to_keep(footprints, usage)):
+            self._surveyed_at, self._survey_at_memory = time.monotonic(), grown
+        for queue, share in shares.items():
             completed, events = footprints[queue].completed, footprints[queue].events
             removed = await self._trim(queue, "completed", int(completed.items * share), now_ms(), since)
             await backend.storage.trim_events(queue, max(_FEWEST_EVENTS, int(events.items * share)))

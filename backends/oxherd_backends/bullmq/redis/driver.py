@@ -36,9 +36,9 @@ class RedisDriver(BullDriver, Backups, Storage):
         super().__init__(store := RedisStore(settings), settings.defaults)
         self._router, self._prefix, self._notes = store.router, store.prefix, store.notes
 
-    async def footprints(self, queues: Sequence[str], completed_since: int = 0) -> dict[str, Footprint]:
+    async def footprints(self, queues: Sequence[str], added_since: int = 0) -> dict[str, Footprint]:
         return {
-            queue: await retention.footprint(Keyspace(self._router, self._prefix, queue), completed_since)
+            queue: await retention.footprint(Keyspace(self._router, self._prefix, queue), added_since)
             for queue in queues
         }
 

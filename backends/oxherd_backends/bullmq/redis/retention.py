@@ -24,10 +24,10 @@ class RedisFinishedJobs:
         return Step(*await self._space.run(remover, [self._key], *arguments))
 
 
-async def footprint(space: Keyspace, completed_since: int) -> Footprint:
+async def footprint(space: Keyspace, added_since: int) -> Footprint:
     keys = space.keys(f"events completed failed {_UNFINISHED}")
     events, completed, failed, *unfinished = await space.run(
-        script("footprint"), keys, space.base, completed_since
+        script("footprint"), keys, space.base, added_since
     )
     return Footprint(
         Stored(*map(sum, zip(*unfinished, strict=True))), Stored(*completed), Stored(*failed), Stored(*events)

@@ -1,5 +1,6 @@
 -- How many entries each key has, and about how many bytes they stand for. It writes nothing.
--- KEYS: events, completed, and then the other lists and sets of jobs. ARGV: key prefix, completed since.
+-- KEYS: events, completed, and then the other lists and sets of jobs. ARGV: key prefix, and a time: completed
+-- jobs that were added before it are left out.
 local SAMPLES = 16
 local call, base = redis.call, ARGV[1]
 
@@ -17,8 +18,19 @@ local function jobs(key, first)
   return {count, count > 0 and size + bytes(key) * count / (count + first) or 0}
 end
 
+-- Jobs complete roughly in the order of adding, but a backlog may do so long after it was added.
+local function firstAddedSince(key, time)
+  local first, past = call('ZCOUNT', key, '-inf', '(' .. time), call('ZCARD', key)
+  while first < past do
+    local middle = math.floor((first + past) / 2)
+    local addedAt = tonumber(call('HGET', base .. call('ZRANGE', key, middle, middle)[1], 'timestamp'))
+    if addedAt and addedAt < tonumber(time) then first = middle + 1 else past = middle end
+  end
+  return first
+end
+
 -- By default Redis samples only the first few nodes of a stream, and results of any size can follow those.
 local found = {{call('XLEN', KEYS[1]), call('MEMORY', 'USAGE', KEYS[1], 'SAMPLES', 10000) or 0}}
-found[2] = jobs(KEYS[2], call('ZCOUNT', KEYS[2], '-inf', '(' .. ARGV[2]))
+found[2] = jobs(KEYS[2], firstAddedSince(KEYS[2], ARGV[2]))
 for i = 3, #KEYS do found[i] = jobs(KEYS[i], 0) end
 return found
