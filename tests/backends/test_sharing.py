@@ -2,15 +2,17 @@
 
 import re
 from secrets import token_hex
+from unittest.mock import AsyncMock
 
 import pytest
 import yaml
 
 from hack.tools import ROOT
-from oxherd_backends.contract.errors import BackendError
+from oxherd_backends.contract.errors import BackendError, Unreachable
 from oxherd_backends.contract.jobs import NewJob
 from oxherd_operator.controller.schedule_plan import plan_schedule
 from oxherd_operator.controller.sharing import shared_queues
+from oxherd_operator.scheduler.provisioner import Provisioner
 from tests.support.objects import NOW, outcome
 from tests.support.queues import counts_are, opened
 from tests.support.scheduler_pod import DELETED, scheduler_pods
@@ -49,6 +51,18 @@ async def test_both_sides_report_a_queue_and_only_the_last_deletes_it(start, bac
     pods[0].edit(DELETED)
     await pods[0].provision()
     await counts_are(backend, queue, waiting=0)
+
+
+@pytest.mark.on("redis")
+async def test_a_pod_that_starts_during_an_outage_still_withdraws_its_record(start, queue, monkeypatch):
+    shop, blog = (start(namespace, queues=[{"name": queue}]) for namespace in ("shop", "blog"))
+    await shop.provision()
+    shop.provisioner = Provisioner(shop.context, shop.schedules.schedulers)
+    monkeypatch.setattr(shop.backend, "prepare", AsyncMock(side_effect=Unreachable("it is away")))
+    assert not (await shop.provision()).condition("Provisioned").holds
+    shop.edit(DELETED)
+    await shop.provision()
+    assert (await blog.provision()).shared_queues is None
 
 
 async def test_the_first_to_declare_a_schedule_keeps_it(start, backend, queue):

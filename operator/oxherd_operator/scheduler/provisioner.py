@@ -139,6 +139,7 @@ class Provisioner:
         self._names_are_urgent = creates_queues or only_counts or server.spec.deletion_policy == "Delete"
         problems: list[QueueProblem] = []
         shared, to_mark = server.status.shared_queues, _queues_to_mark(server)
+        note_count = server.status.declared_queues
         try:
             if not (only_counts and await self._can_count()):
                 await self._context.leaders_backend().prepare(
@@ -163,7 +164,7 @@ class Provisioner:
             holds, reason, message, delay = False, error.reason, str(error), _RETRY_DELAY
             problems = []
         else:
-            failed = {problem.name for problem in problems}
+            failed, note_count = {problem.name for problem in problems}, len(self._declarer.declared)
             touched = {name: each for name, each in touched.items() if name in declared or name in failed}
             # A queue that could not be set up may well be someone else's.
             owned |= named.union(declared) - failed
@@ -185,7 +186,7 @@ class Provisioner:
             provisioned_queues=sorted(touched) or None,
             unprovisioned_queues=sorted(problems, key=lambda problem: problem.name) or None,
             owned_queues=sorted(owned) if owned and deletes else None,
-            declared_queues=(len(self._declarer.declared) or None) if server.spec.connection else None,
+            declared_queues=(note_count or None) if server.spec.connection else None,
             shared_queues=shared or None,
             queues_to_mark=to_mark,
             conditions=[condition(server, PROVISIONED, holds, reason, message, datetime.now(UTC))],
