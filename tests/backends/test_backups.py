@@ -296,6 +296,13 @@ async def test_existing_jobs_are_replaced_only_when_asked_and_settings_stay(sour
     unconfirmed = on(target, "restore", "--file", file, "--replace")
     assert "This will remove 5 jobs and all schedules from q." in unconfirmed.stderr
     assert (unconfirmed.returncode, contents(target)) == (1, before)
+    by_hand_in_pod = os.environ | {"OXHERD_QUEUE_SERVER": "jobs"}
+    with file.open("rb") as backup:
+        command = [OXHERD, "restore", "--file", "-", "--replace", "--url", target.url]
+        unasked = await asyncio.to_thread(
+            subprocess.run, command, stdin=backup, capture_output=True, env=by_hand_in_pod
+        )
+    assert (b"--replace needs --yes" in unasked.stderr, contents(target)) == (True, before)
 
     assert "removed 5 jobs" in succeeds(target, "restore", "--file", file, "--replace", "--yes").stdout
     async with opened(target.settings()) as backend:

@@ -139,6 +139,17 @@ def test_each_remaining_command_does_what_it_says(node, run, queue):
 
 
 @on_redis
+def test_clean_says_why_it_keeps_a_failed_child(server, node, run, queue, tmp_path):
+    run("add-flow", "--file", "-", stdin=f"queue: {queue}\nchildren: [{{queue: {queue}, data: bad}}]")
+    node.add(queue, data="bad")
+    with WorkerProcess(tmp_path, server.settings(), queue, HANDLER):
+        wait_until(lambda: node.counts(queue)["failed"] == 2)
+    cleaned = run("clean", queue, "--state", "failed", "--yes")
+    assert "remove up to 2 failed jobs" in cleaned.stderr
+    assert cleaned.stdout.startswith("removed 1 job\nkept 1 job: a failed child stays while its parent")
+
+
+@on_redis
 def test_yaml_changes_no_value_that_only_looks_like_a_number_a_date_or_a_boolean(node, run, queue):
     data = "{<<: {on: NO}, at: 12:30, zip: 01234, day: 2027-01-01 10:00:00, all: [1e3, -2, 0.5, True, ~]}"
     root = run("add-flow", "--file", "-", stdin=f"queue: {queue}\ndata: {data}").stdout.strip()

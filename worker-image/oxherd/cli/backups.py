@@ -138,18 +138,21 @@ def from_a_whole_file(command: Command) -> Command:
     @functools.wraps(command)
     def run(file: IO[bytes], check: bool, **arguments: Any) -> None:
         with _errors_of(getattr(file, "name", "-")), contextlib.ExitStack() as stack:
-            is_in_pod = "OXHERD_QUEUE_SERVER" in os.environ
+            is_in_pod, reads_input = "OXHERD_QUEUE_SERVER" in os.environ, file is sys.stdin.buffer
             if not file.seekable() and not is_in_pod:
                 shutil.copyfileobj(file, copy := stack.enter_context(tempfile.TemporaryFile()))
                 file = copy
-            # In the pod, a stream that breaks off is noticed at its end, before any queue has changed.
-            if file.seekable() or check:
-                summary = _checked(file)
             if check:
-                typer.echo(f"the backup is whole: {_contents(summary)}")
+                typer.echo(f"the backup is whole: {_contents(_checked(file))}")
                 return
-            if arguments["replace"] and not is_in_pod:
-                _confirm_replacing(summary, arguments)
+            # In the pod, a stream that breaks off is noticed at its end, before any queue has changed.
+            summary = _checked(file) if file.seekable() else None
+            # With --server, the command in the pod was started by one that has asked.
+            if arguments["replace"] and not (is_in_pod and arguments["queue_server"]):
+                if (reads_input or summary is None) and not arguments["yes"]:
+                    fail("--replace needs --yes when the backup comes from standard input or a pipe")
+                if summary:
+                    _confirm_replacing(summary, arguments)
             command(file=file, check=False, **arguments)
 
     return run

@@ -98,12 +98,22 @@ def clean(
     from oxherd_backends.helpers.durations import millis
 
     which = (queue, state.value, now_ms() - millis(older_than))
-    if total := with_backend(server, lambda opened: opened.cleanup.count_finished(*which)):
-        confirm(f"remove {plural(total, f'{state} job')} from {queue}", yes)
-        total = with_backend(
+    may_keep, removed = state is Finished.FAILED, 0
+
+    def count() -> int:
+        return with_backend(server, lambda opened: opened.cleanup.count_finished(*which))
+
+    if total := count():
+        confirm(f"remove {'up to ' * may_keep}{plural(total, f'{state} job')} from {queue}", yes)
+        removed = with_backend(
             server, lambda opened: with_progress(opened.cleanup.clean(*which), total, "Removing")
         )
-    typer.echo(f"removed {plural(total)}")
+    typer.echo(f"removed {plural(removed)}")
+    if may_keep and removed < total and (kept := count()):
+        typer.echo(
+            f"kept {plural(kept)}: a failed child stays while its parent waits for it, or has failed because "
+            "of it. Use oxherd retry or oxherd remove on the child"
+        )
 
 
 def drain(
