@@ -141,6 +141,38 @@ async def test_a_removed_child_that_is_added_again_starts_afresh(
     assert await client.result(queue, root, 20) == result
 
 
+async def test_a_later_parent_with_the_same_id_gets_its_children_in_order(client, queue, work):
+    async def handle(job):
+        if job.name == "merge" and job.data is None:
+            for name in "cab":
+                await job.producer.add_flow(flow(queue, data=name, job_id=name), parent=job)
+            await job.update_data("split")
+            raise WaitForChildren
+        return await merge_or_echo(job)
+
+    await work(handle)
+    for _ in range(2):
+        await client.add(queue, None, name="merge", job_id="root", remove_on_complete=True)
+        assert await client.result(queue, "root", 20) == [list("cab"), []]
+
+
+async def test_adding_a_failed_child_again_does_not_start_its_parent_again(backend, client, queue, work):
+    async def handle(job):
+        if job.name == "merge":
+            await job.producer.add_flow(flow(queue, job_id="late", delay="1h"), parent=job)
+            raise WaitForChildren
+        return await merge_or_echo(job)
+
+    bad = flow(queue, "bad", job_id="bad", continue_parent_on_failure=True)
+    root = await client.add_flow(flow(queue, "merge", children=[bad]))
+    worker = await work(handle)
+    await counts_are(backend, queue, failed=1, delayed=1, waiting_children=1)
+    worker.stop()
+    await worker.finished
+    await backend.publish_flow(bad, JobRef(queue, root))
+    assert (await client.job(queue, root)).state == "waiting-children"
+
+
 async def test_a_child_that_completes_as_it_is_attached_is_not_missed(client, queue, work):
     await work(merge_or_echo, concurrency=10)
 

@@ -112,7 +112,7 @@ def clean(
     if may_keep and removed < total and (kept := count()):
         typer.echo(
             f"kept {plural(kept)}: a failed child stays while its parent waits for it, or has failed because "
-            "of it. Use oxherd retry or oxherd remove on the child"
+            "of it. Retry the child, or remove the parent"
         )
 
 

@@ -22,7 +22,13 @@ for i = 2, #ARGV, 6 do
     local former, finishedAt = unpack(call('HMGET', key, 'parentKey', 'finishedOn'))
     if former and former ~= parent and exists(former) then return {#jobs, OTHER_PARENT} end
     job.isOrphan = former and former ~= parent
-    job.isKnown = former == parent and not isNew[parent]
+    -- Its parent's id is not enough: that may have been an earlier job with the same id.
+    if former == parent and not isNew[parent] then
+      job.isSettled = call('HEXISTS', parent .. ':failed', key) == 1 or call('ZSCORE', parent .. ':unsuccessful', key)
+      job.isKnown = job.isSettled or call('SISMEMBER', parent .. ':dependencies', key) == 1
+        or call('HEXISTS', parent .. ':processed', key) == 1
+    end
+    job.id = header[2]
     job.mayBeBack = not former and not isNew[parent]
     job.hasCompleted = finishedAt and call('ZSCORE', header[1] .. 'completed', header[2])
     job.hasFailed, job.now = finishedAt and not job.hasCompleted, header[4]
@@ -49,7 +55,11 @@ end
 
 -- A child that has completed starts its parent if that waits for no other, so the others are attached first.
 for n, job in ipairs(jobs) do
-  if not job.hasCompleted then add(n) end
+  if job.hasFailed and job.isSettled then
+    ids[n], job.hasFailed = job.id, false -- its parent has dealt with that failure, and must not do so twice
+  elseif not job.hasCompleted then
+    add(n)
+  end
 end
 for n, job in ipairs(jobs) do
   if job.hasCompleted then add(n) end
