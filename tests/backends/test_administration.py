@@ -57,7 +57,12 @@ async def test_failed_jobs_are_shown_retried_with_all_their_attempts_and_cleaned
     worker.stop()
     await worker.finished
     job = (await listed_jobs(backend, queue, "failed", 0, 1))[0]
-    assert (job.failed_reason, job.attempts_made, job.worker, len(job.stack_traces)) == ("ValueError: odd", 2, "test", 2)
+    assert (job.failed_reason, job.attempts_made, job.worker, len(job.stack_traces)) == (
+        "ValueError: odd",
+        2,
+        "test",
+        2,
+    )
     assert await backend.job_admin.job_logs(JobRef(queue, job.id)) == ["looked at it"] * 2
 
     await backend.job_admin.retry(JobRef(queue, job.id))

@@ -131,7 +131,9 @@ async def test_an_id_is_free_again_at_once_and_the_notice_is_not_about_its_next_
     await worker.finished
     await backend.publish(queue, [NewJob(data=2, options=JobOptions(job_id="x"))])
     await relay(backend, queue)
-    assert [(each["reason"], each["data"]) for each in await notices(backend, queue)] == [("ValueError: no 1", None)]
+    assert [(each["reason"], each["data"]) for each in await notices(backend, queue)] == [
+        ("ValueError: no 1", None)
+    ]
     await counts_are(backend, queue, waiting=1, failed=0)
 
 

@@ -34,7 +34,9 @@ async def test_the_example_board_lists_and_retries_our_jobs(server, client, back
             call(port, "PUT", f"/{queue}/{job_id}/retry")
         finally:
             board.kill()
-    assert [(job["name"], job["failedReason"]) for job in listed["jobs"]] == [("mail", "ValueError: first time")]
+    assert [(job["name"], job["failedReason"]) for job in listed["jobs"]] == [
+        ("mail", "ValueError: first time")
+    ]
     await counts_are(backend, queue, completed=1, failed=0)
 
 
