@@ -1,11 +1,14 @@
 """The managed Redis when it is full, damaged, misconfigured or without a volume."""
 
+from functools import partial
+
 import pytest
 
 from tests.support.cluster.resources import (
     event_reasons,
     kill,
     node_on,
+    secret_values,
     settles,
     status,
 )
@@ -34,6 +37,11 @@ def test_a_full_redis_warns_and_refuses_and_a_damaged_one_starts_with_its_jobs(n
     with node_on(namespace) as node:
         added, refusal = node.run(FILL)
         assert (added > 100, "OOM" in refusal) == (True, True)
+    password = secret_values(namespace, "jobs-redis")["password"]
+    redis_cli = partial(namespace.exec, "jobs-redis-0", "redis-cli")
+    redis_cli(stdin=f"AUTH {password}\nBGREWRITEAOF\n")
+    rewritten = {"aof_rewrite_in_progress:0", "aof_last_bgrewrite_status:ok"}
+    wait_until(lambda: rewritten <= set(redis_cli(stdin=f"AUTH {password}\nINFO\n").split()))
 
     def warning():
         safe = conditions(status(namespace, JOBS))["BackendSafe"]
