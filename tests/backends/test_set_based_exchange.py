@@ -147,7 +147,11 @@ class Side:
             command, *arguments = readers[kind := await space.command("TYPE", key)]
             value = await space.command(command, key, *arguments)
             if kind == b"hash":
-                value = sorted(zip(value[::2], value[1::2], strict=True))
+                fields = zip(value[::2], value[1::2], strict=True)
+                # The record of a parent's children has digests of their queue's name.
+                value = sorted(
+                    (name, len(text) if b"oxherd.children." in name else text) for name, text in fields
+                )
             elif kind == b"stream":
                 value = [fields for _, fields in value]
             elif kind == b"set":
