@@ -138,12 +138,13 @@ async def test_a_busy_partition_stays_until_its_job_ends_and_the_others_move_mea
 
 async def test_a_new_worker_takes_no_partition_from_a_job_that_has_outlasted_the_drain_timeout(set_up):
     line, (starts, hold, ends), (moved, handle) = await set_up(), holding(), recorder()
-    await line.add(*range(6))
+    ids = await line.add(*range(6))
     first = await line.work(hold, concurrency=6, drain_timeout=timedelta(0))
     await eventually(lambda: len(starts) == 6)
     await line.work(handle)
     await eventually(lambda: len(partitions_on_loan(first)) == 3)
-    ends[0].set()
+    # Only the end of a job on a loaned partition leads to a rebalance.
+    ends[ids.index(f"{partitions_on_loan(first)[0]}-0")].set()
     await eventually(lambda: len(partitions_on_loan(first)) == 2)  # after a second rebalance
     assert (len(first.attempts), moved) == (5, [])
 
