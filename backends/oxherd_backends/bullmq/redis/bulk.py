@@ -88,7 +88,7 @@ class RedisBulk(QueueCalls):
     async def write_meta(self, changes: Mapping[str, str | None]) -> None:
         pairs = [part for name, value in changes.items() for part in (name, value or "")]
         if mark := await self._run(
-            "write_meta", "meta marker oxherd:state oxherd:held oxherd:limited", *pairs
+            "set_fields+write_meta", "meta marker oxherd:state oxherd:held oxherd:limited", *pairs
         ):
             await self._free_groups(mark)
 

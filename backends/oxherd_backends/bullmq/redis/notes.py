@@ -31,7 +31,9 @@ class RedisNotes(Declarations):
     async def write_notes(self, subject: str, changes: Mapping[str, str | None]) -> None:
         space, key = self._place(f"declarers/{subject}")
         pairs = [part for name, text in changes.items() for part in (name, text or "")]
-        await space.run(script("despite_memory+write_notes"), [key], key, self.NOTES_LAST_MS, *pairs)
+        await space.run(
+            script("despite_memory+set_fields+write_notes"), [key], key, self.NOTES_LAST_MS, *pairs
+        )
 
     async def first_seen(self) -> int:
         space, key = self._place("first-seen")

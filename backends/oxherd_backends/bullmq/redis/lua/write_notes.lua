@@ -1,10 +1,4 @@
--- Set fields, and remove those whose value is empty. It follows despite_memory.lua.
+-- Set fields, and remove those whose value is empty. It follows despite_memory.lua and set_fields.lua.
 -- KEYS: the notes. ARGV: their key again, how many milliseconds they last, and then names and values.
-for i = 3, #ARGV, 2 do
-  if ARGV[i + 1] == '' then
-    redis.call('HDEL', KEYS[1], ARGV[i])
-  else
-    redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1])
-  end
-end
+setFields(KEYS[1], 3)
 redis.call('PEXPIRE', KEYS[1], ARGV[2])
