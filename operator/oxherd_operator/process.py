@@ -5,7 +5,8 @@ import contextlib
 import logging
 import os
 import signal
-from collections.abc import Callable, Coroutine
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 import uvloop
@@ -18,12 +19,15 @@ from oxherd_operator.kube.lease import Lease, LeaseLost
 log = logging.getLogger(__name__)
 Task = Coroutine[Any, Any, object]
 T = TypeVar("T")
-_SECONDS_TO_FINISH = 3  # within the time for which the Lease outlasts its last renewal
+SECONDS_TO_FINISH = 3  # within the time for which the Lease outlasts its last renewal
 
 
-async def until_first_ends(*coroutines: Task) -> None:
-    """A process with one of its tasks gone would go silent, so it ends, and Kubernetes restarts it."""
-    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+async def until_first_ends(*work: Awaitable[object], patience: float | None = None) -> None:
+    """A process with one of its tasks gone would go silent, so it ends, and Kubernetes restarts it.
+
+    The other tasks are cancelled, and get `patience` seconds to end.
+    """
+    tasks = [asyncio.ensure_future(each) for each in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in done:
@@ -31,7 +35,7 @@ async def until_first_ends(*coroutines: Task) -> None:
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
+        await asyncio.wait(tasks, timeout=patience)
 
 
 async def uninterrupted(step: Coroutine[Any, Any, T]) -> T:
@@ -41,7 +45,7 @@ async def uninterrupted(step: Coroutine[Any, Any, T]) -> T:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
         with contextlib.suppress(Exception):
-            await asyncio.wait_for(task, _SECONDS_TO_FINISH)
+            await asyncio.wait_for(task, SECONDS_TO_FINISH)
         raise
 
 
@@ -86,8 +90,14 @@ async def _serve(main: Callable[[asyncio.Event], Task], probe_port: int) -> None
 
     runner = web.ServerRunner(web.Server(probe, access_log=None))
     await runner.setup()
+    status = 1
     try:
         await web.TCPSite(runner, port=probe_port).start()
         await until_first_ends(main(ready), stop.wait())
+        status = 0
     finally:
+        # Our own work has ended. asyncio would wait without limit for a task that a library left behind.
+        deadline = threading.Timer(SECONDS_TO_FINISH, os._exit, [status])
+        deadline.daemon = True
+        deadline.start()
         await runner.cleanup()

@@ -49,4 +49,5 @@ def test_a_lost_reply_at_each_write_and_stray_401s_change_no_outcome(cluster, na
         *("queueservers", "workers", "jobschedulers", "secrets", "services", "statefulsets", "deployments"),
         *("serviceaccounts", "roles", "rolebindings", "leases", "poddisruptionbudgets", "events"),
     }
-    assert any(is_watch for _, is_watch, _ in api.refused)
+    refused_watchers = {agent.partition("/")[0] for agent, _, is_watch, _ in api.refused if is_watch}
+    assert refused_watchers == {"kopf", "oxherd-operator"}

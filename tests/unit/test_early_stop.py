@@ -86,7 +86,7 @@ async def test_a_step_that_has_begun_is_finished_before_the_process_stops():
 
 
 async def test_a_step_that_hangs_does_not_keep_the_process_from_stopping(monkeypatch):
-    monkeypatch.setattr(process, "_SECONDS_TO_FINISH", 0)
+    monkeypatch.setattr(process, "SECONDS_TO_FINISH", 0)
     task = await stopped_during(asyncio.Event().wait())
     await asyncio.wait([task])
     assert task.cancelled()

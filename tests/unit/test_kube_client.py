@@ -5,21 +5,11 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from oxherd_operator.kube import client as client_module
-from oxherd_operator.kube import configuration
-from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.client import ApiError
 from oxherd_operator.kube.kinds import DEPLOYMENT, LEASE, Key
+from tests.support.cluster.api import client_in_a_pod
 
 KEY = Key("shop", "jobs")
-
-
-def client_in_a_pod(api, monkeypatch):
-    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
-    monkeypatch.setattr(
-        configuration.config,
-        "load_incluster_config",
-        lambda settings: setattr(settings, "host", f"http://127.0.0.1:{api.port}"),
-    )
-    return Client.connect("test")
 
 
 async def test_a_write_is_dropped_if_the_lease_lapses_while_it_connects(monkeypatch):

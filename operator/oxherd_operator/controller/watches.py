@@ -35,10 +35,10 @@ class Watches:
         self._client = client
         self._caches = caches
         self._namespaces = namespaces
-        self._has_logged_in = False
         self.scopes: list[str | None] = [*namespaces] or [None]
 
     async def run_kopf(self) -> None:
+        """Returns on SIGTERM or SIGINT, which kopf takes over, and raises if one of its tasks fails."""
         logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs each event that it hands over
         registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
         settings.posting.enabled = False
@@ -51,12 +51,6 @@ class Watches:
         settings.persistence.diffbase_storage = _NoDiffs()
         settings.queueing.idle_timeout = 0.5  # an idle task of kopf's holds on to its object's last body
         kopf.on.login(registry=registry)(self._log_in)
-        stopping = asyncio.Event()
-
-        async def on_cleanup(**_: Any) -> None:
-            stopping.set()
-
-        kopf.on.cleanup(registry=registry)(on_cleanup)
         for kind, cache in self._caches.by_kind.items():
             if kind == DEPLOYMENT:
                 continue
@@ -65,15 +59,15 @@ class Watches:
             )
             if kind in CHILD_KINDS:
                 settings.watching.label_selectors[kind.api_version, kind.plural] = _SELECTORS[kind]
-        operator = kopf.operator(
+        # `kopf.operator` would end only after all its tasks. If one hung, we would lead on with no watches.
+        tasks = await kopf.spawn_tasks(
             registry=registry,
             settings=settings,
             standalone=True,
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )
-        # kopf takes the signals, and would then wait 5 s for our tasks while we still hold the Lease.
-        await process.until_first_ends(operator, stopping.wait())
+        await process.until_first_ends(*tasks, patience=process.SECONDS_TO_FINISH)
 
     async def follow_deployments(self, namespace: str | None) -> None:
         """They have most of a fleet's events, and kopf starts a task for each object that has one."""
@@ -89,12 +83,6 @@ class Watches:
         await follow(self._client, DEPLOYMENT, namespace, query, start=load, on_event=partial(record, cache))
 
     async def _log_in(self, **_: Any) -> kopf.AiohttpSession:
-        """kopf calls this again after each 401. It would give up on credentials equal to the refused ones,
-        but a new session never is."""
-        if self._has_logged_in:
-            log.warning("The Kubernetes API refused the operator's credentials, so it tries again")
-            await asyncio.sleep(1)
-        self._has_logged_in = True
         return kopf.AiohttpSession(server=self._client.server_url, aiohttp_session=self._client.new_session())
 
     async def sweep(self) -> bool:

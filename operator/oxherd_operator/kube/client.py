@@ -1,5 +1,6 @@
 """Requests to the Kubernetes API, with plain dicts."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
@@ -23,6 +24,7 @@ WATCH_TIMEOUT = 60
 """The server ends each watch after this long, so one that lasts longer is known to be dead."""
 PAGE_SIZE = 250
 _LARGEST_OBJECT = 8 * 2**20
+_SECONDS_AFTER_A_401 = 1
 _UNACKNOWLEDGED_MS = 2500
 """Less than the time between a leader's last write and a standby's first."""
 _Body = Json | list[Json] | bytes
@@ -98,15 +100,25 @@ class Client:
         return str(self._api.configuration.host)
 
     def new_session(self) -> aiohttp.ClientSession:
-        """A session with this client's TLS settings and credentials, for kopf's own requests."""
+        """A session with this client's TLS settings and credentials, for kopf's own requests.
+
+        It repeats a request that gets a 401, until the request's time is up. kopf would close the session,
+        and the other requests on it would then fail, or wait for an answer that never comes.
+        """
         configuration = self._api.configuration
 
         async def authenticate(
             request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
         ) -> aiohttp.ClientResponse:
-            request.headers.update(await self._credentials())
             request.server_hostname = configuration.tls_server_name
-            return await send(request)
+            while True:
+                request.headers.update(await self._credentials())
+                response = await send(request)
+                if response.status != HTTPStatus.UNAUTHORIZED:
+                    return response
+                response.close()
+                log.warning("The Kubernetes API refused the operator's credentials, so it tries again")
+                await asyncio.sleep(_SECONDS_AFTER_A_401)
 
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._api.rest_client.ssl_context),

@@ -5,6 +5,8 @@ import http.client
 import json
 import subprocess
 
+from oxherd_operator.kube import configuration
+from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.kinds import Kind
 
 
@@ -43,3 +45,13 @@ def kubeconfig(cluster):
     entries = {"context": {"cluster": "test", "user": "test"}, "cluster": cluster, "user": {}}
     lists = {f"{kind}s": [{"name": "test", kind: entry}] for kind, entry in entries.items()}
     return json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": "test", **lists})
+
+
+def client_in_a_pod(api, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setattr(
+        configuration.config,
+        "load_incluster_config",
+        lambda settings: setattr(settings, "host", f"http://127.0.0.1:{api.port}"),
+    )
+    return Client.connect("test")

@@ -12,7 +12,7 @@ from tests.support.cluster.api import api_proxy
 class LossyApi(ThreadingHTTPServer):
     """Each kind of write to each object takes effect the first time, and its reply is lost.
 
-    Each kind of read, such as a watch or a list of metadata, is refused once with a 401.
+    Each kind of read, such as a watch or a list of metadata, is refused once to each client with a 401.
     """
 
     def __init__(self, upstream):
@@ -27,7 +27,7 @@ class _Handler(BaseHTTPRequestHandler):
     def relay(self):
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        read = self.headers["Accept"], "watch=" in query, "leases" in path
+        read = self.headers["User-Agent"], self.headers["Accept"], "watch=" in query, "leases" in path
         if self.command == "GET" and _is_first(self.server.refused, read):
             return self.send_error(401)
         headers = {name: self.headers[name] for name in ("Accept", "Content-Type") if name in self.headers}
