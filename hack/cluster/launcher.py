@@ -114,6 +114,18 @@ class Cluster:
                     )
                 except CommandFailed as error:
                     raise CommandFailed(f"{error}\n{self.system.report()}") from None
+                # helm does not wait for the pod that it replaces, which may still work with the old values.
+                wait_until(lambda: not self._leaving_pod_leads())
+
+    def leading_pod(self):
+        """The pod that holds the operator's Lease, or None."""
+        lease = self.system.get("lease", RELEASE) or {"spec": {}}
+        name = lease["spec"].get("holderIdentity", "").partition("_")[0]
+        return self.system.get("pod", name) if name else None
+
+    def _leaving_pod_leads(self):
+        pod = self.leading_pod()
+        return pod is not None and "deletionTimestamp" in pod["metadata"]
 
     def operator_logs(self):
         def read():

@@ -92,12 +92,7 @@ def kill(namespace, selector):
 
 def leader(cluster):
     """The pod that holds the operator's Lease."""
-
-    def holder():
-        name = cluster.system.get("lease", "oxherd")["spec"].get("holderIdentity", "").partition("_")[0]
-        return name and cluster.system.get("pod", name)
-
-    return wait_until(holder)
+    return wait_until(cluster.leading_pod)
 
 
 def kill_operator(cluster):
