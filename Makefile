@@ -28,7 +28,7 @@ run: venv ## Run the operator on this machine, against the cluster, until Ctrl-C
 	@$(CLUSTER) operator
 
 unit: venv ## Run the tests that need only Python; PYTEST_ARGS="-k cron" narrows them
-	@$(PYTEST) tests/unit -m "not tools" $(PYTEST_ARGS)
+	@$(PYTEST) $$(grep -rl --include="test_*.py" "pytest.mark.unit" tests) -m "unit and not tools" $(PYTEST_ARGS)
 
 # The cluster starts, and the images and Java servers are built, ahead of pytest, unless tests are named.
 # A build among the tests would starve their servers.
@@ -36,9 +36,9 @@ unit: venv ## Run the tests that need only Python; PYTEST_ARGS="-k cron" narrows
 # The disruptive tests mostly wait, so those that need no cluster run beside them, on two thirds of the
 # processes. The disruptive tests' report is short, so that the others' failures stay near the end.
 # pytest exits with 5 when it selects nothing, which is fine unless all three runs do.
-test: venv ## Run the tests; PYTEST_ARGS="tests/unit -k cron" narrows them
+test: venv ## Run the tests; PYTEST_ARGS="tests/operator -k lease" narrows them
 	@$(BOOTSTRAP) test-tools
-	@.venv/bin/python -m compileall -q backends operator worker-image
+	@.venv/bin/python -m compileall -q admin api backends cli operator worker-image
 	@$(if $(filter tests/%,$(PYTEST_ARGS)),$(if $(filter tests/cluster%,$(PYTEST_ARGS)),$(ONE_NODE) && $(CLUSTER) up),$(PREPARE_ALL))
 	@$(PYTEST) -m "cluster and not disruptive" --numprocesses $(TESTS_AT_ONCE) --dist worksteal $(PYTEST_ARGS); together=$$?; \
 	case $$together in 0 | 1 | 5) ;; *) exit $$together ;; esac; \

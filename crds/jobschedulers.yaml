@@ -1,4 +1,4 @@
-# Generated from operator/oxherd_operator/api by `make crds`.
+# Generated from api/oxherd_api by `make crds`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: jobschedulers.oxherd.dev}

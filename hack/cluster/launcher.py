@@ -19,7 +19,8 @@ from hack.waiting import wait_until
 CHART = ROOT / "charts/oxherd"
 RELEASE = "oxherd"
 SYSTEM_NAMESPACE = "oxherd-system"
-SOURCES = ["backends", "operator", "worker-image", ".dockerignore", "pyproject.toml", "constraints.txt"]
+PACKAGES = ["admin", "api", "backends", "cli", "operator", "worker-image"]
+SOURCES = [*PACKAGES, ".dockerignore", "pyproject.toml", "constraints.txt"]
 
 
 @dataclass(frozen=True)

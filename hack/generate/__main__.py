@@ -10,10 +10,10 @@ import yaml
 from hack.generate.capability_table import with_table
 from hack.generate.crd import RESOURCES, definition
 from hack.generate.reference import reference
-from oxherd_operator.kube.kinds import Json
+from oxherd_api.kinds import Json
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-_NOTICE = "# Generated from operator/oxherd_operator/api by `make crds`.\n"
+_NOTICE = "# Generated from api/oxherd_api by `make crds`.\n"
 
 
 class _Dumper(yaml.SafeDumper):

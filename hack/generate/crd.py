@@ -13,12 +13,12 @@ from kubernetes import client as kubernetes_models
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import Json
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import GROUP, VERSION, AnyResource, Column
+from oxherd_api.worker import Worker
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import GROUP, VERSION, AnyResource, Column
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.kube.kinds import Json
 
 RESOURCES: tuple[type[AnyResource], ...] = (QueueServer, Worker, JobScheduler)
 

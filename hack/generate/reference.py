@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 
 from hack.generate.crd import RESOURCES, resource_schema
-from oxherd_operator.api.resource import GROUP, VERSION
-from oxherd_operator.kube.kinds import Json
+from oxherd_api.kinds import Json
+from oxherd_api.resource import GROUP, VERSION
 
 _INTRODUCTION = f"""\
 # Resources
 
-<!-- Generated from operator/oxherd_operator/api by `make crds`. -->
+<!-- Generated from api/oxherd_api by `make crds`. -->
 
 All three are namespaced, in `{GROUP}/{VERSION}`, and refer only to objects in their own namespace. They
 can be applied in any order. `kubectl get oxherd` lists them, and `kubectl explain worker.spec` prints

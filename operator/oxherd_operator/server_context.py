@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
+from oxherd_api.conditions import Author
+from oxherd_api.errors import TerminalError
+from oxherd_api.kinds import Key, Kind
+from oxherd_api.queue_server import QueueServer
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.settings import SETTINGS_VARIABLE, ServerSettings
 from oxherd_backends.registry import open_backend
 from oxherd_operator import process
-from oxherd_operator.api.conditions import Author
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import Key, Kind
 from oxherd_operator.kube.lease import Lease
 from oxherd_operator.kube.watching import mirror
 from oxherd_operator.manifests import scheduler_pod

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from oxherd_operator.api.conditions import Author
-from oxherd_operator.api.resource import AnyResource, Status
+from oxherd_api.conditions import Author
+from oxherd_api.kinds import Json
+from oxherd_api.resource import AnyResource, Status
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import Json
 
 STEADY_INTERVAL = 5.0
 

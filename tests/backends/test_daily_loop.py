@@ -12,9 +12,9 @@ import pytest
 
 from hack.waiting import eventually, wait_until
 from oxherd import JobOptions, NewJob, connect_sync
-from oxherd.cli import viewing
 from oxherd_backends.contract.consuming import Hold
 from oxherd_backends.contract.jobs import JobRef
+from oxherd_cli import viewing
 from oxherd_operator.sidecar import viewer
 from tests.support.queues import counts_are, hang, listed_jobs
 from tests.support.servers.process import free_port

@@ -9,11 +9,11 @@ import yaml
 from typer.testing import CliRunner
 
 from oxherd import Flow, JobOptions, NewJob
-from oxherd.cli.application import application
 from oxherd_backends.bullmq.engine.store import BULK_STEP
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.policies import GroupPolicy, QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_cli.application import application
 from tests.support.peer import Peer
 from tests.support.queues import counts_are, listed_jobs, opened, recorder
 from tests.support.servers.cutting import CuttingRelay

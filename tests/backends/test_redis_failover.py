@@ -13,8 +13,8 @@ import yaml
 from hack.tools import ROOT
 from hack.waiting import eventually, wait_until
 from oxherd import JobOptions, NewJob
+from oxherd_api.queue_server import QueueServerSpec
 from oxherd_backends.contract.errors import Unavailable
-from oxherd_operator.api.queue_server import QueueServerSpec
 from tests.support.queues import counts_are, opened
 from tests.support.servers.redis import RedisServer
 from tests.support.servers.redis_topologies import REPLICATION, Group, Sentinel, is_in_sync

@@ -3,10 +3,10 @@
 import pytest
 
 from hack.waiting import eventually
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.resource import FINALIZER
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import Key
+from oxherd_api.resource import FINALIZER
 from oxherd_operator.kube.client import ApiError
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.scheduler.reconciler import ScheduleReconciler
 from oxherd_operator.server_context import ServerContext
 from tests.support.cluster.resources import schedules

@@ -15,10 +15,10 @@ from hack.tools import tool
 from oxherd import NewJob
 from oxherd.handlers.http import HttpHandler
 from oxherd.handlers.traced import otlp_exporter
+from oxherd_api.kinds import LEASE, Key
 from oxherd_backends.contract.errors import InvalidSettings, Unreachable
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import LEASE, Key
 from tests.support.cluster.api import kubeconfig
 from tests.support.queues import counts_are, opened
 from tests.support.servers.certificates import plain_authority, serving, strict_defaults, tls_before

@@ -6,8 +6,8 @@ import contextlib
 import pytest
 
 from hack.waiting import eventually
-from oxherd_operator.api.worker_pods import WatchedPod
-from oxherd_operator.kube.kinds import Key
+from oxherd_api.kinds import Key
+from oxherd_api.worker_pods import WatchedPod
 from oxherd_operator.sidecar.pod_poller import PodPoller, PodState
 from tests.support.queues import recorder
 from tests.support.servers.catalog import BROKERS

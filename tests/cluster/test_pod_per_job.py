@@ -75,7 +75,7 @@ def pods_in(namespace, state, count=1):
 
 
 def run_oxherd(namespace, *words):
-    command = [sys.executable, "-m", "oxherd.cli", *words, f"--namespace={namespace.name}"]
+    command = [sys.executable, "-m", "oxherd_cli", *words, f"--namespace={namespace.name}"]
     variables = {"KUBECONFIG": str(KUBECONFIG), "PATH": str(tool("kubectl").parent), "HOME": str(CACHE)}
     return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60, input="")
 

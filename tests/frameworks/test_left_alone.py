@@ -4,10 +4,10 @@ import secrets
 
 import pytest
 
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
+from oxherd_api.kinds import Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.manifests.connection import server_settings
 from oxherd_operator.scheduler.provisioner import Provisioner
 from oxherd_operator.server_context import ServerContext

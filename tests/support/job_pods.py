@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from oxherd_operator.api.pod_per_job import ClaimedJob
+from oxherd_api.pod_per_job import ClaimedJob
 from oxherd_operator.controller.plan import status_from_plan
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
 from oxherd_operator.controller.workloads.job_pods.workload import JobPods

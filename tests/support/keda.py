@@ -6,9 +6,9 @@ import typer
 import yaml
 from typer.testing import CliRunner
 
-from oxherd.cli.keda import command
-from oxherd_operator.api.queue_server import QueueServerSpec
-from oxherd_operator.api.worker import WorkerSpec
+from oxherd_api.queue_server import QueueServerSpec
+from oxherd_api.worker import WorkerSpec
+from oxherd_cli.keda import command
 
 SPECS = {"QueueServer": QueueServerSpec, "Worker": WorkerSpec}
 APP = typer.Typer(add_completion=False)  # building all of the commands would take most of each test's time

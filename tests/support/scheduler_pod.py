@@ -2,12 +2,12 @@
 
 import contextlib
 
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import FINALIZER
+from oxherd_api.worker import Worker
 from oxherd_backends.registry import open_backend
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import FINALIZER
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.manifests.connection import server_settings
 from oxherd_operator.scheduler.provisioner import Provisioner
 from oxherd_operator.scheduler.reconciler import ScheduleReconciler

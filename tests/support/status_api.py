@@ -1,7 +1,7 @@
 """A stand-in for the one API call that the scheduler and the sidecar make: applying a status."""
 
+from oxherd_api.kinds import Key, Kind
 from oxherd_operator.kube.client import ApiError
-from oxherd_operator.kube.kinds import Key, Kind
 from tests.support.objects import next_version
 
 

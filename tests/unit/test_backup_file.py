@@ -4,9 +4,9 @@ import io
 import msgpack
 import pytest
 
-from oxherd.cli.backup_file import BackupReader, BackupWriter, BadBackup, Header, Summary, check
 from oxherd_backends.bullmq.redis.backups.records import decode_pieces
 from oxherd_backends.contract.errors import BackendError
+from oxherd_cli.backup_file import BackupReader, BackupWriter, BadBackup, Header, Summary, check
 
 RECORDS = [b"first", bytes(range(256))]
 

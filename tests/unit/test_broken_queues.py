@@ -5,18 +5,18 @@ import asyncio
 import pytest
 
 from hack.waiting import eventually
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import QueueConflict, QueueMissing
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
 from oxherd_operator.controller.schedule_plan import plan_schedule
 from oxherd_operator.controller.server_plan import _backend_readiness
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
 from oxherd_operator.controller.workloads.deployment import OwnDeployment
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.manifests.connection import server_settings
 from oxherd_operator.scheduler import provisioner
 from oxherd_operator.server_context import ServerContext

@@ -1,11 +1,11 @@
 import pytest
 
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
+from oxherd_api import kinds
+from oxherd_api.kinds import POD, Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches
-from oxherd_operator.kube import kinds
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import POD, Key
 from oxherd_operator.manifests import managed_redis, scheduler_pod
 from tests.support.manifests import queue_server, worker
 from tests.support.objects import IMAGES, parsed, reported, stored

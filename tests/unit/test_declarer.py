@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from oxherd_api.kinds import Key
 from oxherd_backends.bullmq.redis.settings import CAPABILITIES
 from oxherd_backends.contract.errors import Unreachable
 from oxherd_backends.contract.parts import Declarations
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.scheduler.declarer import Declarer, names_of
 from oxherd_operator.server_context import ServerContext
 from tests.support.manifests import queue_server

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from oxherd.cli.diagnosis import Evidence, Level, diagnose, verdict
-from oxherd.cli.survey import SeenQueue, Survey
+from oxherd_cli.diagnosis import Evidence, Level, diagnose, verdict
+from oxherd_cli.survey import SeenQueue, Survey
 from tests.support.manifests import queue_server, worker
 from tests.support.objects import NOW, reported, stored
 

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from oxherd_api.kinds import DEPLOYMENT, Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
 from oxherd_operator.controller.bursts import Bursts
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
-from oxherd_operator.kube.kinds import DEPLOYMENT, Key
 from oxherd_operator.manifests import worker_pods
 from oxherd_operator.manifests.pods import Images
 from oxherd_operator.sidecar import monitor

@@ -144,5 +144,5 @@ def test_the_example_in_the_docs_is_what_the_command_prints():
 
 
 def test_help_does_not_import_the_converter():
-    imported = run(sys.executable, "-c", "import sys, oxherd.cli.commands; print(*sys.modules)").split()
-    assert [name for name in imported if name.startswith("oxherd.cli.keda.")] == ["oxherd.cli.keda.command"]
+    imported = run(sys.executable, "-c", "import sys, oxherd_cli.commands; print(*sys.modules)").split()
+    assert [name for name in imported if name.startswith("oxherd_cli.keda.")] == ["oxherd_cli.keda.command"]

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
+from oxherd_api.worker import WorkerSpec
 from oxherd_backends.cron import Cron
-from oxherd_operator.api.worker import WorkerSpec
 from oxherd_operator.scaling.schedules import scheduled_minimum
 from tests.support.keda import converted, cron, deployment, redis_list, scaled_object, trigger
 

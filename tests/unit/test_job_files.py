@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oxherd import InvalidJob, NewJob
-from oxherd.cli import yaml_text
-from oxherd.cli.flow_file import read_flows
-from oxherd.cli.job_file import JobFile
-from oxherd.cli.output import Format, json_of, print_data
 from oxherd_backends.contract.payloads import for_people
+from oxherd_cli import yaml_text
+from oxherd_cli.flow_file import read_flows
+from oxherd_cli.job_file import JobFile
+from oxherd_cli.output import Format, json_of, print_data
 from tests.support.values import typed
 
 

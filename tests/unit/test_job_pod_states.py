@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from oxherd_operator.api.job_pod_states import (
+from oxherd_api.job_pod_states import (
     TABLE,
     UNENDED,
     USUAL_REASON,

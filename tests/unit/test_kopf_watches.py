@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer, unused_port
 
-from oxherd_operator.api.worker import Worker
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.watches import Watches
 from oxherd_operator.kube import client as client_module

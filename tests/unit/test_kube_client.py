@@ -4,9 +4,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from oxherd_api.kinds import DEPLOYMENT, LEASE, Key
 from oxherd_operator.kube import client as client_module
 from oxherd_operator.kube.client import ApiError
-from oxherd_operator.kube.kinds import DEPLOYMENT, LEASE, Key
 from tests.support.cluster.api import client_in_a_pod
 
 KEY = Key("shop", "jobs")

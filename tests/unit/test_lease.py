@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oxherd_api.kinds import Key
 from oxherd_operator.kube.client import ApiError
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.kube.lease import DURATION, Lease, LeaseLost
 from tests.support.objects import next_version
 

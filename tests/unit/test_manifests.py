@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oxherd_api.errors import TerminalError
 from oxherd_backends.contract.settings import ServerSettings
-from oxherd_operator.errors import TerminalError
 from oxherd_operator.manifests import connection, managed_redis, own_image, scheduler_pod, worker_pods
 from oxherd_operator.manifests.metadata import child_name, host_name, label_value, revision
 from tests.support.manifests import queue_server, worker, worker_container

@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from oxherd.cli.application import application
+from oxherd_cli.application import application
 
 
 def run(*arguments):

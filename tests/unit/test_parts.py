@@ -10,13 +10,13 @@ from typer.testing import CliRunner
 
 from hack.generate.capability_table import with_table
 from hack.waiting import eventually
-from oxherd.cli.application import application
+from oxherd_api.queue_server import backend_rules
 from oxherd_backends.contract.errors import Unsupported
 from oxherd_backends.contract.parts import PARTS, Publisher
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.registry import DRIVERS, Driver, open_backend
-from oxherd_operator.api.queue_server import backend_rules
+from oxherd_cli.application import application
 from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
 from oxherd_operator.controller.workloads.deployment import OwnDeployment
 from tests.support.manifests import queue_server, worker, worker_container

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
+from oxherd_api.resource import FINALIZER
 from oxherd_backends.contract.crashes import job_mark, lone_job_message
-from oxherd_operator.api.resource import FINALIZER
 from oxherd_operator.controller.plan import status_from_plan, transition_event
 from oxherd_operator.controller.rollout import Rollout
 from oxherd_operator.controller.schedule_plan import plan_schedule

@@ -5,8 +5,8 @@ import re
 import yaml
 
 from hack.tools import ROOT
-from oxherd_operator.api.queue_server import QueueServer, QueueServerSpec
-from oxherd_operator.api.worker import Worker, WorkerSpec
+from oxherd_api.queue_server import QueueServer, QueueServerSpec
+from oxherd_api.worker import Worker, WorkerSpec
 from oxherd_operator.manifests import managed_redis, scheduler_pod, worker_pods
 from oxherd_operator.manifests.pods import Images
 

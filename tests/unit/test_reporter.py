@@ -2,12 +2,12 @@
 
 import pytest
 
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import QueueMissing, Unreachable
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.manifests.connection import server_settings
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.sidecar import monitor, reporter

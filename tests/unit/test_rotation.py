@@ -2,9 +2,9 @@
 
 import pytest
 
+from oxherd_api.kinds import Key
 from oxherd_backends.contract.errors import AuthenticationFailed
 from oxherd_backends.contract.settings import SecretFile, ServerSettings
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.sidecar import rotation
 from tests.support.manifests import queue_server

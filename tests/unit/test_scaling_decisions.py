@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oxherd_operator.api.resource import QueueStatus
-from oxherd_operator.api.scaling import Load, Scaling
-from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
+from oxherd_api.resource import QueueStatus
+from oxherd_api.scaling import Load, Scaling
+from oxherd_api.worker import WorkerSpec, WorkerStatus
 from oxherd_operator.scaling.decision import FALLBACK_AFTER, MOST_PEAKS, decide_replicas
 from oxherd_operator.sidecar.reporter import alters_scaling
 from tests.support.manifests import worker

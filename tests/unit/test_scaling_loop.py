@@ -5,8 +5,8 @@ import itertools
 from collections import deque
 from datetime import timedelta
 
+from oxherd_api.worker import WorkerStatus
 from oxherd_backends.contract.counts import QueueCounts, ScalingHints, ServerInfo
-from oxherd_operator.api.worker import WorkerStatus
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.sidecar.meter import RateMeter
 from oxherd_operator.sidecar.statuses import worker_status

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oxherd_operator.api.resource import QueueStatus
-from oxherd_operator.api.scaling import Load, Scaling
-from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
-from oxherd_operator.errors import TerminalError
+from oxherd_api.errors import TerminalError
+from oxherd_api.resource import QueueStatus
+from oxherd_api.scaling import Load, Scaling
+from oxherd_api.worker import WorkerSpec, WorkerStatus
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.ramp import MOST_STEPS
 from tests.support.manifests import worker

@@ -1,4 +1,4 @@
-from oxherd.cli.target import server_settings
+from oxherd_cli.target import server_settings
 
 
 def test_a_list_is_parsed_and_any_other_setting_stays_text():

@@ -1,8 +1,8 @@
+from oxherd_api.conditions import SIDECAR
+from oxherd_api.kinds import Key
+from oxherd_api.worker import Worker
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_operator.api.conditions import SIDECAR
-from oxherd_operator.api.worker import Worker
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.sidecar.meter import RateMeter
 from oxherd_operator.sidecar.monitor import ReadFailure
 from oxherd_operator.sidecar.statuses import worker_status

@@ -2,8 +2,8 @@ from unittest.mock import AsyncMock
 
 import pytest
 
+from oxherd_api.kinds import DEPLOYMENT, Key
 from oxherd_operator.controller.targets.ownership import disown_replicas
-from oxherd_operator.kube.kinds import DEPLOYMENT, Key
 
 
 @pytest.mark.parametrize(("applier", "is_disowned"), [("helm", True), ("argocd-controller", False)])

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from oxherd_operator.api.worker import Worker
+from oxherd_api.worker import Worker
 from oxherd_operator.kube import watching
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import ApiError

@@ -6,8 +6,9 @@ import os
 import secrets
 import socket
 
+from oxherd_api.conditions import OPERATOR
+from oxherd_api.kinds import Key
 from oxherd_operator import process
-from oxherd_operator.api.conditions import OPERATOR
 from oxherd_operator.controller import metrics
 from oxherd_operator.controller.caches import Caches, Item
 from oxherd_operator.controller.cordons import watch_cordons
@@ -16,7 +17,6 @@ from oxherd_operator.controller.reconciler import Reconciler
 from oxherd_operator.controller.silence import Silence
 from oxherd_operator.controller.watches import Watches
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.kube.lease import Lease
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.manifests.pods import Images

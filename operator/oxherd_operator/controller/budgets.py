@@ -5,12 +5,12 @@ import contextlib
 from contextlib import AbstractAsyncContextManager
 from weakref import WeakValueDictionary
 
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import server_key
-from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import Worker
+from oxherd_api.kinds import Json, Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import server_key
+from oxherd_api.scaling import Scaling
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches
-from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.scaling.budget import Budget, claim_of
 
 

@@ -7,16 +7,16 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from oxherd_operator.api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, READY
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import AnyResource, server_key
-from oxherd_operator.api.worker import Worker, config_map_name
+from oxherd_api import kinds
+from oxherd_api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, READY
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import Json, Key, Kind
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import AnyResource, server_key
+from oxherd_api.worker import Worker, config_map_name
 from oxherd_operator.controller.rollout import Rollout, is_asleep, trim_pod
 from oxherd_operator.controller.target_id import TargetId
-from oxherd_operator.kube import kinds
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import Json, Key, Kind
 from oxherd_operator.manifests.metadata import OWNER_LABELS, label_value
 
 R = TypeVar("R", bound=AnyResource)

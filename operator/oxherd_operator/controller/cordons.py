@@ -5,12 +5,12 @@ No selector matches a taint, so all nodes are watched, but only while a Worker h
 
 import asyncio
 
+from oxherd_api.kinds import NODE, Json
+from oxherd_api.worker import Worker
 from oxherd_operator import process
-from oxherd_operator.api.worker import Worker
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import NODE, Json
 from oxherd_operator.kube.watching import follow
 
 # Karpenter's from version 1 and before it, and the cluster autoscaler's. Neither has to cordon a node.

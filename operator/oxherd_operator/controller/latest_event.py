@@ -1,8 +1,8 @@
 """A StatefulSet, a Job and the kubelet tell only in Events why a pod is refused, or cannot be set up."""
 
+from oxherd_api.kinds import EVENT, Json
 from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import EVENT, Json
 
 
 async def latest_event(client: Client, subject: Json) -> Json:

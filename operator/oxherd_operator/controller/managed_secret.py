@@ -14,12 +14,12 @@ from datetime import datetime, timedelta
 from http import HTTPStatus
 from typing import NamedTuple
 
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import GROUP
+from oxherd_api.errors import TransientError
+from oxherd_api.kinds import CONFIG_MAP, STATEFUL_SET, Json
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import GROUP
 from oxherd_operator.controller.caches import Caches
-from oxherd_operator.errors import TransientError
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import CONFIG_MAP, STATEFUL_SET, Json
 from oxherd_operator.manifests import managed_redis
 
 # If someone has replaced the Secret, a marker that names the old one is garbage-collected at once. This

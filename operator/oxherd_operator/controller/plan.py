@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from oxherd_operator.api.conditions import OPERATOR, READY, RECONCILING, STALLED, condition
-from oxherd_operator.api.queue_server import QueueProblem
-from oxherd_operator.api.resource import FINALIZER, AnyResource, Condition, Status
-from oxherd_operator.errors import NotReady, TerminalError, TransientError
+from oxherd_api.conditions import OPERATOR, READY, RECONCILING, STALLED, condition
+from oxherd_api.errors import NotReady, TerminalError, TransientError
+from oxherd_api.kinds import Json, Key, Kind
+from oxherd_api.queue_server import QueueProblem
+from oxherd_api.resource import FINALIZER, AnyResource, Condition, Status
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import Json, Key, Kind
 
 FINALIZER_TIMEOUT = timedelta(seconds=60)
 PROGRESSING = "Progressing"

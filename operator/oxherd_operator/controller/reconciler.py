@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from oxherd_operator.api.conditions import OPERATOR, READY
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import FINALIZER, TARGET_FINALIZER, AnyResource
-from oxherd_operator.api.worker import Worker, scale_target
+from oxherd_api.conditions import OPERATOR, READY
+from oxherd_api.errors import NotReady, TransientError
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import DEPLOYMENT, LEASE, SERVICE_ACCOUNT, Key, Kind
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import FINALIZER, TARGET_FINALIZER, AnyResource
+from oxherd_api.worker import Worker, scale_target
 from oxherd_operator.controller.budgets import Budgets
 from oxherd_operator.controller.bursts import Bursts
 from oxherd_operator.controller.caches import Caches, Item
@@ -42,10 +44,8 @@ from oxherd_operator.controller.workloads.job_pods.deleting import (
 )
 from oxherd_operator.controller.workloads.job_pods.observing import Observer
 from oxherd_operator.controller.workloads.job_pods.workload import JobPods
-from oxherd_operator.errors import NotReady, TransientError
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.kube.events import Event, post
-from oxherd_operator.kube.kinds import DEPLOYMENT, LEASE, SERVICE_ACCOUNT, Key, Kind
 from oxherd_operator.kube.lease import holder_of
 from oxherd_operator.kube.work_queue import Retry
 from oxherd_operator.manifests import managed_redis, scheduler_pod, worker_pods

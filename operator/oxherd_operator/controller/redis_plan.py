@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from oxherd_operator.api.conditions import DATA_INTACT
-from oxherd_operator.api.queue_server import Managed, QueueServer
+from oxherd_api.conditions import DATA_INTACT
+from oxherd_api.errors import NotReady, TransientError
+from oxherd_api.kinds import STATEFUL_SET, VOLUME_CLAIM, Json, Key
+from oxherd_api.queue_server import Managed, QueueServer
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.drift import amount
 from oxherd_operator.controller.latest_event import latest_event
 from oxherd_operator.controller.plan import Caveat, Patch
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
-from oxherd_operator.errors import NotReady, TransientError
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import STATEFUL_SET, VOLUME_CLAIM, Json, Key
 from oxherd_operator.manifests import managed_redis
 from oxherd_operator.manifests.pods import Images
 

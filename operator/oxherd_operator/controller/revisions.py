@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from oxherd_operator.api.conditions import LONGEST_MESSAGE
-from oxherd_operator.api.worker import LONGEST_START, Revision, Worker
+from oxherd_api.conditions import LONGEST_MESSAGE
+from oxherd_api.errors import NotReady, TerminalError, TransientError
+from oxherd_api.worker import LONGEST_START, Revision, Worker
 from oxherd_operator.controller.plan import PROGRESSING
 from oxherd_operator.controller.workloads.base import WorkloadPlan
-from oxherd_operator.errors import NotReady, TerminalError, TransientError
 
 
 def no_ready_pods_since(worker: Worker, wanted: int, ready: int, now: datetime) -> datetime | None:

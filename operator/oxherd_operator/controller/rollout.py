@@ -5,10 +5,10 @@ Its own status says only that pods are missing. The cause is on the pods, so it 
 
 from dataclasses import dataclass, field
 
+from oxherd_api.errors import NotReady, TerminalError, TransientError
+from oxherd_api.kinds import Json
 from oxherd_operator.controller.last_words import last_words
 from oxherd_operator.controller.plan import progressing
-from oxherd_operator.errors import NotReady, TerminalError, TransientError
-from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests import worker_pods
 from oxherd_operator.manifests.metadata import revision
 

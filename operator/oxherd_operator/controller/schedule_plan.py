@@ -2,15 +2,15 @@
 
 from datetime import datetime
 
+from oxherd_api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, SCHEDULED
+from oxherd_api.errors import NotReady
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.queue_server import QueueServer
 from oxherd_backends.contract.parts import NativeSchedules
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, SCHEDULED
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.controller.plan import Plan, Readiness, Ready, plan_deletion, reported_problem
 from oxherd_operator.controller.server_plan import awaiting_report, provisioning_problem, server_absence
 from oxherd_operator.controller.sharing import shared_schedule
-from oxherd_operator.errors import NotReady
 
 _INTENDED_STOPS = {"Suspended", "Finished"}
 

@@ -4,9 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.conditions import BACKEND_REACHABLE, COUNTS_CURRENT, PROVISIONED, READY
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
+from oxherd_api.conditions import BACKEND_REACHABLE, COUNTS_CURRENT, PROVISIONED, READY
+from oxherd_api.errors import NotReady, TransientError
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import DISRUPTION_BUDGET
+from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.plan import (
     DELETING,
     PROGRESSING,
@@ -24,8 +26,6 @@ from oxherd_operator.controller.redis_plan import RedisFacts, RedisPlan, plan_re
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
 from oxherd_operator.controller.sharing import shared_queues
 from oxherd_operator.controller.spare_pods import with_spares
-from oxherd_operator.errors import NotReady, TransientError
-from oxherd_operator.kube.kinds import DISRUPTION_BUDGET
 from oxherd_operator.manifests import scheduler_pod
 from oxherd_operator.manifests.pods import Images, disruption_budget
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Container
 
-from oxherd_operator.api.conditions import EXCLUSIVE
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import QueueServer
+from oxherd_api.conditions import EXCLUSIVE
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.plan import Caveat, some
 
 

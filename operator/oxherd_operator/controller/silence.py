@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from oxherd_operator.api.conditions import BACKEND_REACHABLE, COUNTS_CURRENT, SIDECAR
-from oxherd_operator.api.queue_server import QueueServer
+from oxherd_api.conditions import BACKEND_REACHABLE, COUNTS_CURRENT, SIDECAR
+from oxherd_api.kinds import LEASE, Json, Key
+from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import LEASE, Json, Key
 from oxherd_operator.kube.lease import DURATION, RENEWED_BY
 from oxherd_operator.manifests import scheduler_pod
 

@@ -10,11 +10,11 @@ from datetime import datetime, timedelta
 from itertools import chain, repeat
 from operator import add
 
-from oxherd_operator.api.resource import GROUP
+from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.resource import GROUP
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import DELETION_COST, Rollout, is_alive, is_ready, pod_condition
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import POD, Json, Key
 from oxherd_operator.manifests.pods import merge
 
 SPARE_PODS = f"{GROUP}/spare-pods"

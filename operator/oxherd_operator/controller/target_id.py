@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Self
 
-from oxherd_operator.api.worker import ScaleTargetRef
-from oxherd_operator.kube.kinds import Json
+from oxherd_api.kinds import Json
+from oxherd_api.worker import ScaleTargetRef
 
 
 class TargetId(NamedTuple):

@@ -2,11 +2,11 @@
 
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.conditions import JOBS_VISIBLE
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.api.worker_pods import PodFindings
+from oxherd_api.conditions import JOBS_VISIBLE
+from oxherd_api.errors import NotReady, TransientError
+from oxherd_api.worker import Worker
+from oxherd_api.worker_pods import PodFindings
 from oxherd_operator.controller.plan import Caveat, some
-from oxherd_operator.errors import NotReady, TransientError
 from oxherd_operator.scaling.evidence import Evidence, Hold
 from oxherd_operator.scaling.pods import Pods
 

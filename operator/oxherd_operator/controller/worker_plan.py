@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.conditions import READY
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import LONGEST_START, Revision, Worker, all_queue_names, queue_names
+from oxherd_api.conditions import READY
+from oxherd_api.errors import NotReady
+from oxherd_api.kinds import Key, Kind
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.scaling import Scaling
+from oxherd_api.worker import LONGEST_START, Revision, Worker, all_queue_names, queue_names
 from oxherd_operator.controller.plan import Plan, Ready, earliest
 from oxherd_operator.controller.revisions import (
     failed_start,
@@ -26,9 +28,7 @@ from oxherd_operator.controller.worker_readiness import (
     why_counts_are_unknown,
 )
 from oxherd_operator.controller.workloads.base import Circumstances, Upkeep, Workload, WorkloadPlan
-from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import Key, Kind
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.decision import suspended
 

@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 
+from oxherd_api.conditions import BACKEND_REACHABLE, READY
+from oxherd_api.errors import NotReady, TerminalError, TransientError
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker, all_queue_names, config_map_name, queue_names
 from oxherd_backends.contract.errors import InvalidJob, Unsupported
 from oxherd_backends.contract.parts import ConsumerFactory, FailureLog, refusal
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.conditions import BACKEND_REACHABLE, READY
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker, all_queue_names, config_map_name, queue_names
 from oxherd_operator.controller.plan import PROGRESSING, progressing, reported_problem
 from oxherd_operator.controller.server_plan import (
     awaiting_report,
     provisioning_problem,
     server_absence,
 )
-from oxherd_operator.errors import NotReady, TerminalError, TransientError
 
 # An unreachable backend can be what is behind these.
 _VAGUE_REASONS = (PROGRESSING, "ProgressDeadlineExceeded", "ContainerFailed", "NoReadyPods")

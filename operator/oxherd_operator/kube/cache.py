@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from oxherd_operator.kube.kinds import Json, Key
+from oxherd_api.kinds import Json, Key
 
 Listener = Callable[[Json | None, Json | None], None]
 """Called with an object as it was and as it is. None stands for its absence."""

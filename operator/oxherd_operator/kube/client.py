@@ -14,8 +14,8 @@ import aiohttp
 from kubernetes.aio.client import ApiClient
 from pydantic_core import from_json, to_json
 
+from oxherd_api.kinds import Json, Key, Kind
 from oxherd_operator.kube.configuration import load_configuration
-from oxherd_operator.kube.kinds import Json, Key, Kind
 
 log = logging.getLogger(__name__)
 CONNECT_TIMEOUT = 10

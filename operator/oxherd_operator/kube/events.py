@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
+from oxherd_api.kinds import EVENT, Json
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import EVENT, Json
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from http import HTTPStatus
 
+from oxherd_api.kinds import LEASE, Json, Key
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import LEASE, Json, Key
 
 log = logging.getLogger(__name__)
 DURATION = 12

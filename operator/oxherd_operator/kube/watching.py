@@ -5,9 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
+from oxherd_api.kinds import Json, Kind
 from oxherd_operator.kube.cache import Cache, version_of
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import Json, Kind
 
 log = logging.getLogger(__name__)
 _RETRY_DELAY = 1

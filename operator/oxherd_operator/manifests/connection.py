@@ -7,6 +7,8 @@ so that a pod starts without them and can report by name which one is missing.
 from collections.abc import Container
 from pathlib import Path
 
+from oxherd_api.kinds import Json
+from oxherd_api.queue_server import QueueServer, SecretKey
 from oxherd_backends.contract.options import JobDefaults
 from oxherd_backends.contract.parts import FailureLog
 from oxherd_backends.contract.settings import (
@@ -17,8 +19,6 @@ from oxherd_backends.contract.settings import (
     ServerSettings,
 )
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.queue_server import QueueServer, SecretKey
-from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests import managed_redis
 from oxherd_operator.manifests.pods import literal
 

@@ -4,7 +4,7 @@ That process ignores the signal until it has set a handler, and the kubelet send
 deleted as it starts would go on taking jobs, and be killed with them when its grace period ends.
 """
 
-from oxherd_operator.kube.kinds import Json
+from oxherd_api.kinds import Json
 
 # The kubelet signals when the hook ends. SigCgt is the mask of the signals that the process handles.
 _UNTIL_SIGTERM_IS_HANDLED = """import sys, time

@@ -10,13 +10,13 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Self
 
+from oxherd_api.errors import TerminalError
+from oxherd_api.kinds import JOB, Json
+from oxherd_api.pod_per_job import ClaimedJob, PodPerJob
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import GROUP, Reported
+from oxherd_api.worker import Worker
 from oxherd_backends.helpers.durations import Duration, format_duration
-from oxherd_operator.api.pod_per_job import ClaimedJob, PodPerJob
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import GROUP, Reported
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.errors import TerminalError
-from oxherd_operator.kube.kinds import JOB, Json
 from oxherd_operator.manifests import protection, worker_pods
 from oxherd_operator.manifests.metadata import child, digest
 from oxherd_operator.manifests.pods import Images, container, literal, merge

@@ -2,8 +2,8 @@
 
 from importlib.resources import files
 
-from oxherd_operator.api.queue_server import Managed, QueueServer
-from oxherd_operator.kube.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Json
+from oxherd_api.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Json
+from oxherd_api.queue_server import Managed, QueueServer
 from oxherd_operator.manifests.metadata import child, child_name, host_name, selector
 from oxherd_operator.manifests.pods import Images, container, literal, pod_template
 

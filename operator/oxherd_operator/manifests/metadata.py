@@ -9,10 +9,10 @@ import json
 import re
 from typing import Any
 
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import GROUP, AnyResource
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.kube.kinds import DISRUPTION_BUDGET, Json, Key, Kind
+from oxherd_api.kinds import DISRUPTION_BUDGET, Json, Key, Kind
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import GROUP, AnyResource
+from oxherd_api.worker import Worker
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "oxherd"}
 COMPONENT = "app.kubernetes.io/component"

@@ -2,14 +2,14 @@
 
 import json
 
+from oxherd_api.errors import TerminalError
+from oxherd_api.kinds import Json
+from oxherd_api.queue_server import QueueServer, SecretKey
+from oxherd_api.worker import Worker
 from oxherd_backends.connections.urls import resolve_url
 from oxherd_backends.contract.errors import InvalidSettings
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.queue_server import QueueServer, SecretKey
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.errors import TerminalError
-from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests import managed_redis
 from oxherd_operator.manifests.connection import secret_keys, server_settings
 from oxherd_operator.manifests.pods import literal

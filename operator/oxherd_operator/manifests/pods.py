@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from oxherd_operator.api.resource import AnyResource
-from oxherd_operator.errors import TerminalError
-from oxherd_operator.kube.kinds import DISRUPTION_BUDGET, Json
+from oxherd_api.errors import TerminalError
+from oxherd_api.kinds import DISRUPTION_BUDGET, Json
+from oxherd_api.resource import AnyResource
 from oxherd_operator.manifests.metadata import MANAGED_BY, REVISION, child, digest, selector
 
 _UNPRIVILEGED = 65532

@@ -1,8 +1,8 @@
 """`protectBusyPods`: the marks that keep a pod from eviction, and the file that pauses it."""
 
-from oxherd_operator.api.resource import GROUP
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.kube.kinds import DISRUPTION_BUDGET, Json
+from oxherd_api.kinds import DISRUPTION_BUDGET, Json
+from oxherd_api.resource import GROUP
+from oxherd_api.worker import Worker
 from oxherd_operator.manifests.metadata import child, child_name, selector
 from oxherd_operator.manifests.pods import annotation_file
 

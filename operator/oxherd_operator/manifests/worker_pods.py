@@ -5,13 +5,11 @@ import math
 import shlex
 from collections.abc import Mapping
 
-from oxherd_backends.contract.crashes import CRASHES_FILE_VARIABLE
-from oxherd_backends.helpers.durations import format_duration
-from oxherd_backends.helpers.pod_report import RETIRING_FILE_VARIABLE
-from oxherd_operator.api.handler import Handler
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.resource import GROUP
-from oxherd_operator.api.worker import (
+from oxherd_api.handler import Handler
+from oxherd_api.kinds import DEPLOYMENT, Json
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import GROUP
+from oxherd_api.worker import (
     Strategy,
     Worker,
     WorkerSpec,
@@ -19,7 +17,9 @@ from oxherd_operator.api.worker import (
     failure_queue,
     queue_names,
 )
-from oxherd_operator.kube.kinds import DEPLOYMENT, Json
+from oxherd_backends.contract.crashes import CRASHES_FILE_VARIABLE
+from oxherd_backends.helpers.durations import format_duration
+from oxherd_backends.helpers.pod_report import RETIRING_FILE_VARIABLE
 from oxherd_operator.manifests import own_image, protection
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
 from oxherd_operator.manifests.early_stop import signal_guard

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.scaling import Claim, Scaling
+from oxherd_api.scaling import Claim, Scaling
 
 TURN = timedelta(minutes=1)
 """How long a Worker keeps its only pod while others wait for their first."""

@@ -6,9 +6,9 @@ All that it remembers is in the status that it returns, so an operator restart c
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from oxherd_api.scaling import Autoscaling, Load, Peak, Scaling
+from oxherd_api.worker import WorkerSpec, WorkerStatus
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.api.scaling import Autoscaling, Load, Peak, Scaling
-from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.demand import Demand, demand
 from oxherd_operator.scaling.evidence import Evidence

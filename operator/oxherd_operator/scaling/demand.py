@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from oxherd_api.resource import QueueStatus
+from oxherd_api.scaling import Autoscaling, Load
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.api.resource import QueueStatus
-from oxherd_operator.api.scaling import Autoscaling, Load
 
 _HEADROOM = 1.1  # at exactly the arrival rate, a backlog never clears
 _SHARE_OF_TARGET = 0.8  # of targetWait: the rest is for pods to start, and for errors in the timing

@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 from enum import Enum
 
+from oxherd_api.worker import WorkerSpec, WorkerStatus
+from oxherd_api.worker_pods import MOST_BUSY_PODS, PodFindings, host_of
 from oxherd_backends.contract.counts import BUSY_JOBS_READ
-from oxherd_operator.api.worker import WorkerSpec, WorkerStatus
-from oxherd_operator.api.worker_pods import MOST_BUSY_PODS, PodFindings, host_of
 from oxherd_operator.scaling.pods import Pod, Pods, busy_since, retiring_mark
 
 _TIME_TO_READ_THE_MARK = timedelta(seconds=5)

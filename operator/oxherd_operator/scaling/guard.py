@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import WorkerStatus
+from oxherd_api.scaling import Scaling
+from oxherd_api.worker import WorkerStatus
 from oxherd_operator.scaling.evidence import Evidence, Hold
 from oxherd_operator.scaling.pods import Pod, Pods
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from oxherd_api.scaling import Autoscaling, Claim, Scaling
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.api.scaling import Autoscaling, Claim, Scaling
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.evidence import Evidence
 from oxherd_operator.scaling.guard import Decision, fewest_replicas

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.worker import WorkerStatus
-from oxherd_operator.api.worker_pods import host_of
+from oxherd_api.worker import WorkerStatus
+from oxherd_api.worker_pods import host_of
 
 
 @dataclass(frozen=True)

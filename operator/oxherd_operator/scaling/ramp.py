@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from oxherd_operator.api.scaling import ScaleUp, Step
+from oxherd_api.scaling import ScaleUp, Step
 
 MOST_STEPS = 10
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 
+from oxherd_api.conditions import from_millis
+from oxherd_api.scaling import ScheduledMinimum
 from oxherd_backends.cron import Cron
 from oxherd_backends.helpers.durations import millis
-from oxherd_operator.api.conditions import from_millis
-from oxherd_operator.api.scaling import ScheduledMinimum
 
 _cron = lru_cache(maxsize=1024)(Cron)
 _LONGEST_CLOCK_CHANGE = timedelta(hours=3)

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from oxherd_api.conditions import RELAY, RETENTION, SCHEDULER
+from oxherd_api.worker import Worker
 from oxherd_operator import process
-from oxherd_operator.api.conditions import RELAY, RETENTION, SCHEDULER
-from oxherd_operator.api.worker import Worker
 from oxherd_operator.manifests.scheduler_pod import SCHEDULER_PROBE_PORT
 from oxherd_operator.scheduler.dispatch.dispatcher import dispatch
 from oxherd_operator.scheduler.provisioner import Provisioner

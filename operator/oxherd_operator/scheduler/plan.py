@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from oxherd_api.conditions import to_millis
+from oxherd_api.job_scheduler import JobScheduler, JobSchedulerSpec, JobTemplate
 from oxherd_backends.contract.jobs import NewJob, Schedule
 from oxherd_backends.contract.options import JobOptions, ScheduledJobOptions
 from oxherd_backends.helpers.durations import format_duration, millis
-from oxherd_operator.api.conditions import to_millis
-from oxherd_operator.api.job_scheduler import JobScheduler, JobSchedulerSpec, JobTemplate
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,17 @@ import asyncio
 import logging
 from datetime import UTC, datetime
 
+from oxherd_api.conditions import LONGEST_MESSAGE, PROVISIONED, SCHEDULER, condition, to_millis
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.kinds import Json, Key
+from oxherd_api.queue_server import (
+    QueueProblem,
+    QueueServer,
+    QueueServerStatus,
+    QueueSettings,
+    RateLimit,
+)
+from oxherd_api.worker import Worker, all_queue_names, failure_queue
 from oxherd_backends.contract.errors import (
     BackendError,
     InvalidSettings,
@@ -19,18 +30,7 @@ from oxherd_backends.contract.parts import QueueCreator
 from oxherd_backends.contract.policies import GroupPolicy, QueuePolicy
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.conditions import LONGEST_MESSAGE, PROVISIONED, SCHEDULER, condition, to_millis
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.queue_server import (
-    QueueProblem,
-    QueueServer,
-    QueueServerStatus,
-    QueueSettings,
-    RateLimit,
-)
-from oxherd_operator.api.worker import Worker, all_queue_names, failure_queue
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scheduler.declarer import Declarer, Rivals
 from oxherd_operator.scheduler.shared_queues import may_apply, settings_digest, unintended

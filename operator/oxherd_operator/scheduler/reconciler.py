@@ -10,17 +10,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
+from oxherd_api.conditions import SCHEDULED, SCHEDULER, condition, from_millis, to_millis
+from oxherd_api.errors import TerminalError
+from oxherd_api.job_scheduler import JobScheduler, JobSchedulerStatus, ScheduleKey
+from oxherd_api.kinds import Json, Key
+from oxherd_api.resource import FINALIZER
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.jobs import NewJob, Schedule, ScheduleState
 from oxherd_backends.contract.parts import NativeSchedules
 from oxherd_backends.cron import InvalidSchedule
 from oxherd_operator import process
-from oxherd_operator.api.conditions import SCHEDULED, SCHEDULER, condition, from_millis, to_millis
-from oxherd_operator.api.job_scheduler import JobScheduler, JobSchedulerStatus, ScheduleKey
-from oxherd_operator.api.resource import FINALIZER
-from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scheduler.declarer import Declarer, Rivals, names_of
 from oxherd_operator.scheduler.plan import NoSchedule, in_words, plan

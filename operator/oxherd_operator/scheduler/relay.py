@@ -5,15 +5,15 @@ import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from oxherd_api.conditions import FAILURES_RELAYED, RELAY, condition, to_millis
+from oxherd_api.kinds import Json, Key
+from oxherd_api.worker import Worker, WorkerStatus, failure_queue, queue_names
 from oxherd_backends.contract.errors import BackendError, QueueConflict
 from oxherd_backends.contract.parts import FailureLog
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.conditions import FAILURES_RELAYED, RELAY, condition, to_millis
-from oxherd_operator.api.worker import Worker, WorkerStatus, failure_queue, queue_names
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import Json, Key
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.process import until_first_ends
 from oxherd_operator.server_context import ServerContext

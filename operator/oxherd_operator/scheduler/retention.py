@@ -7,6 +7,10 @@ import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
+from oxherd_api.conditions import RETENTION, RETENTION_APPLIED, condition
+from oxherd_api.errors import TerminalError
+from oxherd_api.kinds import Key
+from oxherd_api.queue_server import Kept, QueueServer, QueueServerStatus, Retention
 from oxherd_backends.contract.counts import Usage
 from oxherd_backends.contract.errors import BackendError, InvalidSettings, Unavailable
 from oxherd_backends.contract.parts import Trimming
@@ -14,11 +18,7 @@ from oxherd_backends.contract.storage import Footprint
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.conditions import RETENTION, RETENTION_APPLIED, condition
-from oxherd_operator.api.queue_server import Kept, QueueServer, QueueServerStatus, Retention
-from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import Key
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scheduler.declarer import Declarer, names_of
 from oxherd_operator.server_context import ServerContext

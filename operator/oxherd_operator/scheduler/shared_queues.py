@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from oxherd_api.queue_server import QueueSettings, SharedQueue
 from oxherd_backends.contract.errors import QueueConflict
-from oxherd_operator.api.queue_server import QueueSettings, SharedQueue
 from oxherd_operator.scheduler.declarer import Rivals, digest, names_of
 
 _MOST_LISTED = 200

@@ -6,9 +6,9 @@ import os
 
 from prometheus_client import REGISTRY
 
+from oxherd_api.conditions import SIDECAR
 from oxherd_backends.helpers import viewing
 from oxherd_operator import process
-from oxherd_operator.api.conditions import SIDECAR
 from oxherd_operator.manifests.scheduler_pod import SIDECAR_PROBE_PORT
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.sidecar import viewer

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
 
+from oxherd_api.queue_server import QueueServer
 from oxherd_backends.contract.counts import Hazard, QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.parts import Storage
 from oxherd_backends.contract.storage import Footprint
-from oxherd_operator.api.queue_server import QueueServer
 from oxherd_operator.server_context import ServerContext
 
 NEARLY_FULL = 0.8

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
+from oxherd_api.scaling import Load
 from oxherd_backends.contract.counts import QueueCounts, ScalingHints
-from oxherd_operator.api.scaling import Load
 from oxherd_operator.sidecar.meter import RateMeter, backlog
 
 _SUMMED = ("waiting", "active", "delayed", "due", "waiting_children", "completed", "failed", "dead_lettered")

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from oxherd_api.conditions import from_millis
+from oxherd_api.worker import WorkerStatus
+from oxherd_api.worker_pods import MOST_BUSY_PODS, BusyPod, PodFindings, RetiredPod
 from oxherd_backends.contract.counts import ScalingHints
-from oxherd_operator.api.conditions import from_millis
-from oxherd_operator.api.worker import WorkerStatus
-from oxherd_operator.api.worker_pods import MOST_BUSY_PODS, BusyPod, PodFindings, RetiredPod
 from oxherd_operator.sidecar.pod_poller import PodState
 
 _LONGEST_POD_NAME = 253

@@ -7,12 +7,12 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from oxherd_api.kinds import Key
+from oxherd_api.worker_pods import host_of
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.counts import ScalingHints
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.parts import WorkerControl
-from oxherd_operator.api.worker_pods import host_of
-from oxherd_operator.kube.kinds import Key
 
 log = logging.getLogger(__name__)
 TIME_TO_STOP_MS = 5000

@@ -6,9 +6,9 @@ No backend reports how long jobs take, so that is estimated as busy slot-seconds
 import statistics
 from collections import Counter
 
+from oxherd_api.conditions import from_millis
+from oxherd_api.scaling import Load
 from oxherd_backends.contract.counts import QueueCounts
-from oxherd_operator.api.conditions import from_millis
-from oxherd_operator.api.scaling import Load
 
 WINDOW_SECONDS = 7
 _JOBS_REMEMBERED, _ROUNDS_REMEMBERED = 50, 4

@@ -7,10 +7,10 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from oxherd_api.conditions import CONSUMING
+from oxherd_api.job_scheduler import JobScheduler
+from oxherd_api.worker import Worker
 from oxherd_backends.contract.counts import ServerInfo
-from oxherd_operator.api.conditions import CONSUMING
-from oxherd_operator.api.job_scheduler import JobScheduler
-from oxherd_operator.api.worker import Worker
 from oxherd_operator.sidecar.capacity import used_shares
 from oxherd_operator.sidecar.reporter import Reporter
 

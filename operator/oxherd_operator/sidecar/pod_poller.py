@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import aiohttp
 from pydantic import ValidationError
 
+from oxherd_api.kinds import Key
+from oxherd_api.worker_pods import WatchedPod
 from oxherd_backends.helpers import pod_report
 from oxherd_backends.helpers.pod_report import PodReport
-from oxherd_operator.api.worker_pods import WatchedPod
-from oxherd_operator.kube.kinds import Key
 
 log = logging.getLogger(__name__)
 _PERIOD, _WHILE_RETIRING = 1.0, 0.2

@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from datetime import datetime
 
-from oxherd_operator.api.worker import Worker, queue_names
-from oxherd_operator.kube.kinds import Key
+from oxherd_api.kinds import Key
+from oxherd_api.worker import Worker, queue_names
 from oxherd_operator.sidecar.meter import RateMeter
 from oxherd_operator.sidecar.monitor import QueueMonitor
 

@@ -8,18 +8,18 @@ import asyncio
 import time
 from datetime import UTC, datetime, timedelta
 
+from oxherd_api.conditions import SCHEDULED, SIDECAR
+from oxherd_api.errors import TerminalError
+from oxherd_api.job_scheduler import JobScheduler, JobSchedulerStatus
+from oxherd_api.kinds import Json, Key, Kind
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker, WorkerStatus, queue_names
+from oxherd_api.worker_pods import PodFindings, WatchedPod
 from oxherd_backends.contract.counts import ServerInfo
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator import process
-from oxherd_operator.api.conditions import SCHEDULED, SIDECAR
-from oxherd_operator.api.job_scheduler import JobScheduler, JobSchedulerStatus
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker, WorkerStatus, queue_names
-from oxherd_operator.api.worker_pods import PodFindings, WatchedPod
-from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.kube.kinds import Json, Key, Kind
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.server_context import ServerContext

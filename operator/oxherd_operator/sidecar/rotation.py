@@ -10,9 +10,9 @@ import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from oxherd_api.queue_server import Credentials
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.registry import open_backend
-from oxherd_operator.api.queue_server import Credentials
 from oxherd_operator.server_context import ServerContext
 
 log = logging.getLogger(__name__)

@@ -5,10 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import PublishingBlocked, QueueMissing
-from oxherd_backends.contract.storage import Footprint
-from oxherd_operator.api.conditions import (
+from oxherd_api.conditions import (
     ACCEPTING_JOBS,
     BACKEND_REACHABLE,
     BACKEND_SAFE,
@@ -18,16 +15,19 @@ from oxherd_operator.api.conditions import (
     condition,
     from_millis,
 )
-from oxherd_operator.api.job_scheduler import JobScheduler, JobSchedulerStatus
-from oxherd_operator.api.queue_server import (
+from oxherd_api.job_scheduler import JobScheduler, JobSchedulerStatus
+from oxherd_api.queue_server import (
     BackendStatus,
     NamedQueueStatus,
     QueueProblem,
     QueueServer,
     QueueServerStatus,
 )
-from oxherd_operator.api.resource import AnyResource, Condition, QueueStatus
-from oxherd_operator.api.worker import LONGEST_START, Worker, WorkerStatus
+from oxherd_api.resource import AnyResource, Condition, QueueStatus
+from oxherd_api.worker import LONGEST_START, Worker, WorkerStatus
+from oxherd_backends.contract.counts import QueueCounts, ServerInfo
+from oxherd_backends.contract.errors import PublishingBlocked, QueueMissing
+from oxherd_backends.contract.storage import Footprint
 from oxherd_operator.sidecar.capacity import capacity_hazards
 from oxherd_operator.sidecar.combining import CombinedQueue, combine
 from oxherd_operator.sidecar.meter import RateMeter, backlog

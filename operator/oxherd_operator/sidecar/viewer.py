@@ -36,7 +36,7 @@ async def _run(words: list[str], response: web.StreamResponse) -> None:
     """Writes JSON lines: pieces of the output, and last the errors and the exit code."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "oxherd.cli", *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        sys.executable, "-m", "oxherd_cli", *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
     )
     assert process.stdout
     try:

@@ -5,9 +5,9 @@ import http.client
 import json
 import subprocess
 
+from oxherd_api.kinds import Kind
 from oxherd_operator.kube import configuration
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import Kind
 
 
 @contextlib.contextmanager

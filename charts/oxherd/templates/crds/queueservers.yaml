@@ -1,5 +1,5 @@
 {{- if .Values.crds.install }}
-# Generated from operator/oxherd_operator/api by `make crds`.
+# Generated from api/oxherd_api by `make crds`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -6,9 +6,9 @@ They are listed, not watched: KEDA's CRD comes and goes, and nothing is kept of 
 from collections.abc import Callable
 from http import HTTPStatus
 
+from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, SCALED_OBJECT
 from oxherd_operator.controller.target_id import TargetId
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import HORIZONTAL_POD_AUTOSCALER, SCALED_OBJECT
 
 
 async def find_autoscalers(

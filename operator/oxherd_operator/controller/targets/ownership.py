@@ -7,8 +7,8 @@ forces its changes, and its `managedFieldsManagers` ignores the replicas only wh
 
 from http import HTTPStatus
 
+from oxherd_api.kinds import DEPLOYMENT, STATEFUL_SET, Json, Key, Kind
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import DEPLOYMENT, STATEFUL_SET, Json, Key, Kind
 
 _ARGO_CD = "argocd-controller"
 

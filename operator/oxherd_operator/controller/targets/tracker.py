@@ -5,17 +5,17 @@ import logging
 from collections.abc import Callable
 from http import HTTPStatus
 
-from oxherd_operator.api.resource import GROUP
-from oxherd_operator.api.worker import ScaleTargetRef, Worker
+from oxherd_api.errors import NotReady, TerminalError, TransientError
+from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, Json, Key, Kind
+from oxherd_api.resource import GROUP
+from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.caches import Caches, target_id
 from oxherd_operator.controller.target_id import TargetId
 from oxherd_operator.controller.targets.autoscalers import find_autoscalers
 from oxherd_operator.controller.targets.ownership import disown_replicas, managers_of
 from oxherd_operator.controller.targets.watch import TargetWatch
 from oxherd_operator.controller.workloads.scale_target import SCALE, ScaleTarget, TargetState
-from oxherd_operator.errors import NotReady, TerminalError, TransientError
 from oxherd_operator.kube.client import ApiError, Client
-from oxherd_operator.kube.kinds import HORIZONTAL_POD_AUTOSCALER, Json, Key, Kind
 
 log = logging.getLogger(__name__)
 _SURVEY_PERIOD = 10

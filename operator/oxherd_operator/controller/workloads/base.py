@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar
 
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import ScaleTargetRef, Worker
-from oxherd_operator.api.worker_pods import WatchedPod
+from oxherd_api.errors import NotReady
+from oxherd_api.kinds import Json, Kind
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import ScaleTargetRef, Worker
+from oxherd_api.worker_pods import WatchedPod
 from oxherd_operator.controller.plan import Caveat, Deletion, Patch
-from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import Json, Kind
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.guard import Decision

@@ -2,11 +2,11 @@
 
 from datetime import datetime, timedelta
 
+from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.worker import Crash
 from oxherd_backends.contract.crashes import MOST_CRASHES, CrashLog, lone_job_in
-from oxherd_operator.api.worker import Crash
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, is_alive
-from oxherd_operator.kube.kinds import POD, Json, Key
 from oxherd_operator.manifests.worker_pods import CONTAINER, CRASHES
 
 _REMEMBERED = timedelta(days=1)

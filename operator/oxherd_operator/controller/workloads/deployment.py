@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
+from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Key
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import Worker
+from oxherd_api.worker_pods import WatchedPod
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import Worker
-from oxherd_operator.api.worker_pods import WatchedPod
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import Rollout, is_alive, is_ready, rollout_problem
@@ -18,7 +19,6 @@ from oxherd_operator.controller.workloads.busy_marks import busy_marks, protecte
 from oxherd_operator.controller.workloads.crashes import crash_marks, recent_crashes
 from oxherd_operator.controller.workloads.leaving import deletion_costs, retiring_marks
 from oxherd_operator.controller.workloads.occupancy import occupancy_of, stopping_pods
-from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Key
 from oxherd_operator.manifests import protection, worker_pods
 from oxherd_operator.manifests.metadata import revision, selector, selector_text
 from oxherd_operator.manifests.pods import Images, disruption_budget

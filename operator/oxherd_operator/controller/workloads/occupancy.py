@@ -3,11 +3,11 @@
 import contextlib
 from datetime import datetime, timedelta
 
+from oxherd_api.kinds import Json
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker_pods import WatchedPod
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker_pods import WatchedPod
 from oxherd_operator.controller.rollout import is_alive, is_ready, pod_condition, problem_of
-from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests.worker_pods import RETIRING
 from oxherd_operator.scaling.pods import Pod, Pods
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.worker import ScaleTargetRef, Worker
+from oxherd_api.errors import NotReady
+from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, STATEFUL_SET, Json, Key, Kind
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import is_alive, is_ready, why_pods_lack
 from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan
 from oxherd_operator.controller.workloads.leaving import deletion_costs
 from oxherd_operator.controller.workloads.occupancy import occupancy_of, stopping_pods
-from oxherd_operator.errors import NotReady
-from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET, STATEFUL_SET, Json, Key, Kind
 from oxherd_operator.scaling.guard import Decision
 from oxherd_operator.scaling.pods import Pod, Pods
 

@@ -5,16 +5,16 @@ import contextlib
 import logging
 from datetime import UTC, datetime
 
+from oxherd_api.conditions import SCHEDULER
+from oxherd_api.errors import TerminalError
+from oxherd_api.kinds import Json
+from oxherd_api.worker import Worker, WorkerStatus, queue_names
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.parts import Handover
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator import process
-from oxherd_operator.api.conditions import SCHEDULER
-from oxherd_operator.api.worker import Worker, WorkerStatus, queue_names
-from oxherd_operator.errors import TerminalError
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import ApiError
-from oxherd_operator.kube.kinds import Json
 from oxherd_operator.scheduler.dispatch.claims import Claims
 from oxherd_operator.scheduler.dispatch.intake import take_jobs
 from oxherd_operator.scheduler.dispatch.room import Displaced, Room

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self
 
-from oxherd_operator.api.job_pod_states import Reason
-from oxherd_operator.api.pod_per_job import ClaimedJob, JobPod, PodPerJob
+from oxherd_api.job_pod_states import Reason
+from oxherd_api.pod_per_job import ClaimedJob, JobPod, PodPerJob
 
 PATIENCE = timedelta(seconds=10)
 """How long a pod must have been blocked, so that a brief lack of room reorders no queue."""

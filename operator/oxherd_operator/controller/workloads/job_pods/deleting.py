@@ -6,9 +6,11 @@ A pod with no handler cannot settle its job. If the Worker went first, finished 
 from dataclasses import replace
 from datetime import datetime
 
-from oxherd_operator.api.job_pod_states import Fate, Reason
-from oxherd_operator.api.resource import GROUP
-from oxherd_operator.api.worker import Worker
+from oxherd_api.errors import TransientError
+from oxherd_api.job_pod_states import Fate, Reason
+from oxherd_api.kinds import JOB, POD
+from oxherd_api.resource import GROUP
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import (
     DELETING,
     FINALIZER_TIMEOUT,
@@ -23,9 +25,7 @@ from oxherd_operator.controller.workloads.job_pods import pods
 from oxherd_operator.controller.workloads.job_pods.following import follow, within_the_status
 from oxherd_operator.controller.workloads.job_pods.run import Run
 from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict, judge
-from oxherd_operator.errors import TransientError
 from oxherd_operator.kube.events import Event
-from oxherd_operator.kube.kinds import JOB, POD
 
 JOB_PODS_FINALIZER = f"{GROUP}/job-pods"
 _OUTCOMES = (Fate.COMPLETE, Fate.FAIL_ATTEMPT, Fate.FAIL_FOR_GOOD)

@@ -6,9 +6,9 @@ counting again on request, so counts that stand still start no Job, however long
 
 from datetime import datetime, timedelta
 
-from oxherd_operator.api.job_pod_states import Fate, Phase
-from oxherd_operator.api.pod_per_job import JobPod
-from oxherd_operator.api.worker import Worker
+from oxherd_api.job_pod_states import Fate, Phase
+from oxherd_api.pod_per_job import JobPod
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import earliest
 from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.manifests.job_pods import job_name

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from oxherd_operator.api.worker import Worker
+from oxherd_api.errors import NotReady
+from oxherd_api.kinds import JOB, Json, Key
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches, owns
 from oxherd_operator.controller.latest_event import latest_event
 from oxherd_operator.controller.workloads.job_pods import pods
 from oxherd_operator.controller.workloads.job_pods.run import Run
-from oxherd_operator.errors import NotReady
 from oxherd_operator.kube.client import Client
-from oxherd_operator.kube.kinds import JOB, Json, Key
 from oxherd_operator.manifests.job_pods import Terms
 
 # In seconds. A healthy Job has its pod, and a healthy pod its first container, before the first look.

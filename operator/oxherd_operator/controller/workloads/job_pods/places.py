@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from oxherd_operator.api.job_pod_states import Phase, Reason
-from oxherd_operator.api.pod_per_job import ClaimedJob, PodPerJob
-from oxherd_operator.api.worker import Worker
+from oxherd_api.job_pod_states import Phase, Reason
+from oxherd_api.pod_per_job import ClaimedJob, PodPerJob
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.workloads.job_pods.run import Run
 from oxherd_operator.controller.workloads.job_pods.verdicts import Limit, Verdict, judge
 

@@ -2,10 +2,10 @@
 
 from datetime import datetime, timedelta
 
+from oxherd_api.kinds import Json
 from oxherd_backends.contract.job_pods import NO_JOB_YET
 from oxherd_operator.controller.rollout import disruption_of, pod_condition
 from oxherd_operator.controller.spare_pods import cut_off_since
-from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests.worker_pods import CONTAINER
 
 _FOR_A_KUBELET_TO_REPORT = timedelta(seconds=45)

@@ -1,12 +1,12 @@
 """`protectBusyPods` for the pods of jobs, which are busy from their creation."""
 
-from oxherd_operator.api.job_pod_states import Phase
-from oxherd_operator.api.worker import Worker
+from oxherd_api.job_pod_states import Phase
+from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import is_alive
 from oxherd_operator.controller.workloads.job_pods import pods
 from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict
-from oxherd_operator.kube.kinds import POD, Json, Key
 from oxherd_operator.manifests import job_pods, protection
 
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from oxherd_api.errors import TerminalError
+from oxherd_api.job_pod_states import TABLE, Problem, Reason
+from oxherd_api.kinds import Json
 from oxherd_backends.contract.job_pods import NO_JOB_YET, ExitCode
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.api.job_pod_states import TABLE, Problem, Reason
 from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, pod_condition, problem_of
 from oxherd_operator.controller.workloads.job_pods import pods
 from oxherd_operator.controller.workloads.job_pods.run import Run
-from oxherd_operator.errors import TerminalError
-from oxherd_operator.kube.kinds import Json
 from oxherd_operator.manifests.job_pods import HOLDER, HOLDERS_LEEWAY, Terms
 
 _SIGNALLED_CODES = (137, 143)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from oxherd_api.job_pod_states import TABLE, USUAL_REASON, Phase, Reason, advance, state_of
+from oxherd_api.kinds import Json
+from oxherd_api.pod_per_job import JobPod
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.api.job_pod_states import TABLE, USUAL_REASON, Phase, Reason, advance, state_of
-from oxherd_operator.api.pod_per_job import JobPod
 from oxherd_operator.controller.plan import earliest
 from oxherd_operator.controller.workloads.job_pods import pods
 from oxherd_operator.controller.workloads.job_pods.run import Run
 from oxherd_operator.controller.workloads.job_pods.sightings import Sighting, sight, timed_out
-from oxherd_operator.kube.kinds import Json
 
 _FOR_SIDECARS_TO_STOP = timedelta(seconds=10)
 _FOR_A_HANDLER_TO_EXIT = timedelta(seconds=10)

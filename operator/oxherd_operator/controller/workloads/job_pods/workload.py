@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
+from oxherd_api.conditions import READY, SIDECARS_STOP, STALLED
+from oxherd_api.errors import NotReady, TerminalError, TransientError
+from oxherd_api.job_pod_states import PROBLEMS, Phase, Reason
+from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET
+from oxherd_api.pod_per_job import ClaimedJob, PodPerJob
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.scaling import Scaling
+from oxherd_api.worker import Crash, Worker, queue_names
 from oxherd_backends.contract.errors import Unsupported
 from oxherd_backends.contract.parts import Handover
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.api.conditions import READY, SIDECARS_STOP, STALLED
-from oxherd_operator.api.job_pod_states import PROBLEMS, Phase, Reason
-from oxherd_operator.api.pod_per_job import ClaimedJob, PodPerJob
-from oxherd_operator.api.queue_server import QueueServer
-from oxherd_operator.api.scaling import Scaling
-from oxherd_operator.api.worker import Crash, Worker, queue_names
 from oxherd_operator.controller.plan import Caveat, earliest, some
 from oxherd_operator.controller.worker_readiness import require_code
 from oxherd_operator.controller.workloads.base import (
@@ -27,8 +29,6 @@ from oxherd_operator.controller.workloads.job_pods import messages, places, pods
 from oxherd_operator.controller.workloads.job_pods.following import follow, within_the_status
 from oxherd_operator.controller.workloads.job_pods.run import Run
 from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict, judge
-from oxherd_operator.errors import NotReady, TerminalError, TransientError
-from oxherd_operator.kube.kinds import DEPLOYMENT, DISRUPTION_BUDGET
 from oxherd_operator.manifests import job_pods
 from oxherd_operator.manifests.metadata import selector, selector_text
 from oxherd_operator.manifests.pods import Images

@@ -1,0 +1,1 @@
+"""Listing, showing and acting on queues and jobs."""

@@ -1,0 +1,5 @@
+"""`python -m oxherd_cli`, by which one command runs another."""
+
+from oxherd_cli import main
+
+main()

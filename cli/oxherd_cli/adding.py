@@ -1,0 +1,214 @@
+"""oxherd add and add-flow"""
+
+import time
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from oxherd_cli.common import Queue, changing, duration, fail, printable
+from oxherd_cli.output import Format, plural, print_data, with_progress
+
+if TYPE_CHECKING:
+    from oxherd_backends.backend import Backend
+    from oxherd_backends.contract.jobs import NewJob
+    from oxherd_backends.contract.settings import ServerSettings
+    from oxherd_cli.added_count import CountingPublisher
+    from oxherd_cli.job_file import JobFile
+
+BATCH_JOBS, BATCH_CHARACTERS = 500, 2**20
+_MAY_BE_ADDED = (
+    "the job may have been added, and adding it again may run it twice. `oxherd counts {queue}` shows the "
+    "queue. A job with options.jobId in --file is safe to add again wherever ids deduplicate"
+)
+
+
+def add(
+    server: "ServerSettings",
+    queue: Queue,
+    name: Annotated[str, typer.Option(help="The job's name.")] = "default",
+    data: Annotated[str | None, typer.Option(metavar="JSON", help="The job's data. Default: {}.")] = None,
+    file: Annotated[
+        typer.FileText | None,
+        typer.Option(
+            encoding="utf-8-sig",
+            errors="surrogateescape",
+            metavar="JOBS.jsonl",
+            help='A job a line, or an array: {"name": …, "data": …, "options": …}. "-" is standard input.',
+        ),
+    ] = None,
+    delay: Annotated[
+        timedelta | None, typer.Option(parser=duration, metavar="DURATION", help="Wait first, such as 5s.")
+    ] = None,
+    priority: Annotated[int | None, typer.Option(help="Lower runs first, after jobs that have none.")] = None,
+    attempts: Annotated[int | None, typer.Option(help="How often it is tried.")] = None,
+    group: Annotated[str | None, typer.Option(help="Its group, such as a tenant.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the job, and print its result.")] = False,
+    timeout: Annotated[
+        timedelta | None,
+        typer.Option(parser=duration, metavar="DURATION", help="Give up waiting after this."),
+    ] = None,
+) -> None:
+    """Add a job and print its id, or add the jobs of a file. A line's own name and options win."""
+    from pydantic import ValidationError
+
+    from oxherd_backends.contract.errors import InvalidJob
+    from oxherd_backends.contract.jobs import NewJob
+    from oxherd_backends.contract.options import JobOptions
+    from oxherd_backends.helpers.model import explain
+    from oxherd_cli.job_file import JobFile, parse_json
+
+    if file and (data is not None or wait):
+        fail("--file cannot be used with --data or --wait")
+    if timeout is not None and not wait:
+        fail("--timeout needs --wait")
+    try:
+        options = JobOptions.model_validate(
+            {"delay": delay, "priority": priority, "attempts": attempts, "group": group}
+        )
+        job = NewJob(name, {} if data is None else parse_json(data), options)
+    except ValidationError as error:
+        fail(f"--{explain(error)}")
+    except InvalidJob as error:
+        fail(f"--data: {error}")
+    try:
+        job = job.encoded("--")
+    except InvalidJob as error:
+        fail(str(error))
+    advice = _MAY_BE_ADDED.format(queue=queue)
+    if file:
+
+        async def add_file(backend: "Backend") -> str:
+            from oxherd_cli.added_count import CountingPublisher
+
+            # Connect first, so that an unreachable server is not reported as an unknown outcome.
+            await backend.describe()
+            jobs, publisher = JobFile(file, job), CountingPublisher(backend, queue)
+            steps = _add_in_steps(publisher, jobs, backend.capabilities.adds_batches_atomically)
+            await with_progress(steps, None, "Adding")
+            return publisher.summary(jobs.unit)
+
+        typer.echo(changing(server, queue, add_file, advice))
+    elif wait:
+        changing(server, queue, lambda opened: _add_and_wait(opened, queue, job, timeout), advice)
+    else:
+        typer.echo(printable(changing(server, queue, lambda opened: opened.publish(queue, [job]), advice)[0]))
+
+
+async def _add_and_wait(backend: "Backend", queue: str, job: "NewJob", timeout: timedelta | None) -> None:
+    from oxherd_backends.contract.errors import Unreachable
+
+    cursor = await backend.event_log.newest_cursor(queue)
+    [job_id] = await backend.publish(queue, [job])
+    try:
+        await _wait(backend, queue, job_id, cursor, timeout)
+    except Unreachable as error:
+        fail(
+            f"{error}. Job {job_id} was added, and its outcome is unknown: see `oxherd show {queue} {job_id}`"
+        )
+
+
+async def _wait(backend: "Backend", queue: str, job_id: str, cursor: str, timeout: timedelta | None) -> None:
+    import asyncio
+
+    from oxherd_backends.contract.jobs import JobRef
+    from oxherd_backends.contract.payloads import for_people
+
+    deadline = time.monotonic() + timeout.total_seconds() if timeout else float("inf")
+    while (record := await backend.job_admin.job(JobRef(queue, job_id))) and record.state not in (
+        "completed",
+        "failed",
+    ):
+        if time.monotonic() > deadline:
+            fail(f"job {job_id} is still {record.state}")
+        await asyncio.sleep(0.05)
+    outcome = (record.state, record.result, record.failed_reason) if record else None
+    # A job that is removed as it finishes leaves only its events.
+    while outcome is None and (events := await backend.event_log.events(queue, cursor)):
+        cursor = events[-1].cursor
+        for event in events:
+            if event.event in ("completed", "failed") and event.details.get("jobId") == job_id:
+                outcome = (
+                    event.event,
+                    for_people(event.details.get("returnvalue")),
+                    event.details.get("failedReason"),
+                )
+    if outcome is None:
+        fail(f"job {job_id} was removed")
+    if outcome[0] == "failed":
+        fail(f"job {job_id} failed: {outcome[2]}")
+    print_data(outcome[1], Format.JSON)
+
+
+async def _add_in_steps(
+    publisher: "CountingPublisher", jobs: "JobFile", is_atomic: bool
+) -> AsyncIterator[int]:
+    """Add every job before the first bad line, so that an error can say exactly where to go on."""
+    from oxherd_backends.contract.errors import BackendError, InvalidJob, Unreachable
+
+    size = 0
+    batch: dict[int, NewJob] = {}
+
+    def stop_at(bad_line: str) -> NoReturn:
+        fail(f"{bad_line}. Added the {plural(publisher.added)} before it, and none after")
+
+    async def publish(lines: list[int]) -> None:
+        try:
+            await publisher.publish({number: batch[number] for number in lines})
+        except BackendError as error:
+            if isinstance(error, InvalidJob) and len(lines) == 1:
+                stop_at(f"{jobs.unit} {lines[0]}: {error}")
+            if not (isinstance(error, InvalidJob) and is_atomic):
+                in_doubt = isinstance(error, Unreachable | InvalidJob)
+                doubt = f"; {jobs.unit}s {lines[0]} to {lines[-1]} may have been" if in_doubt else ""
+                if isinstance(error, Unreachable):
+                    doubt += ". Their outcome is unknown: adding them again may run them twice"
+                fail(f"{error}. Added {plural(publisher.added)} before {jobs.unit} {lines[0]}{doubt}")
+            for number in lines:  # none was added, and the store does not say which it refused
+                await publish([number])
+
+    async def flush() -> int:
+        nonlocal size
+        if batch:
+            await publish(list(batch))
+        count, size = len(batch), 0
+        batch.clear()
+        return count
+
+    try:
+        for number, job, length in jobs:
+            batch[number], size = job, size + length
+            if len(batch) == BATCH_JOBS or size >= BATCH_CHARACTERS:
+                yield await flush()
+    except InvalidJob as error:
+        await flush()
+        stop_at(str(error))
+    yield await flush()
+
+
+def add_flow(
+    server: "ServerSettings",
+    file: Annotated[
+        typer.FileText,
+        typer.Option(
+            "--file",
+            "-f",
+            encoding="utf-8-sig",
+            errors="surrogateescape",
+            metavar="FLOW.yaml",
+            help='YAML or JSON with queue, name, data, options and children. "-" is standard input.',
+        ),
+    ],
+) -> None:
+    """Add a tree of jobs, or a list of trees, whole or not at all. Print the id of each root."""
+    from oxherd_backends.contract.errors import InvalidJob
+    from oxherd_cli.flow_file import read_flows
+
+    try:
+        flows = read_flows(file)
+    except InvalidJob as error:
+        fail(str(error))
+    advice = "the flow was added whole or not at all"
+    for root in changing(server, flows[0].queue, lambda opened: opened.publish_flows(flows), advice):
+        typer.echo(printable(root))

@@ -1,0 +1,182 @@
+"""oxherd logs: finding a job's pod, and printing its log."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import typer
+
+from oxherd_cli.cluster import Cluster, last_line
+from oxherd_cli.common import JobId, Queue, fail, printable
+from oxherd_cli.diagnosis import Json, status_of
+from oxherd_cli.target import kubectl
+
+_CONTAINER = "worker"
+_JOB_NAME = "batch.kubernetes.io/job-name"
+_LOOK_SECONDS = 1
+# A job that has just been taken is not in its Worker's status yet.
+_LOOKS_FOR_A_CLAIM = 3
+_LONGEST_LINE = 2**20
+# Any client may name its worker, and only such a name may reach kubectl.
+_RESOURCE_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+
+
+def logs(target: dict[str, Any], queue: Queue, job_id: JobId) -> None:
+    """Follow the log of a job's pod. It waits for a pod that has not started."""
+    cluster = Cluster(kubectl(target["namespace"], target["context"], target["kubeconfig"]))
+    job, pod = _wait_for_the_pod(cluster, queue, lambda: _show(cluster, target, queue, job_id))
+    name = pod["metadata"]["name"]
+    if pod["metadata"].get("labels", {}).get("app.kubernetes.io/component") != "job":
+        _print_from_a_shared_pod(cluster, pod, queue, job)
+        return
+    if job["state"] not in ("active", "completed", "failed"):
+        _note(f"The job is {job['state']}. This is the log of its last pod, {name}")
+    for line in _log_lines(cluster, name, f"--container={_CONTAINER}", "--follow"):
+        _print(line)
+
+
+def _show(cluster: Cluster, target: dict[str, Any], queue: str, job_id: str) -> Json:
+    """As a command of its own, since with --server it runs in the scheduler pod, which has no kubectl."""
+    named = [("server", target["queue_server"]), ("backend", target["backend"])]
+    named += [("set", each) for each in target["settings"] or ()]
+    flags = [f"--{name}={value}" for name, value in named if value]
+    flags += ["--insecure-skip-verify"] if target["insecure"] else []
+    command = [sys.executable, "-P", "-m", "oxherd_cli", "show", "--output=json", *flags, *cluster.base[1:]]
+    done = subprocess.run(
+        [*command, "--", queue, job_id],
+        stdin=subprocess.DEVNULL,
+        env=os.environ | ({"OXHERD_URL": target["url"]} if target["url"] else {}),
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    try:
+        return dict(json.loads(done.stdout))
+    except ValueError:
+        fail(last_line(done.stderr).removeprefix("error: ") or "the scheduler pod gave no answer")
+
+
+def _wait_for_the_pod(cluster: Cluster, queue: str, read_job: Callable[[], Json]) -> tuple[Json, Json]:
+    said, misses = None, 0
+    while True:
+        job = read_job()
+        pod = _pod_named(cluster, job.get("worker", ""))
+        if pod and _has_started(pod):
+            return job, pod
+        if job["state"] in ("completed", "failed"):
+            _fail_without_a_log(job)
+        if job["state"] != "active":
+            cause: str | None = f"the job is {job['state']}"
+        elif not (cause := _why_pending(cluster, queue, job, pod)):
+            misses += 1
+            if misses == _LOOKS_FOR_A_CLAIM:
+                _fail_without_a_log(job)
+        if cause and cause != said:
+            _note(f"Waiting: {cause}")
+            said, misses = cause, 0
+        time.sleep(_LOOK_SECONDS)
+
+
+def _pod_named(cluster: Cluster, worker: str) -> Json | None:
+    """The pod of this name, or that of the Kubernetes Job of this name."""
+    if not _RESOURCE_NAME.fullmatch(worker):
+        return None
+    if pod := cluster.get(f"pods/{worker}", "--ignore-not-found"):
+        return dict(pod)
+    selector = f"--selector=app.kubernetes.io/managed-by=oxherd,{_JOB_NAME}={worker}"
+    pods = cluster.get("pods", selector)["items"] if len(worker) <= 63 else []
+    return max(pods, key=_has_started, default=None)
+
+
+def _has_started(pod: Json) -> bool:
+    containers = status_of(pod).get("containerStatuses", [])
+    own = [each for each in containers if each["name"] == _CONTAINER] or containers
+    return any(
+        "running" in each["state"]
+        or each["state"].get("terminated", {}).get("startedAt")
+        or each.get("restartCount")
+        for each in own
+    )
+
+
+def _why_pending(cluster: Cluster, queue: str, job: Json, pod: Json | None) -> str | None:
+    """None if no pod is on its way."""
+    # Once the pod's sidecar holds the job, the job names the pod, and the claim still names the Job.
+    run = pod["metadata"].get("labels", {}).get(_JOB_NAME) if pod else job.get("worker")
+    for worker in (cluster.get("workers.oxherd.dev", required=False) or {}).get("items", []):
+        status = status_of(worker)
+        for claim in status.get("claimedJobs", []):
+            if (claim["queue"], claim["jobId"], claim["name"]) == (queue, job["id"], run):
+                reports = (each for each in status.get("jobPods", []) if each["name"] == claim["name"])
+                message = next((each.get("message") for each in reports), None)
+                return f"the pod of Job {claim['name']} has not started" + (f": {message}" if message else "")
+    return f"pod {pod['metadata']['name']} has not started" if pod else None
+
+
+def _fail_without_a_log(job: Json) -> NoReturn:
+    _print_stored(job)
+    if not (worker := job.get("worker")):
+        fail(f"job {job['id']!r} is {job['state']}, and no worker has recorded its name on it")
+    fail(
+        f"job {job['id']!r} is {job['state']}, and {worker} has no log in this namespace: its pod is gone, "
+        "or never started. A job's own pod stays for podPerJob.keepFinished"
+    )
+
+
+def _print_stored(job: Json) -> None:
+    reason = [f"failedReason: {job['failedReason']}"] if job.get("failedReason") else []
+    if stored := [*job.get("logs", ()), *reason]:
+        _note("Stored with the job:")
+        for line in "\n".join(stored).splitlines():
+            _print(line)
+
+
+def _print_from_a_shared_pod(cluster: Cluster, pod: Json, queue: str, job: Json) -> None:
+    name = pod["metadata"]["name"]
+    _note(f"Pod {name} runs other jobs too. These lines name this job; `kubectl logs -f {name}` follows all")
+    has_ours = any(each["name"] == _CONTAINER for each in pod["spec"]["containers"])
+    since = [f"--since-time={job['startedAt']}"] if "startedAt" in job else []
+    for line in _log_lines(
+        cluster, name, f"--container={_CONTAINER}" if has_ours else "--all-containers", *since
+    ):
+        with contextlib.suppress(ValueError, RecursionError, AttributeError):
+            record = json.loads(line)
+            if (record.get("queue"), record.get("job_id")) == (queue, job["id"]):
+                _print(line)
+    _print_stored(job)
+
+
+def _log_lines(cluster: Cluster, pod: str, *flags: str) -> Iterator[str]:
+    """A carriage return ends a line too, so a progress bar shows as it moves."""
+    command = [*cluster.base, "logs", pod, *flags]
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as errors,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace"
+        ) as process,
+    ):
+        assert process.stdout
+        try:
+            while line := process.stdout.readline(_LONGEST_LINE):
+                yield line.removesuffix("\n")
+        except BaseException:  # such as a closed pipe: kubectl would follow a silent pod for hours
+            process.kill()
+            raise
+        if process.wait():
+            errors.seek(0)
+            fail(last_line(errors.read()).removeprefix("error: ") or "kubectl logs failed")
+
+
+def _print(line: str) -> None:
+    typer.echo("\t".join(map(printable, line.split("\t"))))
+
+
+def _note(text: str) -> None:
+    typer.echo(printable(text), err=True)

@@ -1,0 +1,89 @@
+"""What `oxherd doctor` asks the backend. It is a hidden command, so that it can run in the scheduler pod."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from oxherd_cli.common import with_backend
+
+if TYPE_CHECKING:
+    from oxherd_backends.backend import Backend
+    from oxherd_backends.contract.counts import QueueCounts
+    from oxherd_backends.contract.settings import ServerSettings
+
+
+@dataclass(frozen=True)
+class SeenQueue:
+    waiting: int = 0
+    active: int = 0
+    delayed: int = 0
+    startable: int = 0
+    """Jobs that a worker could take now."""
+    workers: list[str] | None = None
+    """The names of workers that are connected or run a job. None if the backend cannot tell."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    queues: dict[str, SeenQueue] = field(default_factory=dict)
+    """The queues that were asked for, and all others that the backend can list."""
+    poll_seconds: float = 0
+    error: str | None = None
+    """Why the backend could not be read."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Survey":
+        """The pod may run a newer version, so unknown fields are ignored."""
+
+        def known(kind: type, values: dict[str, Any]) -> dict[str, Any]:
+            return {each.name: values[each.name] for each in dataclasses.fields(kind) if each.name in values}
+
+        body = json.loads(text)
+        queues = {name: SeenQueue(**known(SeenQueue, each)) for name, each in body["queues"].items()}
+        return cls(**known(cls, body | {"queues": queues}))
+
+
+def _seen(counts: "QueueCounts", connected: set[str] | None, names_workers: bool) -> SeenQueue:
+    waiting, active = counts.waiting or 0, counts.active or 0
+    startable = 0 if counts.paused else waiting + (counts.due or 0) - (counts.held_back or 0)
+    # Where connections cannot be listed, only a running job shows whether its worker has a name.
+    can_tell = names_workers and (connected is not None or active > 0)
+    workers = sorted({*(connected or ()), *counts.hints.busy}) if can_tell else None
+    return SeenQueue(waiting, active, counts.delayed or 0, startable, workers)
+
+
+async def take_survey(backend: "Backend", queues: list[str]) -> Survey:
+    from oxherd_backends.contract.errors import BackendError, Unavailable
+    from oxherd_backends.contract.parts import ConsumerFactory, Discovery
+
+    connected: dict[str, set[str]] = {}
+    try:
+        observed = await backend.observe(queues)
+    except BackendError as error:
+        return Survey(error=str(error))
+    if can_list := backend.offers(Discovery):
+        try:
+            others = set(await backend.discovery.queues()) - set(queues)
+        except BackendError:
+            others = set()  # an account may be limited to its own queues
+        for name in sorted(others):
+            try:
+                observed |= await backend.observe([name])
+            except Unavailable:
+                break
+            except BackendError:
+                continue  # another's unreadable queue is not this Worker's problem
+        connected = await backend.discovery.workers(list(observed))
+    names_workers = can_list and backend.offers(ConsumerFactory)  # only BullMQ leaves that to the user
+    seen = {name: _seen(counts, connected.get(name), names_workers) for name, counts in observed.items()}
+    return Survey(seen, backend.capabilities.poll_seconds or 0)
+
+
+def survey(server: "ServerSettings", queues: list[str]) -> None:
+    """Print, as JSON, the backend's own view of these queues and of all others."""
+    typer.echo(
+        json.dumps(dataclasses.asdict(with_backend(server, lambda opened: take_survey(opened, queues))))
+    )
