@@ -1,4 +1,4 @@
-# A long job that saves its progress, so that a deploy or a drain loses none of it. See docs/long-jobs.md.
+# A long job that saves its progress, so that a deploy or a drain loses none of it. See docs/guides/long-jobs.md.
 #   kubectl oxherd add training --server jobs --data '{"steps": 600}'
 #   kubectl rollout restart deployment trainer-worker
 # The job's result says from which step its last run went on.

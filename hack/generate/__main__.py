@@ -26,9 +26,9 @@ def _yaml(document: Json) -> str:
 
 
 def generated_files() -> dict[Path, str]:
-    backends = CHECKOUT / "docs/backends.md"
+    backends = CHECKOUT / "docs/backends/index.md"
     files = {
-        CHECKOUT / "docs/resources.md": reference(),
+        CHECKOUT / "docs/reference/resources.md": reference(),
         backends: with_table(backends.read_text(encoding="utf-8")),
     }
     for resource in RESOURCES:

@@ -1,4 +1,4 @@
-"""The tables in docs/backends.md, from the drivers' own declarations."""
+"""The tables in docs/backends/index.md, from the drivers' own declarations."""
 
 import re
 from collections.abc import Iterable, Sequence

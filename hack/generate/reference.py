@@ -1,4 +1,4 @@
-"""docs/resources.md, from the schemas that the API server enforces, so that the two cannot differ."""
+"""The reference of the resources, from the schemas that the API server enforces, so the two cannot differ."""
 
 import json
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ _INTRODUCTION = f"""\
 
 All three are namespaced, in `{GROUP}/{VERSION}`, and refer only to objects in their own namespace. They
 can be applied in any order. `kubectl get oxherd` lists them, and `kubectl explain worker.spec` prints
-the text below. [examples/](../examples) has whole manifests, and
-[troubleshooting.md](troubleshooting.md) lists the conditions and their reasons.
+the text below. [examples/](../../examples) has whole manifests, and
+[Troubleshooting](../operations/troubleshooting.md) lists the conditions and their reasons.
 
 A duration is written like `500ms`, `30s` or `1h30m`, and a time like `2027-01-01T09:00:00Z`.
 """

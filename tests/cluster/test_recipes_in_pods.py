@@ -1,4 +1,4 @@
-"""The recipes of `rediskeys` and `sql` scale a user's Deployment. tests/frameworks has the real workers."""
+"""The recipes of `rediskeys` and `sql` scale a user's Deployment. Real workers are tested with no cluster."""
 
 import pytest
 

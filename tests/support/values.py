@@ -1,4 +1,4 @@
-"""Values that a user may send, with the JSON form that docs/values.md gives each."""
+"""Values that a user may send, with the JSON form that docs/reference/values.md gives each."""
 
 import math
 from datetime import date, datetime

@@ -1,4 +1,4 @@
-"""What a backend can do, as data. It drives the refusals, the CRD's rules and docs/backends.md."""
+"""What a backend can do, as data. It drives the refusals, the CRD's rules and docs/backends/index.md."""
 
 import re
 from dataclasses import dataclass

@@ -65,7 +65,7 @@ class Scheduler(ABC):
 
 class Part:
     action: ClassVar[str]
-    """What a backend with this part can do. It appears in errors and in docs/backends.md."""
+    """What a backend with this part can do. It appears in errors and in docs/backends/index.md."""
     advice: ClassVar[str | None] = None
     """What a user can do instead, when a backend lacks this part."""
 

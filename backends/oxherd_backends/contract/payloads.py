@@ -1,6 +1,6 @@
 """The one encoder of users' values. A value gets its JSON form, or is refused with the path of the field.
 
-docs/values.md has the table of forms.
+docs/reference/values.md has the table of forms.
 """
 
 import base64

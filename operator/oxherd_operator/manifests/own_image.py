@@ -1,4 +1,4 @@
-"""The environment from which a user's own consumer learns its connection. docs/own-image.md lists it."""
+"""The environment from which a user's own consumer learns its connection. See docs/guides/own-image.md."""
 
 import json
 

@@ -1,6 +1,6 @@
 """One Apache Kafka node, which is its own KRaft controller and checks ACLs.
 
-`settings()` logs in with just the rights that docs/kafka.md lists. `address` needs no login and has every
+`settings()` logs in with just the rights that the manual lists. `address` needs no login and has every
 right. A third port asks for TLS.
 """
 

@@ -1,4 +1,4 @@
-"""The rights that docs/kafka.md lists, and granting them. The client library has no call for that."""
+"""The rights that the manual lists, and granting them. The client library has no call for that."""
 
 import socket
 import struct

@@ -1,4 +1,4 @@
-"""One NATS server with JetStream. Its user `jobs` has only the rights that docs/nats.md lists."""
+"""One NATS server with JetStream. Its user `jobs` has only the rights that docs/backends/nats.md lists."""
 
 import json
 import re
@@ -14,7 +14,7 @@ ROLES = ("Add", "Consume", "Retry and dead-letter", "Count", "Provision", "Delet
 
 def rights(*roles, stream, consumer, subject):
     """The subjects to which the manual says that these roles publish."""
-    page = (ROOT / "docs/nats.md").read_text()
+    page = (ROOT / "docs/backends/nats.md").read_text()
     rows = " ".join(re.search(rf"^\| {role} \|(.*)", page, re.MULTILINE)[1] for role in roles)
     rows = rows.replace("<stream>", stream).replace("<consumer>", consumer).replace("<subject>", subject)
     return sorted(set(re.findall("`(.+?)`", rows.replace("*_dlq", "*"))))

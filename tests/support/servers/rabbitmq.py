@@ -17,7 +17,7 @@ from tests.support.servers.certificates import plain_authority
 from tests.support.servers.process import ServerProcess, free_port
 
 USER = "oxherd"
-# The table in docs/rabbitmq.md.
+# The table in docs/backends/rabbitmq.md.
 RIGHTS = {
     "consuming": {
         "configure": ["{q}.delay.*"],

@@ -11,7 +11,7 @@ from tests.support.servers.certificates import plain_authority
 from tests.support.servers.process import free_port
 from tests.support.servers.redis import RedisServer
 
-# The rule that docs/redis.md gives.
+# The rule that docs/backends/redis.md gives.
 ACL_RULE = "~bull:* +@all -@admin -@dangerous +info"
 
 
