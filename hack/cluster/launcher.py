@@ -71,7 +71,7 @@ class Cluster:
             operator = self._build("operator", checkout / "operator", checkout, python, inputs)
             worker = self._build("worker", checkout / "worker-image", checkout, python, inputs)
             small = None
-            if checkout == ROOT:  # the release has no such image
+            if "bullmqWorker" in (checkout / CHART.relative_to(ROOT) / "values.yaml").read_text():
                 only_bullmq = "--build-arg=PACKAGES=bullmq-worker"
                 small = self._build(
                     "bullmq-worker", checkout / "worker-image", checkout, python, inputs, only_bullmq

@@ -8,7 +8,7 @@ from hack.commands import locked, plain_errors
 from hack.tools import CACHE, tool
 from tests.support.celery.image import celery_image
 from tests.support.cluster.packages import copy_packages
-from tests.support.cluster.release import released_checkout
+from tests.support.cluster.release import RELEASES, released_checkout
 from tests.support.manifests import EXAMPLES
 from tests.support.peer import NODE_FOLDER
 from tests.support.ruby.sidekiq import sidekiq_image
@@ -81,7 +81,8 @@ def build_all(cluster):
         sidekiq_image,
     ):
         build(cluster)
-    shop_image(cluster, cluster.build_images(released_checkout()).worker)
+    for release in RELEASES:
+        shop_image(cluster, cluster.build_images(released_checkout(release)).worker)
 
 
 if __name__ == "__main__":
