@@ -12,7 +12,7 @@ ONE_NODE = $(CLUSTER) nodes remove
 PREPARE_ALL = .venv/bin/python -m tests.support.java && $(ONE_NODE) && .venv/bin/python -m tests.support.cluster.images
 PYTEST = .venv/bin/pytest --ignore tests/benchmarks
 
-.PHONY: help demo nodes run unit test bench soak lint crds images env clean constraints python venv
+.PHONY: help demo nodes run unit test bench soak lint docs crds images env clean constraints python venv
 .NOTPARALLEL:
 
 help:
@@ -61,6 +61,11 @@ lint: venv ## Check style, formatting, types and the layers of imports
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: venv ## Build the manual as a site in .cache/site; a dead link fails it
+	@rm -rf .cache/site
+	.venv/bin/sphinx-build --quiet --fail-on-warning --conf-dir docs . .cache/site
+	@echo "Open .cache/site/docs/index.html"
 
 crds: venv ## Generate the CRDs from the models, and install.yaml from the chart
 	.venv/bin/python -m hack.generate
