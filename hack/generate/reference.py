@@ -14,12 +14,12 @@ _INTRODUCTION = f"""\
 
 All three are namespaced, in `{GROUP}/{VERSION}`, and refer only to objects in their own namespace. They
 can be applied in any order. `kubectl get oxherd` lists them, and `kubectl explain worker.spec` prints
-the text below. [examples/](../../examples) has whole manifests, and
+the text below. The folder `examples/` has whole manifests, and
 [Troubleshooting](../operations/troubleshooting.md) lists the conditions and their reasons.
 
 A duration is written like `500ms`, `30s` or `1h30m`, and a time like `2027-01-01T09:00:00Z`.
 """
-# Kubernetes documents these itself, or the architecture page does.
+# Kubernetes documents these itself, or the page on Kubernetes objects does.
 _NOT_EXPANDED = {"template", "schedulerTemplate", "resources", "conditions"}
 
 
