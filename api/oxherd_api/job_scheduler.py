@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
+from oxherd_api.names import JOB_SCHEDULER
 from oxherd_api.resource import (
     LONGER_THAN_ZERO,
     Column,
@@ -14,7 +15,6 @@ from oxherd_api.resource import (
     Resource,
     ServerRef,
     Status,
-    own_kind,
     rules,
 )
 from oxherd_backends.contract.options import PositiveCount, ScheduledJobOptions
@@ -110,7 +110,7 @@ class JobSchedulerStatus(Status):
 class JobScheduler(Resource[JobSchedulerSpec, JobSchedulerStatus]):
     """A schedule that adds jobs to a queue. In BullMQ it is a native job scheduler."""
 
-    KIND = own_kind("JobScheduler")
+    KIND = JOB_SCHEDULER
     SPEC = JobSchedulerSpec
     COLUMNS = (
         Column("Server", ".spec.serverRef.name", wide=True),

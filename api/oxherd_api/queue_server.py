@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from oxherd_api.kinds import Json
+from oxherd_api.names import QUEUE_SERVER
 from oxherd_api.resource import (
     LONGER_THAN_ZERO,
     Column,
@@ -19,7 +20,6 @@ from oxherd_api.resource import (
     Status,
     embedded,
     keyed_by,
-    own_kind,
     rules,
 )
 from oxherd_backends.brokers.imqueue.settings import ImqueueSettings
@@ -378,6 +378,6 @@ class QueueServerStatus(Status):
 class QueueServer(Resource[QueueServerSpec, QueueServerStatus]):
     """A server that holds queues: an existing one, or a Redis that Oxherd runs."""
 
-    KIND = own_kind("QueueServer")
+    KIND = QUEUE_SERVER
     SPEC = QueueServerSpec
     COLUMNS = (Column("Backend", ".spec.backend"), Column("Version", ".status.backend.version"))

@@ -12,16 +12,11 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from oxherd_api.errors import TerminalError
 from oxherd_api.kinds import Json, Key, Kind
+from oxherd_api.names import GROUP, LONGEST_NAME, NAME_PATTERN
 from oxherd_backends.helpers.model import Model, explain
 
-GROUP = "oxherd.dev"
-VERSION = "v1alpha1"
 FINALIZER = f"{GROUP}/schedules"
 TARGET_FINALIZER = f"{GROUP}/scale-target"
-
-
-def own_kind(name: str) -> Kind:
-    return Kind(f"{GROUP}/{VERSION}", name)
 
 
 def rules(*pairs: tuple[str, str]) -> Json:
@@ -39,7 +34,7 @@ def embedded(model: str) -> Any:
     return Field(json_schema_extra={"x-embedded": model})
 
 
-ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
+ObjectName = Annotated[str, Field(max_length=LONGEST_NAME, pattern=NAME_PATTERN)]
 OneLine = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f]*$")]
 QueueName = OneLine
 PodTemplate = Annotated[Json, embedded("V1PodTemplateSpec")]

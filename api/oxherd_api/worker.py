@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from oxherd_api.handler import Batch, Handler
 from oxherd_api.kinds import Json
+from oxherd_api.names import WORKER
 from oxherd_api.pod_per_job import ClaimedJobs, JobPods, PodPerJob
 from oxherd_api.resource import (
     LONGER_THAN_ZERO,
@@ -20,7 +21,6 @@ from oxherd_api.resource import (
     ServerRef,
     Status,
     keyed_by,
-    own_kind,
     rules,
 )
 from oxherd_api.scaling import Autoscaling, Load, Scaling
@@ -280,7 +280,7 @@ class WorkerStatus(Status):
 class Worker(Resource[WorkerSpec, WorkerStatus]):
     """Pods that run the jobs of a queue."""
 
-    KIND = own_kind("Worker")
+    KIND = WORKER
     SPEC = WorkerSpec
     SCALES = True
     COLUMNS = (

@@ -15,8 +15,9 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from oxherd_api.job_scheduler import JobScheduler
 from oxherd_api.kinds import Json
+from oxherd_api.names import GROUP, VERSION
 from oxherd_api.queue_server import QueueServer
-from oxherd_api.resource import GROUP, VERSION, AnyResource, Column
+from oxherd_api.resource import AnyResource, Column
 from oxherd_api.worker import Worker
 from oxherd_backends.helpers.durations import format_duration
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hack.generate.crd import RESOURCES, resource_schema
 from oxherd_api.kinds import Json
-from oxherd_api.resource import GROUP, VERSION
+from oxherd_api.names import GROUP, VERSION
 
 _INTRODUCTION = f"""\
 # Resources

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from hack.tools import ROOT
-from oxherd_api.resource import GROUP
+from oxherd_api.names import GROUP
 from tests.support.objects import parsed
 
 pytestmark = pytest.mark.unit

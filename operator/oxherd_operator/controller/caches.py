@@ -11,13 +11,13 @@ from oxherd_api import kinds
 from oxherd_api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, READY
 from oxherd_api.job_scheduler import JobScheduler
 from oxherd_api.kinds import Json, Key, Kind
+from oxherd_api.names import OWNER_LABELS, label_value
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.resource import AnyResource, server_key
 from oxherd_api.worker import Worker, config_map_name
 from oxherd_operator.controller.rollout import Rollout, is_asleep, trim_pod
 from oxherd_operator.controller.target_id import TargetId
 from oxherd_operator.kube.cache import Cache
-from oxherd_operator.manifests.metadata import OWNER_LABELS, label_value
 
 R = TypeVar("R", bound=AnyResource)
 RESOURCE_KINDS = (QueueServer.KIND, Worker.KIND, JobScheduler.KIND)

@@ -5,12 +5,12 @@ their metadata is, and nothing of it is kept: a change just marks a digest as st
 """
 
 from oxherd_api.kinds import CONFIG_MAP, Json, Key
+from oxherd_api.names import digest
 from oxherd_api.worker import Worker, config_map_name
 from oxherd_operator.controller.caches import Caches, code_key
 from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.watching import follow
-from oxherd_operator.manifests.metadata import digest
 
 _BEING_READ = ""
 

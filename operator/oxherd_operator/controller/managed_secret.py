@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from oxherd_api.errors import TransientError
 from oxherd_api.kinds import CONFIG_MAP, STATEFUL_SET, Json
+from oxherd_api.names import GROUP
 from oxherd_api.queue_server import QueueServer
-from oxherd_api.resource import GROUP
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.manifests import managed_redis

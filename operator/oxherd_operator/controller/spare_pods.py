@@ -11,7 +11,7 @@ from itertools import chain, repeat
 from operator import add
 
 from oxherd_api.kinds import POD, Json, Key
-from oxherd_api.resource import GROUP
+from oxherd_api.names import GROUP
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import DELETION_COST, Rollout, is_alive, is_ready, pod_condition
 from oxherd_operator.kube.events import Event

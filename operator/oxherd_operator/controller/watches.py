@@ -13,6 +13,7 @@ from typing import Any
 import kopf
 
 from oxherd_api.kinds import DEPLOYMENT, VOLUME_CLAIM, Json, Key, Kind
+from oxherd_api.names import MANAGED_BY, OWNER_LABELS, selector_text
 from oxherd_api.queue_server import QueueServer
 from oxherd_operator import process
 from oxherd_operator.controller.caches import CHILD_KINDS, Caches, trimmed
@@ -20,7 +21,6 @@ from oxherd_operator.kube import client as api
 from oxherd_operator.kube.cache import Cache, version_of
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.kube.watching import follow, record
-from oxherd_operator.manifests.metadata import MANAGED_BY, OWNER_LABELS, selector_text
 
 log = logging.getLogger(__name__)
 _SWEEP_PERIOD = 45

@@ -12,17 +12,18 @@ from typing import Self
 
 from oxherd_api.errors import TerminalError
 from oxherd_api.kinds import JOB, Json
+from oxherd_api.names import GROUP, JOB_COMPONENT, digest
 from oxherd_api.pod_per_job import ClaimedJob, PodPerJob
 from oxherd_api.queue_server import QueueServer
-from oxherd_api.resource import GROUP, Reported
+from oxherd_api.resource import Reported
 from oxherd_api.worker import Worker
 from oxherd_backends.helpers.durations import Duration, format_duration
 from oxherd_operator.manifests import protection, worker_pods
-from oxherd_operator.manifests.metadata import child, digest
+from oxherd_operator.manifests.metadata import child
 from oxherd_operator.manifests.pods import Images, container, literal, merge
 from oxherd_operator.manifests.worker_pods import CONTAINER
 
-COMPONENT = "job"
+COMPONENT = JOB_COMPONENT
 HOLDER = "oxherd-holder"
 ANCHOR = "oxherd-anchor"
 HOLDERS_LEEWAY = timedelta(seconds=5)

@@ -3,8 +3,9 @@
 from importlib.resources import files
 
 from oxherd_api.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Json
+from oxherd_api.names import child_name, host_name
 from oxherd_api.queue_server import Managed, QueueServer
-from oxherd_operator.manifests.metadata import child, child_name, host_name, selector
+from oxherd_operator.manifests.metadata import child, selector
 from oxherd_operator.manifests.pods import Images, container, literal, pod_template
 
 COMPONENT = "redis"

@@ -5,8 +5,9 @@ from typing import Any
 
 from oxherd_api.errors import TerminalError
 from oxherd_api.kinds import DISRUPTION_BUDGET, Json
+from oxherd_api.names import MANAGED_BY, digest
 from oxherd_api.resource import AnyResource
-from oxherd_operator.manifests.metadata import MANAGED_BY, REVISION, child, digest, selector
+from oxherd_operator.manifests.metadata import REVISION, child, selector
 
 _UNPRIVILEGED = 65532
 _ITEM_KEYS = {

@@ -1,9 +1,9 @@
 """`protectBusyPods`: the marks that keep a pod from eviction, and the file that pauses it."""
 
 from oxherd_api.kinds import DISRUPTION_BUDGET, Json
-from oxherd_api.resource import GROUP
+from oxherd_api.names import GROUP, child_name
 from oxherd_api.worker import Worker
-from oxherd_operator.manifests.metadata import child, child_name, selector
+from oxherd_operator.manifests.metadata import child, selector
 from oxherd_operator.manifests.pods import annotation_file
 
 BUSY = f"{GROUP}/busy"

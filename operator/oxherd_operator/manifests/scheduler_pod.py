@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from oxherd_api.job_scheduler import JobScheduler
 from oxherd_api.kinds import DEPLOYMENT, LEASE, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Json
+from oxherd_api.names import GROUP, child_name
 from oxherd_api.queue_server import QueueServer
-from oxherd_api.resource import GROUP
 from oxherd_api.worker import Worker
 from oxherd_backends.helpers import viewing
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
-from oxherd_operator.manifests.metadata import child, child_name, selector
+from oxherd_operator.manifests.metadata import child, selector
 from oxherd_operator.manifests.pods import (
     Images,
     container,

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from oxherd_api.handler import Handler
 from oxherd_api.kinds import DEPLOYMENT, Json
+from oxherd_api.names import GROUP, WORKER_CONTAINER, child_name
 from oxherd_api.queue_server import QueueServer
-from oxherd_api.resource import GROUP
 from oxherd_api.worker import (
     Strategy,
     Worker,
@@ -23,7 +23,7 @@ from oxherd_backends.helpers.pod_report import RETIRING_FILE_VARIABLE
 from oxherd_operator.manifests import own_image, protection
 from oxherd_operator.manifests.connection import CREDENTIALS_MOUNT, credentials_volume, settings_variable
 from oxherd_operator.manifests.early_stop import signal_guard
-from oxherd_operator.manifests.metadata import child, child_name, selector
+from oxherd_operator.manifests.metadata import child, selector
 from oxherd_operator.manifests.pods import (
     Images,
     annotation_file,
@@ -39,7 +39,7 @@ from oxherd_operator.manifests.pods import (
 )
 
 COMPONENT = "worker"
-CONTAINER = "worker"
+CONTAINER = WORKER_CONTAINER
 CRASHES = f"{GROUP}/crashes"
 RETIRING = f"{GROUP}/retiring"
 _BULLMQ_BACKENDS = ("redis", "postgres")

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oxherd_api.errors import TerminalError
+from oxherd_api.names import child_name, host_name, label_value
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_operator.manifests import connection, managed_redis, own_image, scheduler_pod, worker_pods
-from oxherd_operator.manifests.metadata import child_name, host_name, label_value, revision
+from oxherd_operator.manifests.metadata import revision
 from tests.support.manifests import queue_server, worker, worker_container
 from tests.support.objects import IMAGES, parsed
 

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, Json, Key, Kind
-from oxherd_api.resource import GROUP
+from oxherd_api.names import GROUP
 from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.caches import Caches, target_id
 from oxherd_operator.controller.target_id import TargetId

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Key
+from oxherd_api.names import selector_text
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_api.worker_pods import WatchedPod
@@ -20,7 +21,7 @@ from oxherd_operator.controller.workloads.crashes import crash_marks, recent_cra
 from oxherd_operator.controller.workloads.leaving import deletion_costs, retiring_marks
 from oxherd_operator.controller.workloads.occupancy import occupancy_of, stopping_pods
 from oxherd_operator.manifests import protection, worker_pods
-from oxherd_operator.manifests.metadata import revision, selector, selector_text
+from oxherd_operator.manifests.metadata import revision, selector
 from oxherd_operator.manifests.pods import Images, disruption_budget
 from oxherd_operator.scaling.guard import Decision
 from oxherd_operator.scaling.pods import Pods

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 from oxherd_api.job_pod_states import Fate
+from oxherd_api.names import digest
 from oxherd_api.pod_per_job import ClaimedJob, JobPod
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import (
@@ -26,7 +27,6 @@ from oxherd_backends.contract.consuming import (
 from oxherd_backends.contract.errors import BackendError, JobLost, Unsupported
 from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, renew_locks
 from oxherd_operator.manifests.job_pods import job_name
-from oxherd_operator.manifests.metadata import digest
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from oxherd_api.errors import TransientError
 from oxherd_api.job_pod_states import Fate, Reason
 from oxherd_api.kinds import JOB, POD
-from oxherd_api.resource import GROUP
+from oxherd_api.names import GROUP
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import (
     DELETING,

@@ -7,12 +7,12 @@ counting again on request, so counts that stand still start no Job, however long
 from datetime import datetime, timedelta
 
 from oxherd_api.job_pod_states import Fate, Phase
+from oxherd_api.names import digest
 from oxherd_api.pod_per_job import JobPod
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import earliest
 from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.manifests.job_pods import job_name
-from oxherd_operator.manifests.metadata import digest
 
 _COUNTS_LAG = timedelta(seconds=5)
 """How long a broker may go on counting a message as waiting after a pod has taken it."""

@@ -8,6 +8,7 @@ from oxherd_api.conditions import READY, SIDECARS_STOP, STALLED
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.job_pod_states import PROBLEMS, Phase, Reason
 from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET
+from oxherd_api.names import selector_text
 from oxherd_api.pod_per_job import ClaimedJob, PodPerJob
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.scaling import Scaling
@@ -30,7 +31,7 @@ from oxherd_operator.controller.workloads.job_pods.following import follow, with
 from oxherd_operator.controller.workloads.job_pods.run import Run
 from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict, judge
 from oxherd_operator.manifests import job_pods
-from oxherd_operator.manifests.metadata import selector, selector_text
+from oxherd_operator.manifests.metadata import selector
 from oxherd_operator.manifests.pods import Images
 from oxherd_operator.scaling.guard import Decision
 
