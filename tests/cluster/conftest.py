@@ -9,8 +9,7 @@ import pytest
 from hack.cluster.kubectl import Namespace
 from hack.cluster.launcher import Cluster
 from hack.commands import locked
-
-OWNER = "oxherd.dev/test-process"
+from tests.support.cluster.resources import OWNER
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from tests.cluster.test_scale_targets import HOLDER, held_by
-from tests.support.cluster.images import nats_image
+from tests.support.cluster.brokers import start_nats, start_rabbitmq
+from tests.support.cluster.busy_pods import HOLDER, held_by
 from tests.support.cluster.resources import (
     PATIENCE,
     all_ready,
@@ -13,43 +13,10 @@ from tests.support.cluster.resources import (
     let_finish,
     pod_names,
     settles,
-    start_server,
     status,
 )
 from tests.support.cluster.waiting import wait_until
 from tests.support.manifests import code, example, job_scheduler, queue_server, secret, worker
-
-
-def start_nats(cluster, namespace):
-    image = nats_image(cluster)
-    config = {"nats.conf": "jetstream {store_dir: /data}\nauthorization {user: jobs, password: secret}"}
-    start_server(
-        namespace,
-        "nats",
-        4222,
-        {"image": image, "command": ["nats-server", "-c", "/config/nats.conf"]},
-        config,
-    )
-
-
-def start_rabbitmq(cluster, namespace):
-    variables = {
-        "HOME": "/data",
-        "RABBITMQ_NODENAME": "rabbit@localhost",
-        "RABBITMQ_CONFIG_FILE": "/config/rabbitmq.conf",
-        "RABBITMQ_ENABLED_PLUGINS_FILE": "/config/plugins",
-        "RABBITMQ_MNESIA_BASE": "/data/mnesia",
-        "RABBITMQ_LOG_BASE": "/data/logs",
-    }
-    config = {
-        "rabbitmq.conf": "default_user = jobs\ndefault_pass = secret\nlog.console = true\n",
-        "plugins": "[rabbitmq_management].",
-    }
-    container = {
-        "image": cluster.base_image("rabbitmq"),
-        "env": [{"name": k, "value": v} for k, v in variables.items()],
-    }
-    start_server(namespace, "rabbitmq", 5672, container, config, more_ports=[15672])
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.cluster.test_brokers import start_rabbitmq
 from tests.support.celery.image import celery_deployment, celery_image
+from tests.support.cluster.brokers import start_rabbitmq
 from tests.support.cluster.resources import (
     PATIENCE,
     all_ready,

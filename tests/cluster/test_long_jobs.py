@@ -1,9 +1,8 @@
 """Long jobs on an ordinary Worker: `strategy`, `protectBusyPods` and checkpoints."""
 
-import json
-
 import pytest
 
+from tests.support.cluster.busy_pods import evict
 from tests.support.cluster.faults import signal_pod
 from tests.support.cluster.placement import cordoned
 from tests.support.cluster.resources import all_ready, node_on, pod_names, status
@@ -69,12 +68,6 @@ def test_a_job_is_not_blamed_for_pods_that_vanish_and_one_that_crashes_its_pod_i
         reason = wait_until(lambda: node.job("emails", job_id).get("failedReason"), timeout=120)
     assert reason == "job stalled more than allowable limit"
     assert [each["pod"] for each in status(namespace, "worker/mailer")["recentCrashes"]] == pods[1:]
-
-
-def evict(namespace, pod):
-    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
-    path = f"/api/v1/namespaces/{namespace.name}/pods/{pod}/eviction"
-    return namespace("create", "--raw", path, "--filename=-", stdin=json.dumps(body))
 
 
 @pytest.mark.disruptive

@@ -10,9 +10,9 @@ import pytest
 
 from hack.cluster.kubectl import Namespace
 from hack.commands import locked
-from tests.cluster.conftest import OWNER
 from tests.soak.node_chaos import NodeSoak, is_marked_stale
 from tests.support.cluster.placement import all_nodes
+from tests.support.cluster.resources import OWNER
 from tests.support.cluster.waiting import wait_until
 from tests.support.cluster.writers import without_the_lease
 

@@ -10,7 +10,8 @@ import redis
 from hack.cluster.kubectl import KUBECONFIG
 from hack.commands import CommandFailed
 from hack.tools import CACHE, tool
-from tests.cluster.test_brokers import start_rabbitmq
+from tests.support.cluster.brokers import start_rabbitmq
+from tests.support.cluster.busy_pods import evict
 from tests.support.cluster.images import sqs_image
 from tests.support.cluster.resources import (
     POSTGRES,
@@ -84,12 +85,6 @@ def oxherd(namespace, *words):
     done = run_oxherd(namespace, *words, "--server=jobs")
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def evict(namespace, pod):
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
-    path = f"/api/v1/namespaces/{namespace.name}/pods/{pod}/eviction"
-    namespace("create", "--raw", path, "--filename=-", stdin=json.dumps(eviction))
 
 
 def holding_pod(namespace, but=None):

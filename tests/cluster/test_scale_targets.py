@@ -6,6 +6,7 @@ import secrets
 import pytest
 import yaml
 
+from tests.support.cluster.busy_pods import HOLDER, held_by
 from tests.support.cluster.resources import (
     all_ready,
     define,
@@ -19,13 +20,6 @@ from tests.support.cluster.resources import (
 from tests.support.cluster.waiting import wait_until
 from tests.support.manifests import code, queue_server, worker
 
-HOLDER = """
-import os, time
-
-def handle(job):
-    while job.data.get("hold") and not os.path.exists("/tmp/release"):
-        time.sleep(0.1)
-"""
 ASLEEP = {"maxReplicas": 3, "cooldown": "1s"}
 
 
@@ -62,14 +56,6 @@ def scaler(name="mailer", target="billing", autoscaling=ASLEEP, **reference):
 
 def size(namespace, kind="deployment", name="billing"):
     return namespace.get(kind, name)["spec"]["replicas"]
-
-
-def busy_pods(namespace, name="mailer"):
-    return {pod["name"] for pod in status(namespace, f"worker/{name}").get("busyPods", [])}
-
-
-def held_by(namespace, count, name="mailer"):
-    return wait_until(lambda: len(pods := busy_pods(namespace, name)) == count and sorted(pods))
 
 
 def test_a_charts_deployment_wakes_spares_its_busy_pod_upgrades_and_is_left_running(

@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from tests.support.cluster.busy_pods import busy_pods
 from tests.support.cluster.images import node_worker_image
 from tests.support.cluster.resources import (
     POSTGRES,
@@ -45,10 +46,6 @@ async def handle(job):
 
 def scaling(namespace, name="mailer"):
     return status(namespace, f"worker/{name}")["scaling"]
-
-
-def busy_pods(namespace, name="mailer"):
-    return {pod["name"] for pod in status(namespace, f"worker/{name}").get("busyPods", [])}
 
 
 def falls_asleep(namespace, name="mailer", reason="ScaledToZero"):

@@ -14,9 +14,9 @@ from celery import Celery
 
 from hack.commands import say
 from hack.waiting import wait_until
-from tests.cluster.test_brokers import start_rabbitmq
 from tests.soak import ledger
 from tests.support.celery.image import celery_deployment, celery_image
+from tests.support.cluster.brokers import start_rabbitmq
 from tests.support.cluster.resources import all_ready, start_redis, status
 from tests.support.manifests import queue_server, secret, worker
 

@@ -1,14 +1,10 @@
 """One process takes a job, and another takes it over with a ticket."""
 
 import asyncio
-import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from oxherd import JobOptions, NewJob
-from oxherd_backends.bullmq.engine.tickets import Ticket
 from oxherd_backends.contract.consuming import Completed, Failed, HandedBack, Hold
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.contract.jobs import Flow, JobRef, Schedule, ScheduleState
@@ -35,19 +31,6 @@ async def take_over(server, queue):
 async def finish(taken, outcome=DONE):
     job, consumer = taken
     await consumer.settle(job, outcome, take_next=False)
-
-
-@given(st.text(st.characters(codec="utf-8")), st.integers(0, 200))
-def test_a_ticket_is_url_safe_and_keeps_any_id(job_id, starts):
-    ticket = Ticket(job_id, "oxherd:0123:4", starts)
-    assert re.fullmatch(r"\w[\w-]*", str(ticket), re.ASCII)
-    assert Ticket.read(str(ticket)) == ticket
-
-
-@pytest.mark.parametrize("text", ["", "x", "é", "b3hoZXJk", "____"])
-def test_a_malformed_ticket_is_refused(text):
-    with pytest.raises(JobLost, match="malformed"):
-        Ticket.read(text)
 
 
 async def test_the_job_is_the_runs_and_then_its_pods_also_after_the_scheduler_restarts(

@@ -10,6 +10,8 @@ from tests.support.manifests import secret
 from tests.support.peer import Peer
 
 PATIENCE = 180
+OWNER = "oxherd.dev/test-process"
+"""The label with the id of the process that made a namespace."""
 
 
 def status(namespace, target):

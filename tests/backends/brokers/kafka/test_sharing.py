@@ -2,23 +2,15 @@
 
 import asyncio
 import subprocess
-from unittest.mock import AsyncMock, Mock
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic
 from aiokafka.partitioner import DefaultPartitioner
-from aiokafka.structs import ConsumerRecord, OffsetAndMetadata
 
 from hack.waiting import eventually
 from oxherd import RetryLater, Unrecoverable
-from oxherd_backends.brokers.engine.broker import Queue
-from oxherd_backends.brokers.engine.history import History
-from oxherd_backends.brokers.kafka.checkpoint import Checkpoint, ranges_of
-from oxherd_backends.brokers.kafka.limits import Limits
-from oxherd_backends.brokers.kafka.member import Member
 from oxherd_backends.contract.errors import QueueConflict, QueueKept, QueueMissing
-from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import counts_are, opened, recorder
 from tests.support.servers.kafka import administering
 from tests.support.servers.kafka_java import java
@@ -182,39 +174,3 @@ async def test_a_jobs_attempts_are_not_counted_afresh_by_the_next_worker(set_up)
     await line.work(handle)
     await line.dead_letters(1)
     assert attempts == [1, 2]
-
-
-def test_a_checkpoint_without_delays_is_read_whole(server_kind):
-    stored = 'oxherd:{"until":600,"suspects":[[5,7]],"stalls":[[5,1]],"running":[[5,6]],"alone":5,"given":7}'
-    found = Checkpoint.take_over(5, stored)
-    assert (found.history_of(5), found.wait_ms(5)) == (History(shared_deaths=2, stalls=2), 0)
-
-
-def test_the_fullest_checkpoint_fits_a_brokers_limit_and_shortens_no_delay(server_kind):
-    offsets, due_at = range(10**12, 10**12 + 2000, 2), now_ms() + 3_600_000
-    ranges = ranges_of(offsets)
-    full = Checkpoint(offsets.stop, ranges, dict.fromkeys(offsets, 9), dict.fromkeys(offsets, due_at))
-    full.attempts = dict.fromkeys(offsets, 99)
-    assert len(stored := full.write(offsets.start, ranges, offsets.start, offsets.stop)) <= 4096
-    assert all(map(Checkpoint.take_over(offsets.start, stored).wait_ms, offsets))
-
-
-@pytest.mark.parametrize(("stored", "is_lost"), [((0, ""), False), ((1, ""), True)])
-async def test_a_worker_that_missed_a_rebalance_keeps_its_job_unless_the_offsets_have_moved(
-    server_kind, stored, is_lost
-):
-    partition, lost, consumer = TopicPartition("jobs", 0), [], Mock()
-    member = Member(Queue("jobs", 4, 0, 6000, True), 1, Limits(), Mock(), lambda job, _: lost.append(job))
-    member._consumer = consumer
-
-    async def assign(generation, committed):
-        found = AsyncMock(return_value={partition: OffsetAndMetadata(*committed)})
-        consumer._coordinator = Mock(generation=generation, fetch_committed_offsets=found)
-        await member.on_partitions_assigned([partition])
-        return member._lanes[partition]
-
-    lane = await assign(1, (0, ""))
-    lane.add([ConsumerRecord("jobs", 0, 0, 1, 0, None, b"", None, 0, 0, ())])
-    job = lane.give()
-    assert (await assign(3, stored) is not lane) == is_lost
-    assert lost == [job] * is_lost

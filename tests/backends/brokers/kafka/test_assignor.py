@@ -1,11 +1,10 @@
-"""Kafka's shares of partitions, and RabbitMQ's steps of a delay."""
+"""How a group of workers shares a topic's partitions."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from oxherd_backends.brokers.kafka.assignor import Standing, share_out
-from oxherd_backends.brokers.rabbitmq.delays import SHORTEST_STEP_MS, steps_of
 
 pytestmark = pytest.mark.unit
 
@@ -34,11 +33,3 @@ def test_no_busy_partition_moves_and_the_group_is_even_once_they_are_free(partit
 def test_of_two_claims_on_a_partition_the_later_generations_wins():
     shares = share_out([0, 1], {"stale": Standing(3, [0]), "current": Standing(5, [0])})
     assert (shares["current"].kept, shares["stale"].kept) == ([0], [1])
-
-
-@given(st.integers(1, 40 * 86_400_000))
-def test_a_delay_is_never_short_and_hardly_longer(delay_ms):
-    steps = steps_of(delay_ms)
-    assert 0 <= sum(steps) - delay_ms < SHORTEST_STEP_MS
-    assert {*steps} <= {SHORTEST_STEP_MS << bit for bit in range(25)}
-    assert steps == sorted({*steps})

@@ -8,12 +8,9 @@ from datetime import timedelta
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import NewTopic
-from hypothesis import given
-from hypothesis import strategies as st
 
 from hack.waiting import eventually
 from oxherd import JobOptions, NewJob
-from oxherd_backends.brokers.kafka.offsets import Offsets
 from oxherd_backends.contract.errors import AuthenticationFailed, QueueConflict, QueueMissing, Unavailable
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.contract.settings import ServerSettings
@@ -31,17 +28,6 @@ async def waits(backend, queue, count):
         return (await backend.observe([queue]))[queue].waiting == count
 
     await eventually(is_so, interval=0.1)
-
-
-@given(st.lists(st.integers(0, 60), unique=True, min_size=1))
-def test_a_commit_reaches_the_first_unfinished_offset_and_never_passes_it(finishing):
-    offsets = Offsets()
-    assert offsets.committable() is None
-    for offset in sorted(finishing):
-        offsets.begin(offset)
-    for done, offset in enumerate(finishing, 1):
-        offsets.finish(offset)
-        assert offsets.committable() == min(finishing[done:], default=max(finishing) + 1)
 
 
 async def test_jobs_of_one_key_keep_their_order_through_retries(set_up):

@@ -1,4 +1,4 @@
-"""What every driver promises, on every server and topology."""
+"""What both of BullMQ's drivers promise, on every server and topology."""
 
 import asyncio
 from collections import Counter
