@@ -1,16 +1,24 @@
-"""What the last release stored and ran must come through an upgrade to the checkout."""
+"""What the releases stored and ran must come through an upgrade to the checkout.
+
+The brokers' queues need no cluster, and are in tests/backends/brokers/test_upgrade.py.
+"""
 
 import json
+import os
+import subprocess
 from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 
 import pytest
 
+from hack.cluster.kubectl import Namespace
 from hack.cluster.launcher import RELEASE
 from hack.waiting import wait_until
+from tests.cluster.conftest import OWNER
 from tests.support.cluster.images import shop_image
-from tests.support.cluster.release import released_checkout
+from tests.support.cluster.plugin import kubectl_oxherd
+from tests.support.cluster.release import FIRST_RELEASE, LAST_RELEASE, RELEASES, released_checkout
 from tests.support.cluster.resources import (
     PATIENCE,
     POSTGRES,
@@ -59,8 +67,11 @@ class Application:
         pod = f"deployment/{self.server}-scheduler"
         return self.namespace.exec(pod, "oxherd", *arguments, container="scheduler", stdin=stdin).strip()
 
-    def store_work(self, node):
-        self.node = node
+    def witness(self):
+        return (node_on if self.server == "jobs" else node_on_postgres)(self.namespace)
+
+    def store_work(self):
+        node = self.node
         self.held = self.oxherd("add", "ticks", "--name", "held")
         self.plain = node.add_many("exports", 20)
         self.grouped = self.oxherd("add", "exports", "--group", "acme")
@@ -72,6 +83,15 @@ class Application:
         (self.holding_pod,) = pod_names(self.namespace, f"oxherd.dev/worker={self.server}-ticks")
         self.stored_delayed_job = node.job("exports", self.later)
         self.stored_schedules = schedules(node, "ticks")
+
+    def back_up(self, file):
+        """Returns the jobs that a restore must bring back as they are."""
+        pod = [f"deployment/{self.server}-scheduler", "--container=scheduler"]
+        with file.open("wb") as output:
+            command = [*self.namespace.command, "exec", *pod, "--", "oxherd", "backup", "--file=-"]
+            subprocess.run(command, stdout=output, check=True)
+        with self.witness() as node:
+            return {each: node.job("exports", each) for each in (*self.plain, self.grouped, self.later)}
 
     def ticks(self):
         return [job for job in completed_jobs(self.node, "ticks") if job["name"] != "held"]
@@ -127,44 +147,83 @@ class Application:
         assert "north" in self.oxherd("add", "orders", "--wait")
 
 
-@pytest.mark.disruptive
-@pytest.mark.timeout(900, func_only=True)
-def test_what_the_release_stored_and_ran_comes_through_an_upgrade(cluster, namespace):
-    release = released_checkout()
-    released = cluster.build_images(release)
+def start_applications(cluster, namespace, release, *options):
+    """Install a release, and have it run one application on Redis and one on PostgreSQL."""
+    checkout = released_checkout(release)
+    images = cluster.build_images(checkout)
     cluster.helm("uninstall", RELEASE, "--wait")
-    cluster.install_chart(checkout=release, images=released)
+    cluster.install_chart(*options, checkout=checkout, images=images)
     start_postgres(cluster, namespace)
     on_redis, on_postgres = applications = [Application(namespace, name) for name in ("jobs", "tables")]
     namespace.apply(code(HANDLER))
-    on_redis.apply({}, shop_image(cluster, released.worker))
-    on_postgres.apply(POSTGRES, shop_image(cluster, released.worker))
+    on_redis.apply({}, shop_image(cluster, images.worker))
+    on_postgres.apply(POSTGRES, shop_image(cluster, images.worker))
     all_ready(namespace)
-    assert all(each.runs_only(released.operator) for each in applications)
+    assert all(each.runs_only(images.operator) for each in applications)
+    for each in applications:
+        with each.witness() as each.node:
+            each.store_work()
+    return applications
 
+
+def wait_for_a_new_redis(namespace, old_uid):
+    eventually(lambda: (namespace.get("pod", "jobs-redis-0") or {})["metadata"]["uid"] != old_uid)
+    namespace("wait", "--for=condition=Ready", "pod/jobs-redis-0", f"--timeout={PATIENCE}s")
+
+
+def check_the_backup(namespace, file, stored):
+    restored = kubectl_oxherd(namespace)("restore", "--server", "fresh", "--file", file)
+    assert restored.returncode == 0, restored.stderr
+    with node_on(namespace, "fresh-redis") as node:
+        assert {job_id: node.job("exports", job_id) for job_id in stored} == stored
+        assert len(schedules(node, "ticks")) == 2
+
+
+@pytest.fixture
+def first_namespace(namespace):
+    other = Namespace(f"{namespace.name}-first").create({OWNER: str(os.getpid())})
+    yield other
+    other.remove()
+
+
+@pytest.mark.disruptive
+@pytest.mark.timeout(1200, func_only=True)
+def test_what_the_releases_stored_and_ran_comes_through_an_upgrade(
+    cluster, namespace, first_namespace, tmp_path
+):
+    applications = start_applications(cluster, first_namespace, FIRST_RELEASE)
+    # The last release leaves the first one's namespace alone, so both are upgraded directly.
+    only_its_own = f"--set=watchNamespaces={{{namespace.name}}}"
+    applications += start_applications(cluster, namespace, LAST_RELEASE, only_its_own)
+    backup = tmp_path / "jobs.backup"
+    backed_up = applications[2].back_up(backup)
+
+    places = (first_namespace, namespace)
+    old_redises = [place.get("pod", "jobs-redis-0")["metadata"]["uid"] for place in places]
+    cluster.install_chart()
+    namespace.apply(queue_server("fresh"))
+    for place, old in zip(places, old_redises, strict=True):
+        wait_for_a_new_redis(place, old)
     with ExitStack() as stack:
-        with node_on(namespace) as node:
-            on_redis.store_work(node)
-        on_postgres.store_work(stack.enter_context(node_on_postgres(namespace)))
-
-        old_redis = namespace.get("pod", "jobs-redis-0")["metadata"]["uid"]
-        cluster.install_chart()
-        eventually(lambda: (namespace.get("pod", "jobs-redis-0") or {})["metadata"]["uid"] != old_redis)
-        namespace("wait", "--for=condition=Ready", "pod/jobs-redis-0", f"--timeout={PATIENCE}s")
-        on_redis.node = stack.enter_context(node_on(namespace))
         for each in applications:
+            each.node = stack.enter_context(each.witness())
             eventually(partial(each.runs_only, cluster.images.operator))
             each.finish_the_held_job()
-            namespace.patch("worker", f"{each.server}-exports", {"spec": {"suspend": False}})
+            each.namespace.patch("worker", f"{each.server}-exports", {"spec": {"suspend": False}})
         for each in applications:
             each.check_the_backlog()
             each.check_the_schedules()
             each.check_the_image_built_on_the_release()
-        all_ready(namespace)
+    for place in places:
+        all_ready(place)
+    check_the_backup(namespace, backup, backed_up)
 
-    # The examples reuse names, and a change to an existing resource would meet the rules for updates.
-    namespace("delete", "oxherd", "--all", f"--timeout={PATIENCE}s")
-    examples = sorted((release / "examples").glob("*.yaml"))
-    assert examples
-    for example in examples:
-        namespace("apply", "--dry-run=server", "--validate=strict", "--filename", example)
+    for place in places:
+        place("delete", "oxherd", "--all", "--wait=false")
+    for place, release in zip(places, RELEASES, strict=True):
+        # The examples reuse names, and a change to an existing resource would meet the rules for updates.
+        place("delete", "oxherd", "--all", f"--timeout={PATIENCE}s")
+        examples = sorted((released_checkout(release) / "examples").glob("*.yaml"))
+        assert examples
+        files = [f"--filename={example}" for example in examples]
+        place("apply", "--dry-run=server", "--validate=strict", *files)
