@@ -1,26 +1,90 @@
-"""Reading a cluster's resources through the user's own kubectl."""
+"""Reading a cluster through the user's own kubectl. This is where kubectl's output becomes text."""
 
 import json
 import subprocess
-from typing import Any
+import tempfile
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from oxherd_api.kinds import Json, Kind
 from oxherd_cli.common import fail
+
+if TYPE_CHECKING:
+    from oxherd_api.resource import AnyResource
+
+ResourceT = TypeVar("ResourceT", bound="AnyResource")
+# A pod's log may hold any bytes.
+_AS_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
+_LONGEST_LINE = 2**20
 
 
 class Cluster:
-    def __init__(self, base: list[str]) -> None:
+    def __init__(self, base: list[str], request_timeout: str = "5s") -> None:
         self.base = base
+        self._request_timeout = request_timeout
 
-    def ask(self, *arguments: str, required: bool = True) -> str:
-        command = [*self.base, "--request-timeout=5s", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if done.returncode and required:
-            fail(last_line(done.stderr))
-        return done.stdout
+    def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        command = [*self.base, f"--request-timeout={self._request_timeout}", *arguments]
+        return subprocess.run(command, capture_output=True, **_AS_TEXT)
 
     def get(self, *arguments: str, required: bool = True) -> Any:
-        return json.loads(self.ask("get", "--output=json", *arguments, required=required) or "null")
+        done = self.run("get", "--output=json", *arguments)
+        if done.returncode and required:
+            fail(last_line(done.stderr))
+        return json.loads(done.stdout or "null")
+
+    def resource(self, model: type[ResourceT], name: str) -> ResourceT:
+        return _parsed(model, self.get(f"{_qualified(model.KIND)}/{name}"))
+
+    def find(self, model: type[ResourceT], name: str) -> ResourceT | None:
+        body = self.get(f"{_qualified(model.KIND)}/{name}", "--ignore-not-found")
+        return _parsed(model, body) if body else None
+
+    def resources(self, model: type[ResourceT]) -> list[ResourceT]:
+        """All those of the namespace, or none if the user may not list them."""
+        listed = self.get(_qualified(model.KIND), required=False) or {}
+        return [_parsed(model, body) for body in listed.get("items", [])]
+
+    def log_lines(self, pod: str, *flags: str) -> Iterator[str]:
+        """A carriage return ends a line too, so a progress bar shows as it moves."""
+        command = [*self.base, "logs", pod, *flags]
+        with (
+            tempfile.TemporaryFile("w+", **_AS_TEXT) as errors,
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, **_AS_TEXT) as process,
+        ):
+            assert process.stdout
+            try:
+                while line := process.stdout.readline(_LONGEST_LINE):
+                    yield line.removesuffix("\n")
+            except BaseException:  # such as a closed pipe: kubectl would follow a silent pod for hours
+                process.kill()
+                raise
+            if process.wait():
+                errors.seek(0)
+                fail(last_line(errors.read()) or "kubectl logs failed")
 
 
-def last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]
+def _qualified(kind: Kind) -> str:
+    """Other operators have a kind named Worker too."""
+    return f"{kind.plural}.{kind.api_version.partition('/')[0]}"
+
+
+def _parsed(model: type[ResourceT], body: Json) -> ResourceT:
+    from pydantic import ValidationError
+
+    from oxherd_backends.helpers.model import explain
+
+    try:
+        return model.model_validate(body)
+    except ValidationError as error:
+        title = f"{model.KIND.name} {body['metadata']['name']}"
+        fail(f"cannot read {title} ({explain(error)}): use the command of the operator's release")
+
+
+def status_of(pod: Json) -> Json:
+    return pod.get("status") or {}
+
+
+def last_line(errors: str) -> str:
+    """The cause that a failed command gives."""
+    return errors.strip().rpartition("\n")[2].removeprefix("error: ")

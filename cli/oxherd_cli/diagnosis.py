@@ -6,16 +6,28 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple
 
+from oxherd_api import conditions
+from oxherd_api.job_pod_states import Reason
+from oxherd_api.kinds import Json
+from oxherd_api.pod_per_job import JobPod, PodPerJob
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import AnyResource, QueueStatus, Reported, ServerRef
+from oxherd_api.worker import Worker, queue_names
+from oxherd_cli.cluster import status_of
 from oxherd_cli.output import age, plural
 from oxherd_cli.survey import SeenQueue, Survey
 
-Json = dict[str, Any]
-
-_TRUE_WHEN_WRONG = ("Reconciling", "Stalled")  # and they repeat Ready
+_TRUE_WHEN_WRONG = (conditions.RECONCILING, conditions.STALLED)  # and they repeat Ready
 # A Worker's own conditions cover its queues.
-_ABOUT_ANY_QUEUE = ("Provisioned", "ClientsSupported", "Exclusive", "RetentionApplied")
+_ABOUT_ANY_QUEUE = (
+    conditions.PROVISIONED,
+    conditions.CLIENTS_SUPPORTED,
+    conditions.EXCLUSIVE,
+    conditions.RETENTION_APPLIED,
+)
 _SECONDS_TO_START = 120
 _STARTING = ("ContainerCreating", "PodInitializing")
 _NEAR = 0.8
@@ -34,12 +46,32 @@ class Finding(NamedTuple):
     text: str
 
 
+_problem, _warning, _note = (partial(Finding, level) for level in (Level.PROBLEM, Level.WARNING, Level.NOTE))
+
+
+class Outline(Reported):
+    """The fields of a `WorkerSpec` that matter here. They can be read even if the spec is invalid."""
+
+    server_ref: ServerRef
+    queue: str | None = None
+    replicas: int | None = None
+    suspend: bool | None = None
+    handler: Json | None = None
+    scale_target_ref: Json | None = None
+    autoscaling: Json | None = None
+    pod_per_job: Json | None = None
+
+    @classmethod
+    def of(cls, worker: Worker) -> "Outline":
+        return cls.model_validate(worker.raw_spec)
+
+
 @dataclass(frozen=True)
 class Evidence:
-    worker: Json
-    server: Json | None
+    worker: Worker
+    server: QueueServer | None
     pods: Sequence[Json]
-    workers: Sequence[Json]
+    workers: Sequence[Worker]
     """All those of the namespace."""
     survey: Survey | str
     """What the backend says, or why it could not be asked."""
@@ -47,37 +79,39 @@ class Evidence:
     unchanged_seconds: float = 0
     """How long the status's counts were seen to stand still, after they had differed from the backend's."""
 
+    @cached_property
+    def spec(self) -> Outline:
+        return Outline.of(self.worker)
 
-def queue_names(worker: Json) -> list[str]:
-    spec = worker["spec"]
-    return [spec["queue"]] if "queue" in spec else [queue["name"] for queue in spec["queues"]]
+    @property
+    def queues(self) -> list[str]:
+        return queue_names(self.worker.raw_spec)
+
+    @property
+    def shown(self) -> QueueStatus:
+        """The counts in the Worker's status."""
+        return self.worker.status.queue or QueueStatus()
 
 
-def status_of(resource: Json) -> Json:
-    return resource.get("status") or {}
-
-
-def counts_differ(worker: Json, survey: Survey) -> bool:
+def counts_differ(evidence: Evidence, survey: Survey) -> bool:
     """Whether the status shows another picture than the backend, beyond a few jobs on a long queue."""
-    shown, seen = status_of(worker).get("queue", {}), _total(worker, survey)
-    pairs = ((shown.get("waiting", 0), seen.waiting), (shown.get("active", 0), seen.active))
+    shown, seen = evidence.shown, _total(evidence, survey)
+    pairs = ((shown.waiting or 0, seen.waiting), (shown.active or 0, seen.active))
     return any(abs(ours - theirs) > max(ours, theirs) / 2 for ours, theirs in pairs)
 
 
 def diagnose(evidence: Evidence) -> list[Finding]:
-    findings = [*_conditions(evidence), *_revision(evidence), *_spec_and_queue(evidence.worker)]
-    if "podPerJob" in evidence.worker["spec"]:
+    findings = [*_conditions(evidence), *_revision(evidence), *_spec_and_queue(evidence)]
+    if evidence.spec.pod_per_job is not None:
         findings += [*_job_pods(evidence), *_jobs_with_no_pod(evidence)]
         rules = [_stale_counts, _jobs_without_their_pods, _queues_without_workers]
     else:
         findings += [finding for pod in _live_pods(evidence) for finding in _pod(pod, evidence.now)]
         rules = [_stale_counts, _jobs_without_pods, _queues_without_workers, _unnamed_workers]
     if isinstance(survey := evidence.survey, str):
-        findings.append(
-            Finding(Level.WARNING, f"The status could not be compared with the backend: {survey}")
-        )
+        findings.append(_warning(f"The status could not be compared with the backend: {survey}"))
     elif survey.error:
-        findings.append(Finding(Level.PROBLEM, f"The scheduler pod cannot read the backend: {survey.error}"))
+        findings.append(_problem(f"The scheduler pod cannot read the backend: {survey.error}"))
     else:
         for rule in rules:
             findings += rule(evidence, survey)
@@ -97,8 +131,8 @@ def verdict(findings: Sequence[Finding]) -> str | None:
     )
 
 
-def _total(worker: Json, survey: Survey) -> SeenQueue:
-    own = [survey.queues.get(name, SeenQueue()) for name in queue_names(worker)]
+def _total(evidence: Evidence, survey: Survey) -> SeenQueue:
+    own = [survey.queues.get(name, SeenQueue()) for name in evidence.queues]
     figures = ("waiting", "active", "delayed", "startable")
     waiting, active, delayed, startable = (sum(getattr(queue, name) for queue in own) for name in figures)
     return SeenQueue(waiting, active, delayed, startable)
@@ -116,71 +150,72 @@ def _terminating_pods(evidence: Evidence) -> list[Json]:
     return [pod for pod in _unended_pods(evidence) if "deletionTimestamp" in pod["metadata"]]
 
 
-def _condition(resource: Json, type_: str) -> Json:
-    return next((each for each in status_of(resource).get("conditions", []) if each["type"] == type_), {})
+def _condition(pod: Json, type_: str) -> Json:
+    return next((each for each in status_of(pod).get("conditions", []) if each["type"] == type_), {})
 
 
 def is_ready(pod: Json) -> bool:
     return _condition(pod, "Ready").get("status") == "True"
 
 
+def _why_unscheduled(pod: Json) -> str | None:
+    scheduled = _condition(pod, "PodScheduled")
+    return scheduled.get("message") or scheduled.get("reason") if scheduled.get("status") == "False" else None
+
+
+def _containers(pod: Json) -> list[Json]:
+    return [*status_of(pod).get("initContainerStatuses", []), *status_of(pod).get("containerStatuses", [])]
+
+
 def _conditions(evidence: Evidence) -> Iterator[Finding]:
     worker, server, said = evidence.worker, evidence.server, set()
-    if status_of(worker).get("observedGeneration") != worker["metadata"]["generation"]:
-        yield Finding(
-            Level.PROBLEM,
-            "The operator has not acted on this spec: see that it runs, and watches this namespace",
+    if worker.status.observed_generation != worker.metadata.generation:
+        yield _problem(
+            "The operator has not acted on this spec: see that it runs, and watches this namespace"
         )
-    for resource in filter(None, (worker, server)):
-        title = f"{resource['kind']} {resource['metadata']['name']}"
-        for each in status_of(resource).get("conditions", []):
-            cause = (each["type"], each["reason"], each["message"])
-            if each["status"] == "True" or each["type"] in _TRUE_WHEN_WRONG or cause in said:
+    resources: list[AnyResource] = [worker, server] if server else [worker]
+    for resource in resources:
+        title = f"{resource.KIND.name} {resource.name}"
+        for each in resource.status.conditions:
+            cause = (each.type, each.reason, each.message)
+            if each.holds or each.type in _TRUE_WHEN_WRONG or cause in said:
                 continue
             said.add(cause)
-            level = Level.NOTE if resource is server and each["type"] in _ABOUT_ANY_QUEUE else Level.PROBLEM
-            yield Finding(
-                level, f"{title} has {each['type']}={each['status']} ({each['reason']}): {each['message']}"
-            )
+            finding = _note if resource is server and each.type in _ABOUT_ANY_QUEUE else _problem
+            yield finding(f"{title} has {each.type}={each.status} ({each.reason}): {each.message}")
 
 
 def _revision(evidence: Evidence) -> Iterator[Finding]:
-    revision = status_of(evidence.worker).get("revision", {})
-    state = revision.get("state")
-    if state == "Failed":
-        cause = f": {revision['message']}" if revision.get("message") else ""
-        yield Finding(Level.PROBLEM, f"The pods of this revision failed to start{cause}")
-    elif state == "NeverRun" or not (state or evidence.pods or "podPerJob" in evidence.worker["spec"]):
-        # An older operator reports no revision.
-        fact = "No pod of this revision has run" if state else "It has no pod to examine"
-        advice = ": set autoscaling.verify" if "autoscaling" in evidence.worker["spec"] else ""
-        yield Finding(Level.WARNING, f"{fact}, so a missing image or Secret would not show yet{advice}")
-
-
-def _spec_and_queue(worker: Json) -> Iterator[Finding]:
-    spec, status = worker["spec"], status_of(worker)
-    if spec.get("suspend"):
-        yield Finding(Level.PROBLEM, "The Worker is suspended: remove spec.suspend")
-    elif spec.get("replicas") == 0:
-        yield Finding(Level.PROBLEM, "spec.replicas is 0: scale it up, or use autoscaling")
-    if status.get("queue", {}).get("paused"):
-        yield Finding(
-            Level.PROBLEM, "The queue is paused: run `oxherd resume`, or edit the QueueServer's spec.queues"
+    revision = evidence.worker.status.revision
+    if revision and revision.state == "Failed":
+        cause = f": {revision.message}" if revision.message else ""
+        yield _problem(f"The pods of this revision failed to start{cause}")
+    elif revision and revision.state == "NeverRun":
+        advice = "" if evidence.spec.autoscaling is None else ": set autoscaling.verify"
+        yield _warning(
+            f"No pod of this revision has run, so a missing image or Secret would not show yet{advice}"
         )
-    if status.get("scaling", {}).get("reason") == "MaxReplicas":
-        yield Finding(
-            Level.PROBLEM,
-            "It is at autoscaling.maxReplicas and the queue asks for more: raise that, or concurrency",
+
+
+def _spec_and_queue(evidence: Evidence) -> Iterator[Finding]:
+    spec, scaling = evidence.spec, evidence.worker.status.scaling
+    if spec.suspend:
+        yield _problem("The Worker is suspended: remove spec.suspend")
+    elif spec.replicas == 0:
+        yield _problem("spec.replicas is 0: scale it up, or use autoscaling")
+    if evidence.shown.paused:
+        yield _problem("The queue is paused: run `oxherd resume`, or edit the QueueServer's spec.queues")
+    if scaling and scaling.reason == "MaxReplicas":
+        yield _problem(
+            "It is at autoscaling.maxReplicas and the queue asks for more: raise that, or concurrency"
         )
 
 
 def _pod(pod: Json, now: datetime) -> Iterator[Finding]:
-    name, status = pod["metadata"]["name"], status_of(pod)
-    if (scheduled := _condition(pod, "PodScheduled")).get("status") == "False":
-        yield Finding(
-            Level.PROBLEM, f"Pod {name} has no node: {scheduled.get('message') or scheduled.get('reason')}"
-        )
-    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+    name = pod["metadata"]["name"]
+    if cause := _why_unscheduled(pod):
+        yield _problem(f"Pod {name} has no node: {cause}")
+    for container in _containers(pod):
         title, state = f"Container {container['name']} of pod {name}", container["state"]
         if state.get("waiting"):
             yield _waiting_container(name, container)
@@ -201,48 +236,45 @@ def _pod(pod: Json, now: datetime) -> Iterator[Finding]:
 def _waiting_container(pod: str, container: Json) -> Finding:
     waiting = container["state"]["waiting"]
     cause = ": ".join(filter(None, (waiting.get("reason"), waiting.get("message"))))
-    return Finding(Level.PROBLEM, f"Container {container['name']} of pod {pod} waits: {cause}")
+    return _problem(f"Container {container['name']} of pod {pod} waits: {cause}")
 
 
 def _job_pods(evidence: Evidence) -> Iterator[Finding]:
     """A job's pod may wait for a node until `startTimeout`, and the Worker's conditions report that."""
-    status, pods = status_of(evidence.worker), _live_pods(evidence)
+    status, pods = evidence.worker.status, _live_pods(evidence)
     for pod in pods:
-        name, seen = pod["metadata"]["name"], status_of(pod)
-        if (scheduled := _condition(pod, "PodScheduled")).get("status") == "False":
-            cause = scheduled.get("message") or scheduled.get("reason")
-            yield Finding(Level.NOTE, f"Pod {name} waits for a node: {cause}")
-        for container in seen.get("initContainerStatuses", []) + seen.get("containerStatuses", []):
+        name = pod["metadata"]["name"]
+        if cause := _why_unscheduled(pod):
+            yield _note(f"Pod {name} waits for a node: {cause}")
+        for container in _containers(pod):
             if (waiting := container["state"].get("waiting")) and waiting.get("reason") not in _STARTING:
                 yield _waiting_container(name, container)
-    if lingering := [each["pod"] for each in status.get("jobPods", []) if each.get("lingers")]:
-        yield Finding(
-            Level.WARNING,
+    if lingering := [each.pod or each.name for each in status.job_pods or () if each.lingers]:
+        yield _warning(
             f"The work of pod {_listed(lingering)} has ended, and a sidecar has not stopped. The pod counts "
-            "towards maxPods until then: make the sidecar exit on SIGTERM",
+            "towards maxPods until then: make the sidecar exit on SIGTERM"
         )
     running = sum(status_of(pod).get("phase") == "Running" for pod in pods)
     figures = f"{running} running, {len(pods) - running} pending{_and_terminating(evidence)}"
-    yield Finding(Level.NOTE, f"Of at most {plural(_max_pods(evidence), 'pod')}: {figures}")
+    yield _note(f"Of at most {plural(_max_pods(evidence), 'pod')}: {figures}")
 
 
 def _jobs_with_no_pod(evidence: Evidence) -> Iterator[Finding]:
-    status = status_of(evidence.worker)
-    reported = {each["name"] for each in status.get("jobPods", [])}
-    if unserved := [each for each in status.get("claimedJobs", []) if each["name"] not in reported]:
-        yield Finding(
-            Level.WARNING,
+    status = evidence.worker.status
+    reported = {each.name for each in status.job_pods or ()}
+    if unserved := [each for each in status.claimed_jobs or () if each.name not in reported]:
+        yield _warning(
             f"No Kubernetes Job exists yet for {plural(len(unserved), 'claimed job')}: "
-            "if that lasts, see that the operator runs",
+            "if that lasts, see that the operator runs"
         )
-    by_reason: dict[str | None, list[Json]] = {}
-    for each in status.get("jobPods", []):
-        if each["state"] == "Pending" and "pod" not in each:
-            by_reason.setdefault(each.get("reason"), []).append(each)
+    by_reason: dict[Reason | None, list[JobPod]] = {}
+    for each in status.job_pods or ():
+        if each.state == "Pending" and not each.pod:
+            by_reason.setdefault(each.reason, []).append(each)
     for reason, reports in by_reason.items():
-        names = _listed([each["name"] for each in reports])
-        cause = reports[0].get("message")
-        level = Level.NOTE if reason == "Suspended" else Level.PROBLEM if cause else Level.WARNING
+        names = _listed([each.name for each in reports])
+        cause = reports[0].message
+        level = Level.NOTE if reason is Reason.SUSPENDED else Level.PROBLEM if cause else Level.WARNING
         yield Finding(level, f"Job {names} has no pod: {cause or 'if that lasts, see kubectl describe job'}")
 
 
@@ -250,7 +282,7 @@ def _terminating(evidence: Evidence) -> Iterator[Finding]:
     if pods := _terminating_pods(evidence):
         names = _listed([pod["metadata"]["name"] for pod in pods])
         last = max(pod["metadata"]["deletionTimestamp"] for pod in pods)
-        yield Finding(Level.NOTE, f"Pod {names} is Terminating, and may be running jobs until {last}")
+        yield _note(f"Pod {names} is Terminating, and may be running jobs until {last}")
 
 
 def _and_terminating(evidence: Evidence) -> str:
@@ -258,37 +290,35 @@ def _and_terminating(evidence: Evidence) -> str:
 
 
 def _max_pods(evidence: Evidence) -> int:
-    return int(evidence.worker["spec"]["podPerJob"]["maxPods"])
+    return int((evidence.spec.pod_per_job or {}).get("maxPods") or PodPerJob().max_pods)
 
 
 def _jobs_without_their_pods(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
-    if (jobs := _total(evidence.worker, survey).startable) <= 0:
+    if (jobs := _total(evidence, survey).startable) <= 0:
         return
-    status = status_of(evidence.worker)
-    taken = max(len(status.get("claimedJobs", [])), status.get("replicas", 0), len(_live_pods(evidence)))
+    status = evidence.worker.status
+    taken = max(len(status.claimed_jobs or ()), status.replicas or 0, len(_live_pods(evidence)))
     if taken >= _max_pods(evidence):
-        yield Finding(Level.NOTE, f"It is at podPerJob.maxPods, so {plural(jobs)} must wait for a pod to end")
+        yield _note(f"It is at podPerJob.maxPods, so {plural(jobs)} must wait for a pod to end")
     elif not taken:
-        yield Finding(Level.PROBLEM, f"{plural(jobs)} could start now, and there is no pod")
+        yield _problem(f"{plural(jobs)} could start now, and there is no pod")
 
 
 def _stale_counts(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
-    if evidence.unchanged_seconds and counts_differ(evidence.worker, survey):
-        shown, seen = status_of(evidence.worker).get("queue", {}), _total(evidence.worker, survey)
-        yield Finding(
-            Level.PROBLEM,
+    if evidence.unchanged_seconds and counts_differ(evidence, survey):
+        shown, seen = evidence.shown, _total(evidence, survey)
+        yield _problem(
             f"The status is stale: for {evidence.unchanged_seconds:.0f} s it has shown "
-            f"{shown.get('waiting', 0):,} waiting and {shown.get('active', 0):,} active, but the backend has "
+            f"{shown.waiting or 0:,} waiting and {shown.active or 0:,} active, but the backend has "
             f"{seen.waiting:,} and {seen.active:,}. Read the log of the scheduler pod's status-sidecar, and "
-            "check that it reaches the Kubernetes API",
+            "check that it reaches the Kubernetes API"
         )
 
 
 def _jobs_without_pods(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
-    if (jobs := _total(evidence.worker, survey).startable) > 0 and not any(
-        map(is_ready, _live_pods(evidence))
-    ):
-        yield Finding(Level.PROBLEM, f"{plural(jobs)} could start now, and no pod is ready")
+    jobs = _total(evidence, survey).startable
+    if jobs > 0 and not any(map(is_ready, _live_pods(evidence))):
+        yield _problem(f"{plural(jobs)} could start now, and no pod is ready")
 
 
 def _likeness(first: str, second: str) -> float:
@@ -297,17 +327,13 @@ def _likeness(first: str, second: str) -> float:
 
 
 def _queues_without_workers(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
-    worker, own = evidence.worker, queue_names(evidence.worker)
-    peers = [
-        each
-        for each in (worker, *evidence.workers)
-        if each["spec"]["serverRef"] == worker["spec"]["serverRef"]
-    ]
-    served = {name for each in peers for name in queue_names(each)}
+    own = evidence.queues
+    peers = [each for each in evidence.workers if Outline.of(each).server_ref == evidence.spec.server_ref]
+    served = {*own, *(name for each in peers for name in queue_names(each.raw_spec))}
     # A broker cannot list its queues, but the QueueServer counts those that any manifest names.
     counted = {
-        each["name"]: SeenQueue(each.get("waiting", 0), each.get("active", 0), each.get("delayed", 0))
-        for each in status_of(evidence.server or {}).get("queues", [])
+        each.name: SeenQueue(each.waiting or 0, each.active or 0, each.delayed or 0)
+        for each in (evidence.server and evidence.server.status.queues) or ()
     }
     unserved = {
         name: queue
@@ -322,16 +348,15 @@ def _queues_without_workers(evidence: Evidence, survey: Survey) -> Iterator[Find
         if queue.active or queue.workers:
             others.append(f"{name} ({jobs}, and another consumer)")
         elif near is not None and _likeness(near, name) >= _NEAR:
-            field = "spec.queue" if "queue" in worker["spec"] else "spec.queues"
-            yield Finding(
-                Level.PROBLEM,
+            field = "spec.queue" if evidence.spec.queue else "spec.queues"
+            yield _problem(
                 f"Nothing waits in {near}, while {name} has {jobs} and no Worker. "
-                f"Did you mean {name} in {field}?",
+                f"Did you mean {name} in {field}?"
             )
         else:
             others.append(f"{name} ({jobs})")
     if others:
-        yield Finding(Level.NOTE, f"These queues have jobs and no Worker: {_listed(others)}")
+        yield _note(f"These queues have jobs and no Worker: {_listed(others)}")
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -340,39 +365,33 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _unnamed_workers(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
-    lists = [survey.queues[name].workers for name in queue_names(evidence.worker)]
+    lists = [survey.queues[name].workers for name in evidence.queues]
     pods = [pod["metadata"]["name"] for pod in _live_pods(evidence) if is_ready(pod)]
-    if "handler" in evidence.worker["spec"] or not pods or None in lists:
+    if evidence.spec.handler or not pods or None in lists:
         return
     names = {name for each in lists for name in each or ()}
     # PostgreSQL cuts a connection's name, which begins with the queue's, at 63 bytes.
-    room = max(1, 63 - len(":w:") - max(len(name.encode()) for name in queue_names(evidence.worker)))
+    room = max(1, 63 - len(":w:") - max(len(name.encode()) for name in evidence.queues))
     if not {name[:room] for name in names}.intersection(pod[:room] for pod in pods):
         found = f"The workers are named {', '.join(sorted(names)[:3])}" if names else "No worker has a name"
-        has_target = "scaleTargetRef" in evidence.worker["spec"]
-        pod_name = "os.hostname()" if has_target else "process.env.OXHERD_POD_NAME"
-        yield Finding(
-            Level.WARNING,
+        pod_name = "os.hostname()" if evidence.spec.scale_target_ref else "process.env.OXHERD_POD_NAME"
+        yield _warning(
             f"{found}, so Oxherd cannot tell which pods are busy, and removes none while a job runs. "
-            f"In the image, give BullMQ's Worker the option `name: {pod_name}`",
+            f"In the image, give BullMQ's Worker the option `name: {pod_name}`"
         )
 
 
 def _figures(evidence: Evidence) -> Iterator[Finding]:
-    spec, status = evidence.worker["spec"], status_of(evidence.worker)
-    queue, scaling = status.get("queue", {}), status.get("scaling", {})
-    if held := queue.get("heldBack"):
-        yield Finding(
-            Level.NOTE, f"{held} jobs are held back by the pause or the limits of their group or queue"
-        )
-    if failed := queue.get("failed") or queue.get("deadLettered"):
-        command = f"oxherd dead-letters {spec.get('queue', 'QUEUE')} --server {spec['serverRef']['name']}"
-        yield Finding(Level.NOTE, f"{failed} jobs have failed for good: see `{command}`")
-    if scaling and "podPerJob" not in spec:
-        ready = status.get("readyReplicas", 0)
-        figures = f"{ready} of {scaling['replicas']} pods are ready ({scaling['message']})"
-        yield Finding(Level.NOTE, f"{figures}{_and_terminating(evidence)}")
-    if queue:
-        counts = (f"{queue[name]} {name}" for name in ("waiting", "active", "delayed") if name in queue)
-        since = f", the oldest since {queue['oldestWaitingSince']}" if "oldestWaitingSince" in queue else ""
-        yield Finding(Level.NOTE, f"The status shows {', '.join(counts)}{since}")
+    spec, status, queue = evidence.spec, evidence.worker.status, evidence.shown
+    if held := queue.held_back:
+        yield _note(f"{held} jobs are held back by the pause or the limits of their group or queue")
+    if failed := queue.failed or queue.dead_lettered:
+        command = f"oxherd dead-letters {spec.queue or 'QUEUE'} --server {spec.server_ref.name}"
+        yield _note(f"{failed} jobs have failed for good: see `{command}`")
+    if (scaling := status.scaling) and spec.pod_per_job is None:
+        figures = f"{status.ready_replicas or 0} of {scaling.replicas} pods are ready ({scaling.message})"
+        yield _note(f"{figures}{_and_terminating(evidence)}")
+    if shown := queue.to_json():
+        counts = (f"{shown[name]} {name}" for name in ("waiting", "active", "delayed") if name in shown)
+        since = f", the oldest since {shown['oldestWaitingSince']}" if queue.oldest_waiting_since else ""
+        yield _note(f"The status shows {', '.join(counts)}{since}")

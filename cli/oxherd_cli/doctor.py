@@ -8,89 +8,73 @@ import sys
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oxherd_cli.cluster import Cluster, last_line
+from oxherd_api.names import WORKER_CONTAINER
+from oxherd_cli.cluster import Cluster, last_line, status_of
 from oxherd_cli.common import printable
-from oxherd_cli.diagnosis import (
-    Evidence,
-    Json,
-    counts_differ,
-    diagnose,
-    is_ready,
-    queue_names,
-    status_of,
-    verdict,
-)
 from oxherd_cli.survey import Survey
 from oxherd_cli.target import Context, Kubeconfig, Namespace, kubectl
+
+if TYPE_CHECKING:
+    from oxherd_cli.diagnosis import Evidence
 
 _SURVEY_SECONDS = 30
 _STATUS_LAG_SECONDS = 10  # twice the time that the sidecar leaves between two writes of counts
 
 
-class _Cluster(Cluster):
-    def worker(self, name: str) -> Json:
-        body: Json = self.get(f"workers.oxherd.dev/{name}")
-        return body
-
-    def pods(self, worker: Json) -> list[Json]:
-        selector = status_of(worker).get("selector")
-        return self.get("pods", f"--selector={selector}")["items"] if selector else []
-
-    def survey(self, worker: Json) -> Survey | str:
-        """Ask the backend through the scheduler pod. Returns the cause if the pod cannot be asked."""
-        server = f"--server={worker['spec']['serverRef']['name']}"
-        command = [sys.executable, "-P", "-m", "oxherd_cli", "survey", server, *self.base[1:]]
-        with subprocess.Popen(
-            [*command, "--", *queue_names(worker)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-            process_group=0,  # so that its kubectl can be stopped with it
-        ) as process:
-            try:
-                output, errors = process.communicate(timeout=_SURVEY_SECONDS)
-            except subprocess.TimeoutExpired:
-                return f"the scheduler pod did not answer within {_SURVEY_SECONDS} s"
-            finally:
-                if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-        if "No such command" in errors:
-            return "the scheduler pod runs an older version of Oxherd"
-        with contextlib.suppress(ValueError):
-            return Survey.parse(output)
-        return last_line(errors).removeprefix("error: ") or "the scheduler pod gave no answer"
+def _survey(cluster: Cluster, server: str, queues: list[str]) -> Survey | str:
+    """Ask the backend through the scheduler pod. Returns the cause if the pod cannot be asked."""
+    command = [sys.executable, "-P", "-m", "oxherd_cli", "survey", f"--server={server}", *cluster.base[1:]]
+    with subprocess.Popen(
+        [*command, "--", *queues],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        process_group=0,  # so that its kubectl can be stopped with it
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=_SURVEY_SECONDS)
+        except subprocess.TimeoutExpired:
+            return f"the scheduler pod did not answer within {_SURVEY_SECONDS} s"
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.suppress(ValueError):
+        return Survey.parse(output)
+    return last_line(errors) or "the scheduler pod gave no answer"
 
 
-def _gather(cluster: _Cluster, name: str) -> Evidence:
-    worker = cluster.worker(name)
-    server = cluster.get(
-        f"queueservers.oxherd.dev/{worker['spec']['serverRef']['name']}", "--ignore-not-found"
-    )
-    workers = (cluster.get("workers.oxherd.dev", required=False) or {}).get("items", [])
-    survey = cluster.survey(worker) if server else "its QueueServer does not exist"
+def _gather(cluster: Cluster, name: str) -> "Evidence":
+    from oxherd_api.queue_server import QueueServer
+    from oxherd_api.worker import Worker, queue_names
+    from oxherd_cli.diagnosis import Evidence, Outline, counts_differ
+
+    worker = cluster.resource(Worker, name)
+    server = cluster.find(QueueServer, Outline.of(worker).server_ref.name)
+    workers, queues = cluster.resources(Worker), queue_names(worker.raw_spec)
+    survey = _survey(cluster, server.name, queues) if server else "its QueueServer does not exist"
     evidence = Evidence(worker, server, [], workers, survey, datetime.now(UTC))
-    if isinstance(survey, Survey) and not survey.error and counts_differ(worker, survey):
+    if isinstance(survey, Survey) and not survey.error and counts_differ(evidence, survey):
         evidence = _wait_for_the_status(cluster, evidence, _STATUS_LAG_SECONDS + survey.poll_seconds)
-    return replace(evidence, pods=cluster.pods(evidence.worker))
+    selector = evidence.worker.status.selector
+    return replace(evidence, pods=cluster.get("pods", f"--selector={selector}")["items"] if selector else [])
 
 
-def _wait_for_the_status(cluster: _Cluster, evidence: Evidence, seconds: float) -> Evidence:
+def _wait_for_the_status(cluster: Cluster, evidence: "Evidence", seconds: float) -> "Evidence":
     """A status is always a little behind the backend. It is stale only if it does not follow."""
     worker, deadline = evidence.worker, time.monotonic() + seconds
-    shown = status_of(worker).get("queue")
     while time.monotonic() < deadline:
         time.sleep(1)
-        worker = cluster.worker(worker["metadata"]["name"])
-        if status_of(worker).get("queue") != shown:
+        worker = cluster.resource(type(worker), worker.name)
+        if worker.status.queue != evidence.worker.status.queue:
             seconds = 0
             break
-    survey = cluster.survey(worker)
+    survey = _survey(cluster, evidence.spec.server_ref.name, evidence.queues)
     return replace(evidence, worker=worker, survey=survey, now=datetime.now(UTC), unchanged_seconds=seconds)
 
 
@@ -101,7 +85,9 @@ def doctor(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Explain why a Worker is not consuming. The exit code is 1 if something is wrong."""
-    cluster = _Cluster(kubectl(namespace, context, kubeconfig))
+    from oxherd_cli.diagnosis import diagnose, is_ready, verdict
+
+    cluster = Cluster(kubectl(namespace, context, kubeconfig))
     evidence = _gather(cluster, worker.rpartition("/")[2])
     findings = diagnose(evidence)
     for finding in findings:
@@ -112,8 +98,8 @@ def doctor(
     suspects = [pod for pod in evidence.pods if status_of(pod).get("phase") != "Succeeded"]
     for pod in sorted(suspects, key=is_ready)[:1]:
         name = pod["metadata"]["name"]
-        container = [] if "scaleTargetRef" in evidence.worker["spec"] else ["--container=worker"]
-        if lines := cluster.ask("logs", name, *container, "--tail=5", required=False).splitlines():
+        container = [] if evidence.spec.scale_target_ref else [f"--container={WORKER_CONTAINER}"]
+        if lines := cluster.run("logs", name, *container, "--tail=5").stdout.splitlines():
             typer.echo(
                 "\n  ".join([f"The last lines of pod {name}:", *(printable(line[:300]) for line in lines)])
             )

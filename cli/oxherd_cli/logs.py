@@ -3,29 +3,25 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import typer
 
-from oxherd_cli.cluster import Cluster, last_line
+from oxherd_api import names
+from oxherd_api.kinds import Json
+from oxherd_cli.cluster import Cluster, last_line, status_of
 from oxherd_cli.common import JobId, Queue, fail, printable
-from oxherd_cli.diagnosis import Json, status_of
 from oxherd_cli.target import kubectl
 
-_CONTAINER = "worker"
+_OUR_CONTAINER = f"--container={names.WORKER_CONTAINER}"
 _JOB_NAME = "batch.kubernetes.io/job-name"
 _LOOK_SECONDS = 1
 # A job that has just been taken is not in its Worker's status yet.
 _LOOKS_FOR_A_CLAIM = 3
-_LONGEST_LINE = 2**20
-# Any client may name its worker, and only such a name may reach kubectl.
-_RESOURCE_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 
 def logs(target: dict[str, Any], queue: Queue, job_id: JobId) -> None:
@@ -33,12 +29,12 @@ def logs(target: dict[str, Any], queue: Queue, job_id: JobId) -> None:
     cluster = Cluster(kubectl(target["namespace"], target["context"], target["kubeconfig"]))
     job, pod = _wait_for_the_pod(cluster, queue, lambda: _show(cluster, target, queue, job_id))
     name = pod["metadata"]["name"]
-    if pod["metadata"].get("labels", {}).get("app.kubernetes.io/component") != "job":
+    if pod["metadata"].get("labels", {}).get(names.COMPONENT_LABEL) != names.JOB_COMPONENT:
         _print_from_a_shared_pod(cluster, pod, queue, job)
         return
     if job["state"] not in ("active", "completed", "failed"):
         _note(f"The job is {job['state']}. This is the log of its last pod, {name}")
-    for line in _log_lines(cluster, name, f"--container={_CONTAINER}", "--follow"):
+    for line in cluster.log_lines(name, _OUR_CONTAINER, "--follow"):
         _print(line)
 
 
@@ -60,7 +56,7 @@ def _show(cluster: Cluster, target: dict[str, Any], queue: str, job_id: str) -> 
     try:
         return dict(json.loads(done.stdout))
     except ValueError:
-        fail(last_line(done.stderr).removeprefix("error: ") or "the scheduler pod gave no answer")
+        fail(last_line(done.stderr) or "the scheduler pod gave no answer")
 
 
 def _wait_for_the_pod(cluster: Cluster, queue: str, read_job: Callable[[], Json]) -> tuple[Json, Json]:
@@ -86,18 +82,18 @@ def _wait_for_the_pod(cluster: Cluster, queue: str, read_job: Callable[[], Json]
 
 def _pod_named(cluster: Cluster, worker: str) -> Json | None:
     """The pod of this name, or that of the Kubernetes Job of this name."""
-    if not _RESOURCE_NAME.fullmatch(worker):
+    if not names.is_object_name(worker):  # any client may name its worker, and this text goes to kubectl
         return None
     if pod := cluster.get(f"pods/{worker}", "--ignore-not-found"):
         return dict(pod)
-    selector = f"--selector=app.kubernetes.io/managed-by=oxherd,{_JOB_NAME}={worker}"
-    pods = cluster.get("pods", selector)["items"] if len(worker) <= 63 else []
+    selector = f"--selector={names.selector_text(names.MANAGED_BY | {_JOB_NAME: worker})}"
+    pods = cluster.get("pods", selector)["items"] if len(worker) <= names.LONGEST_LABEL else []
     return max(pods, key=_has_started, default=None)
 
 
 def _has_started(pod: Json) -> bool:
     containers = status_of(pod).get("containerStatuses", [])
-    own = [each for each in containers if each["name"] == _CONTAINER] or containers
+    own = [each for each in containers if each["name"] == names.WORKER_CONTAINER] or containers
     return any(
         "running" in each["state"]
         or each["state"].get("terminated", {}).get("startedAt")
@@ -108,15 +104,15 @@ def _has_started(pod: Json) -> bool:
 
 def _why_pending(cluster: Cluster, queue: str, job: Json, pod: Json | None) -> str | None:
     """None if no pod is on its way."""
+    from oxherd_api.worker import Worker
+
     # Once the pod's sidecar holds the job, the job names the pod, and the claim still names the Job.
     run = pod["metadata"].get("labels", {}).get(_JOB_NAME) if pod else job.get("worker")
-    for worker in (cluster.get("workers.oxherd.dev", required=False) or {}).get("items", []):
-        status = status_of(worker)
-        for claim in status.get("claimedJobs", []):
-            if (claim["queue"], claim["jobId"], claim["name"]) == (queue, job["id"], run):
-                reports = (each for each in status.get("jobPods", []) if each["name"] == claim["name"])
-                message = next((each.get("message") for each in reports), None)
-                return f"the pod of Job {claim['name']} has not started" + (f": {message}" if message else "")
+    for status in (worker.status for worker in cluster.resources(Worker)):
+        for claim in status.claimed_jobs or ():
+            if (claim.queue, claim.job_id, claim.name) == (queue, job["id"], run):
+                message = next((each.message for each in status.job_pods or () if each.name == run), None)
+                return f"the pod of Job {run} has not started" + (f": {message}" if message else "")
     return f"pod {pod['metadata']['name']} has not started" if pod else None
 
 
@@ -141,37 +137,14 @@ def _print_stored(job: Json) -> None:
 def _print_from_a_shared_pod(cluster: Cluster, pod: Json, queue: str, job: Json) -> None:
     name = pod["metadata"]["name"]
     _note(f"Pod {name} runs other jobs too. These lines name this job; `kubectl logs -f {name}` follows all")
-    has_ours = any(each["name"] == _CONTAINER for each in pod["spec"]["containers"])
+    has_ours = any(each["name"] == names.WORKER_CONTAINER for each in pod["spec"]["containers"])
     since = [f"--since-time={job['startedAt']}"] if "startedAt" in job else []
-    for line in _log_lines(
-        cluster, name, f"--container={_CONTAINER}" if has_ours else "--all-containers", *since
-    ):
+    for line in cluster.log_lines(name, _OUR_CONTAINER if has_ours else "--all-containers", *since):
         with contextlib.suppress(ValueError, RecursionError, AttributeError):
             record = json.loads(line)
             if (record.get("queue"), record.get("job_id")) == (queue, job["id"]):
                 _print(line)
     _print_stored(job)
-
-
-def _log_lines(cluster: Cluster, pod: str, *flags: str) -> Iterator[str]:
-    """A carriage return ends a line too, so a progress bar shows as it moves."""
-    command = [*cluster.base, "logs", pod, *flags]
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as errors,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace"
-        ) as process,
-    ):
-        assert process.stdout
-        try:
-            while line := process.stdout.readline(_LONGEST_LINE):
-                yield line.removesuffix("\n")
-        except BaseException:  # such as a closed pipe: kubectl would follow a silent pod for hours
-            process.kill()
-            raise
-        if process.wait():
-            errors.seek(0)
-            fail(last_line(errors.read()).removeprefix("error: ") or "kubectl logs failed")
 
 
 def _print(line: str) -> None:

@@ -5,10 +5,12 @@ from datetime import timedelta
 
 import pytest
 
-from oxherd_cli.diagnosis import Evidence, Level, diagnose, verdict
+from oxherd_api.errors import TerminalError
+from oxherd_api.worker import WorkerSpec
+from oxherd_cli.diagnosis import Evidence, Level, Outline, diagnose, verdict
 from oxherd_cli.survey import SeenQueue, Survey
 from tests.support.manifests import queue_server, worker
-from tests.support.objects import NOW, reported, stored
+from tests.support.objects import NOW, parsed, reported
 
 pytestmark = pytest.mark.unit
 
@@ -35,8 +37,8 @@ def evidence(*conditions, spec=None, status=None, server=None, pods=None, queues
         "revision": {"hash": "a", "state": "Started"},
     }
     found = Evidence(
-        worker=stored(worker(**spec or {}), healthy | (status or {})),
-        server=stored(queue_server(), server),
+        worker=parsed(worker(**spec or {}), status=healthy | (status or {})),
+        server=parsed(queue_server(), status=server),
         pods=[pod()] if pods is None else pods,
         workers=[],
         survey=Survey({"emails": SeenQueue()} | (queues or {})),
@@ -132,12 +134,13 @@ def test_a_waiting_container_gives_the_kubelets_message():
     ("revision", "level", "text"),
     [
         ({"state": "NeverRun"}, Level.WARNING, "No pod of this revision has run"),
-        ({}, Level.WARNING, "set autoscaling.verify"),
+        ({"state": "NeverRun"}, Level.WARNING, "set autoscaling.verify"),
         ({"state": "Failed", "message": "no such image"}, Level.PROBLEM, "failed to start: no such image"),
     ],
 )
 def test_a_sleeping_worker_whose_pods_are_not_known_to_start(revision, level, text):
-    assert text in said(evidence(spec={"autoscaling": {}}, status={"revision": revision}, pods=[]), level)
+    status = {"revision": {"hash": "a"} | revision}
+    assert text in said(evidence(spec={"autoscaling": {}}, status=status, pods=[]), level)
 
 
 @pytest.mark.parametrize("name", ["emails2", "email", "Emails", "e-mails", "{emails}", "emials"])
@@ -147,8 +150,8 @@ def test_a_near_name_is_suggested(name):
 
 def test_a_near_name_is_no_problem_if_someone_serves_it_or_the_own_queue_has_work():
     near = {"email": SeenQueue(waiting=3)}
-    assert is_all_clear(evidence(queues=near, workers=[stored(worker("other", queue="email"))]))
-    assert said(evidence(queues=near, workers=[stored(worker("other", server="far", queue="email"))]))
+    assert is_all_clear(evidence(queues=near, workers=[parsed(worker("other", queue="email"))]))
+    assert said(evidence(queues=near, workers=[parsed(worker("other", server="far", queue="email"))]))
     assert is_all_clear(evidence(queues=near | {"emails": SeenQueue(active=1)}))
     assert is_all_clear(evidence(queues={"email": SeenQueue(waiting=3, active=1)}))
     assert is_all_clear(evidence(queues={"email": SeenQueue()}))
@@ -187,18 +190,38 @@ def test_without_the_backends_view_there_is_no_all_clear():
 
 
 def test_a_resource_with_no_status_is_not_being_watched():
-    assert "The operator has not acted" in said(replace(evidence(), worker=stored(worker())))
+    assert "The operator has not acted" in said(
+        replace(evidence(), worker=parsed(worker(), status={"observedGeneration": -1}))
+    )
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"autoscaling": {"schedules": [{"pattern": "never", "duration": "1h", "minReplicas": 1}]}},
+        {"podPerJob": {"maxPods": 2, "sizes": [{"jobNames": ["a"], "template": {}}] * 2}},
+    ],
+)
+def test_a_worker_whose_spec_is_invalid_is_still_explained(spec):
+    refused = reported("Ready", False, "InvalidSpec", "the cause")
+    found = evidence(refused, spec=spec | {"suspend": True}, queues={"email": SeenQueue(waiting=3)})
+    with pytest.raises(TerminalError):
+        _ = found.worker.spec
+    for text in ("(InvalidSpec): the cause", "is suspended", "Did you mean email"):
+        assert text in said(found)
+
+
+def test_the_outline_has_only_fields_of_a_workers_spec():
+    assert Outline.model_fields.keys() <= WorkerSpec.model_fields.keys()
 
 
 def with_pod_per_job(pods, waiting=0, **status):
-    found = evidence(
+    return evidence(
         spec={"podPerJob": {"maxPods": 2}},
-        status=status,
+        status=status | {"revision": None},
         pods=pods,
         queues={"emails": SeenQueue(waiting, startable=waiting)},
     )
-    del found.worker["status"]["revision"]
-    return found
 
 
 def job_pod(phase, state=None):
@@ -224,7 +247,8 @@ def test_a_job_that_gets_no_pod_of_its_own_is_explained():
     assert "5 jobs could start now" in said(with_pod_per_job([job_pod("Succeeded")], waiting=5))
     unpullable = job_pod("Pending", {"waiting": {"reason": "ImagePullBackOff"}})
     assert "waits: ImagePullBackOff" in said(with_pod_per_job([unpullable]))
-    unserved = with_pod_per_job([], claimedJobs=[{"name": "a"}])
+    claimed = {"name": "a", "queue": "emails", "jobId": "1", "jobName": "send", "attempt": 1, "ticket": "t"}
+    unserved = with_pod_per_job([], claimedJobs=[claimed])
     assert "No Kubernetes Job exists yet for 1 claimed job" in said(unserved, Level.WARNING)
 
 

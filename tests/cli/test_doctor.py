@@ -15,7 +15,7 @@ def doctor(folder, settings, queue, **options):
         "observedGeneration": 1,
         "conditions": [reported("Ready", True, "ScaledToZero")],
         "queue": {"waiting": 0, "active": 0},
-        "revision": {"state": "Started"},
+        "revision": {"hash": "a", "state": "Started"},
     }
     resources = {"worker": stored(worker(queue=queue), status), "server": stored(queue_server())}
     return oxherd("doctor", "mailer", "-n", "shop", **local_kubectl(folder, settings, **resources, **options))

@@ -10,6 +10,8 @@ import pytest
 from oxherd import NewJob
 from oxherd_backends.contract.consuming import Failed
 from tests.support.claims import POD, RUN
+from tests.support.manifests import worker
+from tests.support.objects import stored
 from tests.support.workers import OXHERD, oxherd
 
 pytestmark = pytest.mark.on("redis")
@@ -62,10 +64,12 @@ async def test_it_waits_for_a_pending_pod_and_prints_no_escape(backend, queue, c
     await backend.publish(queue, [NewJob()])
     await backend.consumers.consumer(queue, holder).poll()
     status = {
-        "claimedJobs": [{"name": RUN, "queue": queue, "jobId": "1"}],
+        "claimedJobs": [
+            {"name": RUN, "queue": queue, "jobId": "1", "jobName": "a", "attempt": 1, "ticket": "t"}
+        ],
         "jobPods": [{"name": RUN, "state": "Pending", "message": "no GPU"}],
     }
-    cluster([pod(state="waiting")], workers=[{"status": status}])
+    cluster([pod(state="waiting")], workers=[stored(worker(), status)])
     command = [OXHERD, "logs", queue, "1", "--server=jobs", "-n", "shop"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as logs:  # noqa: ASYNC220
         try:
