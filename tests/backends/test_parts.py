@@ -17,8 +17,8 @@ from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.registry import DRIVERS, Driver, open_backend
 from oxherd_cli.application import application
-from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from oxherd_operator.controller.workloads.deployment import OwnDeployment
+from oxherd_operator.controller.worker.plan import WorkerFacts, plan_worker
+from oxherd_operator.controller.worker.workloads.deployment import OwnDeployment
 from tests.support.manifests import queue_server, worker, worker_container
 from tests.support.objects import IMAGES, NOW, outcome, parsed
 from tests.support.spool.settings import CAPABILITIES, SpoolSettings

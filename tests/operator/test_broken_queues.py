@@ -12,10 +12,10 @@ from oxherd_api.worker import Worker
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import QueueConflict, QueueMissing
-from oxherd_operator.controller.schedule_plan import plan_schedule
-from oxherd_operator.controller.server_plan import _backend_readiness
-from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from oxherd_operator.controller.workloads.deployment import OwnDeployment
+from oxherd_operator.controller.job_scheduler.plan import plan_schedule
+from oxherd_operator.controller.queue_server.plan import _backend_readiness
+from oxherd_operator.controller.worker.plan import WorkerFacts, plan_worker
+from oxherd_operator.controller.worker.workloads.deployment import OwnDeployment
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.manifests.connection import server_settings
 from oxherd_operator.scheduler import provisioner

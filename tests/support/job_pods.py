@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from oxherd_api.pod_per_job import ClaimedJob
 from oxherd_operator.controller.plan import status_from_plan
-from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from oxherd_operator.controller.workloads.job_pods.workload import JobPods
+from oxherd_operator.controller.worker.plan import WorkerFacts, plan_worker
+from oxherd_operator.controller.worker.workloads.job_pods.workload import JobPods
 from oxherd_operator.manifests import job_pods
 from tests.support.manifests import queue_server, worker, worker_container
 from tests.support.objects import IMAGES, NOW, outcome, parsed, reported, stored

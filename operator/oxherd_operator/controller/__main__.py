@@ -11,11 +11,11 @@ from oxherd_api.kinds import Key
 from oxherd_operator import process
 from oxherd_operator.controller import metrics
 from oxherd_operator.controller.caches import Caches, Item
-from oxherd_operator.controller.cordons import watch_cordons
-from oxherd_operator.controller.handler_code import HandlerCode
+from oxherd_operator.controller.queue_server.silence import Silence
 from oxherd_operator.controller.reconciler import Reconciler
-from oxherd_operator.controller.silence import Silence
 from oxherd_operator.controller.watches import Watches
+from oxherd_operator.controller.worker.cordons import watch_cordons
+from oxherd_operator.controller.worker.handler_code import HandlerCode
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.lease import Lease
 from oxherd_operator.kube.work_queue import WorkQueue

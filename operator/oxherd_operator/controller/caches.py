@@ -16,7 +16,7 @@ from oxherd_api.queue_server import QueueServer
 from oxherd_api.resource import AnyResource, server_key
 from oxherd_api.worker import Worker, config_map_name
 from oxherd_operator.controller.rollout import Rollout, is_asleep, trim_pod
-from oxherd_operator.controller.target_id import TargetId
+from oxherd_operator.controller.worker.targets.identity import TargetId
 from oxherd_operator.kube.cache import Cache
 
 R = TypeVar("R", bound=AnyResource)

@@ -11,12 +11,10 @@ from oxherd_api.kinds import DEPLOYMENT, LEASE, SERVICE_ACCOUNT, Key, Kind
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.resource import FINALIZER, TARGET_FINALIZER, AnyResource
 from oxherd_api.worker import Worker, scale_target
-from oxherd_operator.controller.budgets import Budgets
 from oxherd_operator.controller.bursts import Bursts
 from oxherd_operator.controller.caches import Caches, Item
 from oxherd_operator.controller.children import Children
-from oxherd_operator.controller.handler_code import HandlerCode
-from oxherd_operator.controller.managed_secret import ManagedSecrets
+from oxherd_operator.controller.job_scheduler.plan import plan_schedule
 from oxherd_operator.controller.plan import (
     FINALIZER_TIMEOUT,
     PROGRESSING,
@@ -28,22 +26,24 @@ from oxherd_operator.controller.plan import (
     status_from_plan,
     transition_event,
 )
-from oxherd_operator.controller.redis_plan import RedisFacts
+from oxherd_operator.controller.queue_server.managed_secret import ManagedSecrets
+from oxherd_operator.controller.queue_server.plan import ServerFacts, plan_server, plan_server_deletion
+from oxherd_operator.controller.queue_server.redis_plan import RedisFacts
+from oxherd_operator.controller.queue_server.silence import Silence
 from oxherd_operator.controller.rollout import is_asleep
-from oxherd_operator.controller.schedule_plan import plan_schedule
-from oxherd_operator.controller.server_plan import ServerFacts, plan_server, plan_server_deletion
-from oxherd_operator.controller.silence import Silence
-from oxherd_operator.controller.targets.tracker import Targets
-from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from oxherd_operator.controller.workloads.base import Workload
-from oxherd_operator.controller.workloads.deployment import OwnDeployment
-from oxherd_operator.controller.workloads.job_pods.deleting import (
+from oxherd_operator.controller.worker.budgets import Budgets
+from oxherd_operator.controller.worker.handler_code import HandlerCode
+from oxherd_operator.controller.worker.plan import WorkerFacts, plan_worker
+from oxherd_operator.controller.worker.targets.tracker import Targets
+from oxherd_operator.controller.worker.workloads.base import Workload
+from oxherd_operator.controller.worker.workloads.deployment import OwnDeployment
+from oxherd_operator.controller.worker.workloads.job_pods.deleting import (
     JOB_PODS_FINALIZER,
     needs_finalizer,
     plan_worker_deletion,
 )
-from oxherd_operator.controller.workloads.job_pods.observing import Observer
-from oxherd_operator.controller.workloads.job_pods.workload import JobPods
+from oxherd_operator.controller.worker.workloads.job_pods.observing import Observer
+from oxherd_operator.controller.worker.workloads.job_pods.workload import JobPods
 from oxherd_operator.kube.client import ApiError, Client
 from oxherd_operator.kube.events import Event, post
 from oxherd_operator.kube.lease import holder_of

@@ -9,7 +9,7 @@ from oxherd import NewJob
 from oxherd_backends.contract.errors import QueueKept
 from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
-from oxherd_operator.controller.sharing import shared_queues
+from oxherd_operator.controller.queue_server.dependents import shared_queues
 from tests.support.objects import next_version
 from tests.support.queues import counts_are, opened
 from tests.support.scheduler_pod import DELETED, scheduler_pods

@@ -5,12 +5,12 @@ import pytest
 
 from oxherd_api.resource import FINALIZER
 from oxherd_backends.contract.crashes import job_mark, lone_job_message
+from oxherd_operator.controller.job_scheduler.plan import plan_schedule
 from oxherd_operator.controller.plan import status_from_plan, transition_event
+from oxherd_operator.controller.queue_server.plan import ServerFacts, plan_server, plan_server_deletion
 from oxherd_operator.controller.rollout import Rollout
-from oxherd_operator.controller.schedule_plan import plan_schedule
-from oxherd_operator.controller.server_plan import ServerFacts, plan_server, plan_server_deletion
-from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from oxherd_operator.controller.workloads.deployment import OwnDeployment
+from oxherd_operator.controller.worker.plan import WorkerFacts, plan_worker
+from oxherd_operator.controller.worker.workloads.deployment import OwnDeployment
 from tests.support.manifests import job_scheduler, queue_server, worker, worker_container
 from tests.support.objects import IMAGES, NOW, outcome, parsed, reported, rolled_out, stored
 

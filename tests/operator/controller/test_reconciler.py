@@ -8,9 +8,9 @@ from oxherd_api.kinds import CONFIG_MAP, Key, Kind
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches, Item
-from oxherd_operator.controller.handler_code import HandlerCode
+from oxherd_operator.controller.queue_server.silence import Silence
 from oxherd_operator.controller.reconciler import Reconciler
-from oxherd_operator.controller.silence import Silence
+from oxherd_operator.controller.worker.handler_code import HandlerCode
 from oxherd_operator.kube.client import ApiError
 from oxherd_operator.kube.work_queue import Retry
 from tests.support.kstatus import conditions

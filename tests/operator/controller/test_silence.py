@@ -5,7 +5,7 @@ import pytest
 from oxherd_api.kinds import LEASE
 from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.caches import Caches, Item
-from oxherd_operator.controller.silence import SILENT_AFTER, Silence
+from oxherd_operator.controller.queue_server.silence import SILENT_AFTER, Silence
 from oxherd_operator.kube.client import ApiError
 from oxherd_operator.manifests import scheduler_pod
 from tests.support.manifests import queue_server

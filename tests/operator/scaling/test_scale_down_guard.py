@@ -9,8 +9,8 @@ import pytest
 
 from oxherd_api.worker import WorkerStatus
 from oxherd_backends.contract.counts import HeardWorker, QueueCounts, ScalingHints
-from oxherd_operator.controller.visibility import TIME_TO_BE_HEARD, blind_spot, consumes_after_stop
-from oxherd_operator.controller.workloads.occupancy import occupancy_of
+from oxherd_operator.controller.worker.visibility import TIME_TO_BE_HEARD, blind_spot, consumes_after_stop
+from oxherd_operator.controller.worker.workloads.occupancy import occupancy_of
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.guard import RECOUNT_LASTS
 from oxherd_operator.scaling.pods import Pod, Pods

@@ -10,8 +10,8 @@ import yaml
 from hack.tools import ROOT
 from oxherd_backends.contract.errors import BackendError, Unreachable
 from oxherd_backends.contract.jobs import NewJob
-from oxherd_operator.controller.schedule_plan import plan_schedule
-from oxherd_operator.controller.sharing import shared_queues
+from oxherd_operator.controller.job_scheduler.plan import plan_schedule
+from oxherd_operator.controller.queue_server.dependents import shared_queues
 from oxherd_operator.scheduler.provisioner import Provisioner
 from tests.support.objects import NOW, outcome
 from tests.support.queues import counts_are, opened

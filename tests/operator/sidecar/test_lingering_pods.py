@@ -7,7 +7,7 @@ import pytest
 
 from oxherd_api.kinds import Key
 from oxherd_backends.contract.counts import HeardWorker, ScalingHints
-from oxherd_operator.controller.workloads.occupancy import stopping_pods
+from oxherd_operator.controller.worker.workloads.occupancy import stopping_pods
 from oxherd_operator.sidecar.lingering import TIME_TO_STOP_MS, Lingering
 from tests.support.manifests import queue_server
 from tests.support.objects import NOW, parsed

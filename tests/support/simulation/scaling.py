@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from oxherd_backends.contract.counts import HeardWorker, QueueCounts, ScalingHints, ServerInfo
 from oxherd_operator.controller.rollout import DELETION_COST
-from oxherd_operator.controller.workloads.leaving import deletion_costs, retiring_marks
-from oxherd_operator.controller.workloads.occupancy import occupancy_of
+from oxherd_operator.controller.worker.workloads.leaving import deletion_costs, retiring_marks
+from oxherd_operator.controller.worker.workloads.occupancy import occupancy_of
 from oxherd_operator.manifests.worker_pods import RETIRING
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.sidecar.findings import PodFacts, with_pods

@@ -7,7 +7,7 @@ import pytest
 from oxherd_api.errors import TransientError
 from oxherd_api.kinds import CONFIG_MAP, STATEFUL_SET
 from oxherd_operator.controller.caches import Caches
-from oxherd_operator.controller.managed_secret import ManagedSecret, ManagedSecrets
+from oxherd_operator.controller.queue_server.managed_secret import ManagedSecret, ManagedSecrets
 from oxherd_operator.kube.client import ApiError
 from oxherd_operator.manifests import managed_redis
 from tests.support.manifests import queue_server

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo, Usage
-from oxherd_operator.controller.redis_plan import RedisFacts, plan_redis
+from oxherd_operator.controller.queue_server.redis_plan import RedisFacts, plan_redis
 from oxherd_operator.sidecar.capacity import capacity_hazards
 from tests.support.manifests import queue_server
 from tests.support.objects import IMAGES, parsed, rolled_out

@@ -8,12 +8,15 @@ from oxherd_api.kinds import Key
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches, Item
-from oxherd_operator.controller.handler_code import HandlerCode
 from oxherd_operator.controller.plan import status_from_plan
+from oxherd_operator.controller.queue_server.silence import Silence
 from oxherd_operator.controller.reconciler import Reconciler
-from oxherd_operator.controller.silence import Silence
-from oxherd_operator.controller.workloads.job_pods.deleting import JOB_PODS_FINALIZER, plan_worker_deletion
-from oxherd_operator.controller.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.handler_code import HandlerCode
+from oxherd_operator.controller.worker.workloads.job_pods.deleting import (
+    JOB_PODS_FINALIZER,
+    plan_worker_deletion,
+)
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from tests.support.job_pods import ANY_IMAGE, GRACE, after, at, claim, condition, job, pod
 from tests.support.manifests import queue_server, worker
 from tests.support.objects import IMAGES, parsed, stored

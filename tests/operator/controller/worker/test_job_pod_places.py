@@ -8,7 +8,7 @@ import pytest
 
 from oxherd_api.pod_per_job import JobPod, PodPerJob
 from oxherd_backends.contract.consuming import Completed, Failed, Postponed
-from oxherd_operator.controller.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.scheduler.dispatch.claims import outcome_of
 from oxherd_operator.scheduler.dispatch.room import Room
 from tests.support.job_pods import ANY_IMAGE, Operator, after, at, claim, exited, pod, unplaced

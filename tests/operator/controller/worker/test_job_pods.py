@@ -10,8 +10,8 @@ from oxherd_api.job_pod_states import Fate
 from oxherd_api.pod_per_job import JobPod
 from oxherd_backends.contract.crashes import CRASHES_FILE_VARIABLE, CrashLog
 from oxherd_backends.contract.job_pods import NO_JOB_YET
-from oxherd_operator.controller.workloads.job_pods.run import Run
-from oxherd_operator.controller.workloads.job_pods.verdicts import judge
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods.verdicts import judge
 from oxherd_operator.manifests import job_pods
 from oxherd_operator.manifests.worker_pods import CRASHES
 from tests.support.job_pods import (

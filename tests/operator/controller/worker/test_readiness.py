@@ -6,8 +6,8 @@ import pytest
 
 from oxherd_operator.controller.plan import status_from_plan
 from oxherd_operator.controller.rollout import Rollout
-from oxherd_operator.controller.worker_plan import WorkerFacts, plan_worker
-from oxherd_operator.controller.workloads.deployment import OwnDeployment
+from oxherd_operator.controller.worker.plan import WorkerFacts, plan_worker
+from oxherd_operator.controller.worker.workloads.deployment import OwnDeployment
 from oxherd_operator.scheduler.plan import plan as plan_a_schedule
 from tests.support.manifests import job_scheduler, queue_server, worker
 from tests.support.objects import IMAGES, NOW, outcome, parsed, reported, rolled_out

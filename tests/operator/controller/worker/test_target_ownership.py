@@ -3,7 +3,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from oxherd_api.kinds import DEPLOYMENT, Key
-from oxherd_operator.controller.targets.ownership import disown_replicas
+from oxherd_operator.controller.worker.targets.ownership import disown_replicas
 
 pytestmark = pytest.mark.unit
 

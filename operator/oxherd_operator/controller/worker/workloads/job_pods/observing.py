@@ -10,8 +10,8 @@ from oxherd_api.kinds import JOB, Json, Key
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches, owns
 from oxherd_operator.controller.latest_event import latest_event
-from oxherd_operator.controller.workloads.job_pods import pods
-from oxherd_operator.controller.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods import pods
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.kube.client import Client
 from oxherd_operator.manifests.job_pods import Terms
 

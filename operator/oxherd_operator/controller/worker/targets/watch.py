@@ -6,8 +6,8 @@ from collections.abc import Callable
 from oxherd_api.kinds import POD, STATEFUL_SET, Json, Key, Kind
 from oxherd_api.names import digest
 from oxherd_operator.controller.rollout import trim_pod
-from oxherd_operator.controller.targets.ownership import disown_replicas, managers_of
-from oxherd_operator.controller.workloads.scale_target import SCALE, TargetState, selector_of
+from oxherd_operator.controller.worker.targets.ownership import disown_replicas, managers_of
+from oxherd_operator.controller.worker.workloads.scale_target import SCALE, TargetState, selector_of
 from oxherd_operator.kube.cache import Cache, version_of
 from oxherd_operator.kube.client import CONNECT_TIMEOUT, ApiError, Client
 from oxherd_operator.kube.watching import mirror

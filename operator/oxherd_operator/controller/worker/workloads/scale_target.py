@@ -9,9 +9,9 @@ from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import is_alive, is_ready, why_pods_lack
-from oxherd_operator.controller.workloads.base import ScaleStatus, Workload, WorkloadPlan
-from oxherd_operator.controller.workloads.leaving import deletion_costs
-from oxherd_operator.controller.workloads.occupancy import occupancy_of, stopping_pods
+from oxherd_operator.controller.worker.workloads.base import ScaleStatus, Workload, WorkloadPlan
+from oxherd_operator.controller.worker.workloads.leaving import deletion_costs
+from oxherd_operator.controller.worker.workloads.occupancy import occupancy_of, stopping_pods
 from oxherd_operator.scaling.guard import Decision
 from oxherd_operator.scaling.pods import Pod, Pods
 

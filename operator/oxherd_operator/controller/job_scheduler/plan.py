@@ -9,8 +9,8 @@ from oxherd_api.queue_server import QueueServer
 from oxherd_backends.contract.parts import NativeSchedules
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.controller.plan import Plan, Readiness, Ready, plan_deletion, reported_problem
-from oxherd_operator.controller.server_plan import awaiting_report, provisioning_problem, server_absence
-from oxherd_operator.controller.sharing import shared_schedule
+from oxherd_operator.controller.queue_server.dependents import shared_schedule
+from oxherd_operator.controller.queue_server.plan import awaiting_report, provisioning_problem, server_absence
 
 _INTENDED_STOPS = {"Suspended", "Finished"}
 

@@ -6,7 +6,7 @@ from oxherd_api.conditions import LONGEST_MESSAGE
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.worker import LONGEST_START, Revision, Worker
 from oxherd_operator.controller.plan import PROGRESSING
-from oxherd_operator.controller.workloads.base import WorkloadPlan
+from oxherd_operator.controller.worker.workloads.base import WorkloadPlan
 
 
 def no_ready_pods_since(worker: Worker, wanted: int, ready: int, now: datetime) -> datetime | None:

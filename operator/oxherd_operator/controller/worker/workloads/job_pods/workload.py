@@ -17,19 +17,19 @@ from oxherd_backends.contract.errors import Unsupported
 from oxherd_backends.contract.parts import Handover
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.controller.plan import Caveat, earliest, some
-from oxherd_operator.controller.worker_readiness import require_code
-from oxherd_operator.controller.workloads.base import (
+from oxherd_operator.controller.worker.readiness import require_code
+from oxherd_operator.controller.worker.workloads.base import (
     Circumstances,
     ScaleStatus,
     Upkeep,
     Workload,
     WorkloadPlan,
 )
-from oxherd_operator.controller.workloads.crashes import crash_log, crash_marks, recent_crashes
-from oxherd_operator.controller.workloads.job_pods import messages, places, pods, protecting
-from oxherd_operator.controller.workloads.job_pods.following import follow, within_the_status
-from oxherd_operator.controller.workloads.job_pods.run import Run
-from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict, judge
+from oxherd_operator.controller.worker.workloads.crashes import crash_log, crash_marks, recent_crashes
+from oxherd_operator.controller.worker.workloads.job_pods import messages, places, pods, protecting
+from oxherd_operator.controller.worker.workloads.job_pods.following import follow, within_the_status
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict, judge
 from oxherd_operator.manifests import job_pods
 from oxherd_operator.manifests.metadata import selector
 from oxherd_operator.manifests.pods import Images

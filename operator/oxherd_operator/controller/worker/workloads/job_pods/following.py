@@ -9,9 +9,9 @@ from oxherd_api.kinds import JOB, POD, Key
 from oxherd_api.pod_per_job import JobPod
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Deletion, Patch, earliest
-from oxherd_operator.controller.workloads.base import Upkeep
-from oxherd_operator.controller.workloads.job_pods import messages, pods
-from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict
+from oxherd_operator.controller.worker.workloads.base import Upkeep
+from oxherd_operator.controller.worker.workloads.job_pods import messages, pods
+from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.kube.events import Event
 from oxherd_operator.manifests.job_pods import ANCHOR
 

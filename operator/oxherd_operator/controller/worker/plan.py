@@ -10,24 +10,24 @@ from oxherd_api.queue_server import QueueServer
 from oxherd_api.scaling import Scaling
 from oxherd_api.worker import LONGEST_START, Revision, Worker, all_queue_names, queue_names
 from oxherd_operator.controller.plan import Plan, Ready, earliest
-from oxherd_operator.controller.revisions import (
-    failed_start,
-    judge_revision,
-    no_ready_pods_since,
-    pod_problem,
-)
-from oxherd_operator.controller.server_plan import (
+from oxherd_operator.controller.queue_server.dependents import shared_queues
+from oxherd_operator.controller.queue_server.plan import (
     stale_counts,
 )
-from oxherd_operator.controller.sharing import shared_queues
-from oxherd_operator.controller.visibility import blind_spot, consumes_after_stop
-from oxherd_operator.controller.worker_readiness import (
+from oxherd_operator.controller.worker.readiness import (
     ServerView,
     readiness_problem,
     usable_server,
     why_counts_are_unknown,
 )
-from oxherd_operator.controller.workloads.base import Circumstances, Upkeep, Workload, WorkloadPlan
+from oxherd_operator.controller.worker.revisions import (
+    failed_start,
+    judge_revision,
+    no_ready_pods_since,
+    pod_problem,
+)
+from oxherd_operator.controller.worker.visibility import blind_spot, consumes_after_stop
+from oxherd_operator.controller.worker.workloads.base import Circumstances, Upkeep, Workload, WorkloadPlan
 from oxherd_operator.kube.events import Event
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.decision import suspended

@@ -14,12 +14,12 @@ from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import Rollout, is_alive, is_ready, rollout_problem
 from oxherd_operator.controller.spare_pods import SPARE_PODS, with_spares
-from oxherd_operator.controller.worker_readiness import require_code
-from oxherd_operator.controller.workloads.base import ScaleStatus, Upkeep, Workload, WorkloadPlan
-from oxherd_operator.controller.workloads.busy_marks import busy_marks, protected_pods
-from oxherd_operator.controller.workloads.crashes import crash_marks, recent_crashes
-from oxherd_operator.controller.workloads.leaving import deletion_costs, retiring_marks
-from oxherd_operator.controller.workloads.occupancy import occupancy_of, stopping_pods
+from oxherd_operator.controller.worker.readiness import require_code
+from oxherd_operator.controller.worker.workloads.base import ScaleStatus, Upkeep, Workload, WorkloadPlan
+from oxherd_operator.controller.worker.workloads.busy_marks import busy_marks, protected_pods
+from oxherd_operator.controller.worker.workloads.crashes import crash_marks, recent_crashes
+from oxherd_operator.controller.worker.workloads.leaving import deletion_costs, retiring_marks
+from oxherd_operator.controller.worker.workloads.occupancy import occupancy_of, stopping_pods
 from oxherd_operator.manifests import protection, worker_pods
 from oxherd_operator.manifests.metadata import revision, selector
 from oxherd_operator.manifests.pods import Images, disruption_budget

@@ -10,11 +10,11 @@ from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, Json, Key, Kind
 from oxherd_api.names import GROUP
 from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.caches import Caches, target_id
-from oxherd_operator.controller.target_id import TargetId
-from oxherd_operator.controller.targets.autoscalers import find_autoscalers
-from oxherd_operator.controller.targets.ownership import disown_replicas, managers_of
-from oxherd_operator.controller.targets.watch import TargetWatch
-from oxherd_operator.controller.workloads.scale_target import SCALE, ScaleTarget, TargetState
+from oxherd_operator.controller.worker.targets.autoscalers import find_autoscalers
+from oxherd_operator.controller.worker.targets.identity import TargetId
+from oxherd_operator.controller.worker.targets.ownership import disown_replicas, managers_of
+from oxherd_operator.controller.worker.targets.watch import TargetWatch
+from oxherd_operator.controller.worker.workloads.scale_target import SCALE, ScaleTarget, TargetState
 from oxherd_operator.kube.client import ApiError, Client
 
 log = logging.getLogger(__name__)

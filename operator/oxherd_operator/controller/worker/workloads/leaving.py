@@ -6,7 +6,7 @@ from oxherd_api.kinds import POD, Json, Key
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import DELETION_COST, is_alive
-from oxherd_operator.controller.workloads.occupancy import retiring_since
+from oxherd_operator.controller.worker.workloads.occupancy import retiring_since
 from oxherd_operator.manifests.worker_pods import RETIRING
 from oxherd_operator.scaling.guard import Decision
 from oxherd_operator.scaling.pods import busy_since, retiring_mark

@@ -11,7 +11,7 @@ from oxherd_api.names import digest
 from oxherd_api.pod_per_job import JobPod
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import earliest
-from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict
+from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.manifests.job_pods import job_name
 
 _COUNTS_LAG = timedelta(seconds=5)

@@ -10,7 +10,7 @@ from oxherd_backends.contract.errors import InvalidJob, Unsupported
 from oxherd_backends.contract.parts import ConsumerFactory, FailureLog, refusal
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.controller.plan import PROGRESSING, progressing, reported_problem
-from oxherd_operator.controller.server_plan import (
+from oxherd_operator.controller.queue_server.plan import (
     awaiting_report,
     provisioning_problem,
     server_absence,

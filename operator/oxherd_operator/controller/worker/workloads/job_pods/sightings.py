@@ -9,8 +9,8 @@ from oxherd_api.kinds import Json
 from oxherd_backends.contract.job_pods import NO_JOB_YET, ExitCode
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, pod_condition, problem_of
-from oxherd_operator.controller.workloads.job_pods import pods
-from oxherd_operator.controller.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods import pods
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.manifests.job_pods import HOLDER, HOLDERS_LEEWAY, Terms
 
 _SIGNALLED_CODES = (137, 143)

@@ -6,8 +6,8 @@ from datetime import datetime
 from oxherd_api.job_pod_states import Phase, Reason
 from oxherd_api.pod_per_job import ClaimedJob, PodPerJob
 from oxherd_api.worker import Worker
-from oxherd_operator.controller.workloads.job_pods.run import Run
-from oxherd_operator.controller.workloads.job_pods.verdicts import Limit, Verdict, judge
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Limit, Verdict, judge
 
 
 def room(policy: PodPerJob, verdicts: Iterable[Verdict]) -> int:

@@ -9,9 +9,9 @@ from oxherd_api.kinds import Json
 from oxherd_api.pod_per_job import JobPod
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.controller.plan import earliest
-from oxherd_operator.controller.workloads.job_pods import pods
-from oxherd_operator.controller.workloads.job_pods.run import Run
-from oxherd_operator.controller.workloads.job_pods.sightings import Sighting, sight, timed_out
+from oxherd_operator.controller.worker.workloads.job_pods import pods
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods.sightings import Sighting, sight, timed_out
 
 _FOR_SIDECARS_TO_STOP = timedelta(seconds=10)
 _FOR_A_HANDLER_TO_EXIT = timedelta(seconds=10)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, SCALED_OBJECT
-from oxherd_operator.controller.target_id import TargetId
+from oxherd_operator.controller.worker.targets.identity import TargetId
 from oxherd_operator.kube.client import ApiError, Client
 
 

@@ -22,9 +22,9 @@ from oxherd_operator.controller.plan import (
     reported_problem,
     some,
 )
-from oxherd_operator.controller.redis_plan import RedisFacts, RedisPlan, plan_redis
+from oxherd_operator.controller.queue_server.dependents import shared_queues
+from oxherd_operator.controller.queue_server.redis_plan import RedisFacts, RedisPlan, plan_redis
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
-from oxherd_operator.controller.sharing import shared_queues
 from oxherd_operator.controller.spare_pods import with_spares
 from oxherd_operator.manifests import scheduler_pod
 from oxherd_operator.manifests.pods import Images, disruption_budget

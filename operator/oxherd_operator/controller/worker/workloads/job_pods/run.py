@@ -7,7 +7,7 @@ from functools import cached_property
 from oxherd_api.errors import NotReady
 from oxherd_api.kinds import Json
 from oxherd_api.pod_per_job import ClaimedJob, JobPod
-from oxherd_operator.controller.workloads.job_pods.pods import started_at
+from oxherd_operator.controller.worker.workloads.job_pods.pods import started_at
 from oxherd_operator.manifests.job_pods import Terms
 
 

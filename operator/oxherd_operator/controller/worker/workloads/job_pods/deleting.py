@@ -21,10 +21,10 @@ from oxherd_operator.controller.plan import (
     plan_no_change,
     some,
 )
-from oxherd_operator.controller.workloads.job_pods import pods
-from oxherd_operator.controller.workloads.job_pods.following import follow, within_the_status
-from oxherd_operator.controller.workloads.job_pods.run import Run
-from oxherd_operator.controller.workloads.job_pods.verdicts import Verdict, judge
+from oxherd_operator.controller.worker.workloads.job_pods import pods
+from oxherd_operator.controller.worker.workloads.job_pods.following import follow, within_the_status
+from oxherd_operator.controller.worker.workloads.job_pods.run import Run
+from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict, judge
 from oxherd_operator.kube.events import Event
 
 JOB_PODS_FINALIZER = f"{GROUP}/job-pods"

@@ -1,0 +1,1 @@
+"""The reconciler of QueueServers, and what Workers and JobSchedulers learn of theirs."""

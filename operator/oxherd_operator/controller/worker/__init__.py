@@ -1,0 +1,1 @@
+"""The reconciler of Workers, and all that only it observes and plans."""
