@@ -1,4 +1,4 @@
-"""docs/operations/production.md agrees with the alerts, the models and the pods that Oxherd builds."""
+"""docs/operations/production.md and its NetworkPolicies agree with the alerts, the models and the pods."""
 
 import re
 
@@ -15,9 +15,9 @@ pytestmark = pytest.mark.unit
 
 CHART = ROOT / "charts/oxherd"
 GUIDE = (ROOT / "docs/operations/production.md").read_text()
-DOCUMENTS = [
-    each for block in re.findall(r"(?s)```yaml\n(.*?)```", GUIDE) for each in yaml.safe_load_all(block)
-]
+POLICIES = (ROOT / "examples/network-policies/shop.yaml").read_text()
+BLOCKS = [*re.findall(r"(?s)```yaml\n(.*?)```", GUIDE), POLICIES]
+DOCUMENTS = [each for block in BLOCKS for each in yaml.safe_load_all(block)]
 SET_BY_THE_API_SERVER = {
     "uid": "1",
     "generation": 1,
