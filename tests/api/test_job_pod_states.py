@@ -27,7 +27,7 @@ UNSTARTED = (Phase.WAITING, Phase.FAILED_START)
 
 
 def test_each_reason_has_a_row_that_can_be_reached_and_is_in_the_manual():
-    manual = (ROOT / "docs/guides/pod-per-job.md").read_text()
+    manual = (ROOT / "docs/internals/pod-per-job.md").read_text()
     assert [each for each in Reason if advance(Reason.STARTING, each) is not each] == []
     assert [each for each in Reason if f"`{each}`" not in manual] == []
 
