@@ -11,7 +11,7 @@ class LimitedRedis(RedisServer):
     """Subclasses give `backend`, and `keys`: the patterns of all the queues that the tests use."""
 
     def __init__(self, *config, password=None):
-        page = (ROOT / f"docs/{self.backend}.md").read_text()
+        page = (ROOT / f"docs/backends/{self.backend}.md").read_text()
         self.commands = {
             task: rules.split() for task, rules in re.findall(r"^\| (\w+).*? \| `(\+.+?)`", page, re.M)
         }
