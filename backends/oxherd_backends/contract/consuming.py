@@ -1,5 +1,6 @@
 """What a worker uses: a consumer, the jobs that it delivers, and their outcomes."""
 
+import contextlib
 import enum
 import json
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 
 from oxherd_backends.contract.crashes import ReadCrashes
 
-JSON = "application/json"
+JSON, BINARY = "application/json", "application/octet-stream"
 DEFAULT_MAX_STALLS = 1
 _decode = json.JSONDecoder().decode
 
@@ -75,15 +76,26 @@ class Delivery:
         body, content_type = self.body, self.content_type.lower()
         if isinstance(body, str) or "json" in content_type:
             return _decode(body if isinstance(body, str) else body.decode())
-        try:
-            if content_type and not content_type.startswith("text/"):
-                return body
-            text = body.decode()
-            return text if content_type else _decode(text)
-        except UnicodeDecodeError:
-            return body
-        except (ValueError, RecursionError):
-            return text
+        if not content_type:
+            return _guess(body)[1]
+        with contextlib.suppress(UnicodeDecodeError):
+            if content_type.startswith("text/"):
+                return body.decode()
+        return body
+
+    def body_type(self) -> str:
+        """The producer's content type, or without one, the type that `data` takes the body for."""
+        return self.content_type or (JSON if isinstance(self.body, str) else _guess(self.body)[0])
+
+
+def _guess(body: bytes) -> tuple[str, Any]:
+    """The type and the value of a body that came with no type."""
+    try:
+        return JSON, _decode(text := body.decode())
+    except UnicodeDecodeError:
+        return BINARY, body
+    except (ValueError, RecursionError):
+        return "text/plain", text
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from oxherd_backends.contract.parts import Handover
 from oxherd_backends.reliability.outage import Outage
 
 log = logging.getLogger(__name__)
-Claim = TypeVar("Claim", bound=Hashable)
+ClaimT = TypeVar("ClaimT", bound=Hashable)
 Setback = BackendError | Failed
 """Why a claim was not simply renewed: `JobLost`, an error that may pass, or how its job must end now."""
 
@@ -35,14 +35,14 @@ class Lease:
 LOCK = Lease(renew_after=1, check_every=2)
 
 
-class ClaimKeeper(Generic[Claim]):
+class ClaimKeeper(Generic[ClaimT]):
     def __init__(
         self,
         lease: Lease,
-        held: Callable[[], Mapping[Claim, float]],
-        renew: Callable[[Sequence[Claim]], Awaitable[Mapping[Claim, Setback]]],
-        on_lost: Callable[[Claim, str], None],
-        on_cancelled: Callable[[Claim, Failed], None],
+        held: Callable[[], Mapping[ClaimT, float]],
+        renew: Callable[[Sequence[ClaimT]], Awaitable[Mapping[ClaimT, Setback]]],
+        on_lost: Callable[[ClaimT, str], None],
+        on_cancelled: Callable[[ClaimT, Failed], None],
         outage: Outage | None = None,
     ) -> None:
         """`held` gives the claims to keep, each with the monotonic time at which it began."""
@@ -56,7 +56,7 @@ class ClaimKeeper(Generic[Claim]):
         self._on_lost = on_lost
         self._on_cancelled = on_cancelled
         self._outage = outage
-        self._renewed: dict[Claim, float] = {}
+        self._renewed: dict[ClaimT, float] = {}
         self._is_renewing = False
         self._hurried = asyncio.Event()
 
@@ -87,13 +87,13 @@ class ClaimKeeper(Generic[Claim]):
                 if self._outage:
                     self._outage.abandoned(self)
 
-    def _due(self) -> list[Claim]:
+    def _due(self) -> list[ClaimT]:
         cutoff = time.monotonic() - (0 if self._hurried.is_set() else self._lease.renew_after)
         self._hurried.clear()
         self._renewed = {claim: self._renewed.get(claim, began) for claim, began in self._held().items()}
         return [claim for claim, at in self._renewed.items() if at <= cutoff and self.check(claim, at)]
 
-    def check(self, claim: Claim, began: float) -> bool:
+    def check(self, claim: ClaimT, began: float) -> bool:
         """False, and the claim is reported as lost, if it has expired with no word from the server."""
         seconds = self._lease.expires_after
         if seconds is None or time.monotonic() - self._renewed.get(claim, began) <= seconds:
@@ -102,9 +102,9 @@ class ClaimKeeper(Generic[Claim]):
         self._on_lost(claim, f"its visibility timeout ran out: {cause}")
         return False
 
-    async def _renew_all(self, claims: list[Claim]) -> None:
+    async def _renew_all(self, claims: list[ClaimT]) -> None:
         began, self._is_renewing = time.monotonic(), True
-        setbacks: Mapping[Claim, Setback]
+        setbacks: Mapping[ClaimT, Setback]
         try:
             setbacks = await self._renew(claims)
         except BackendError as error:

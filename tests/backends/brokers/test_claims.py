@@ -49,14 +49,14 @@ BLOCKING = """
 """
 
 
-async def test_a_handler_that_blocks_its_loop_keeps_its_job(
+async def test_a_job_that_outlasts_its_visibility_timeout_runs_once_although_it_blocks_the_loop(
     server, server_kind, set_up_for_crashes, tmp_path
 ):
     line, (seen, handle) = await set_up_for_crashes(), recorder()
     await line.add("blocking")
     source = BLOCKING.format(seconds=1.3 * getattr(server, "shortest_visibility", 2) + 2)
     if server_kind == "rabbitmq":  # it closes a connection that misses two heartbeats
-        source += "\n    import oxherd_backends.connections.amqp as amqp\n    amqp.HEARTBEAT_SECONDS = 1"
+        source += "\n    import oxherd_backends.connections.amqp.link as amqp\n    amqp.HEARTBEAT_SECONDS = 1"
     with WorkerProcess(tmp_path, line.settings, line.queue, source) as blocked:
         await eventually((tmp_path / "started").exists, timeout=60)
         await line.work(handle)
@@ -94,7 +94,7 @@ async def test_a_lease_that_ran_out_while_redis_refused_writes_is_not_taken_back
 
 
 # RabbitMQ has no visibility timeout.
-@pytest.mark.on(*(name for name in BROKERS if name != "rabbitmq"))
+@pytest.mark.on(*(name for name in BROKERS if name != "rabbitmq"), emulator=False)
 async def test_a_paused_worker_learns_that_its_job_has_passed_on_and_sends_no_copy(
     set_up_for_crashes, tmp_path
 ):
@@ -167,7 +167,7 @@ async def test_a_worker_whose_handler_is_down_leaves_every_job_to_another(set_up
 
 
 # moto closes its connection after every answer, which SQS does not.
-@pytest.mark.on(*(name for name in BROKERS if name != "sqs"))
+@pytest.mark.on(*(name for name in BROKERS if name != "sqs"), emulator=False)
 async def test_a_worker_that_can_open_nothing_more_keeps_retries_and_finishes_its_jobs(
     server, set_up_for_crashes, tmp_path
 ):

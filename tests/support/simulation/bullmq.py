@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 from oxherd_backends.backend import Backend
-from oxherd_backends.bullmq.engine.driver import BullDriver
+from oxherd_backends.bullmq.engine.driver import BullMqDriver
 from oxherd_backends.bullmq.engine.jobs import BullJob, Rules, refusal
 from oxherd_backends.bullmq.engine.stalls import StallNote
 from oxherd_backends.bullmq.engine.store import LOCK_MS, STALLED_CHECK_MS, NoJob
@@ -58,7 +58,7 @@ class BullMq(Server):
     def backend(self):
         store = SimpleNamespace(queue=lambda name: self)
         capabilities = replace(CAPABILITIES, parts=(ConsumerFactory, Handover))
-        return Backend("redis", capabilities, BullDriver(store, JobDefaults()))
+        return Backend("redis", capabilities, BullMqDriver(store, JobDefaults()))
 
     def add(self, job_id, name, attempts):
         self.jobs[job_id] = Stored(job_id, name, b"{}", attempts)

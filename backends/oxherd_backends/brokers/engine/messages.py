@@ -10,7 +10,7 @@ from oxherd_backends.brokers.engine.broker import Message, Received
 from oxherd_backends.brokers.engine.history import DUE_HEADER, History
 from oxherd_backends.brokers.engine.history import SPENT_HEADER as SPENT_HEADER
 from oxherd_backends.contract import payloads
-from oxherd_backends.contract.consuming import JSON, Delivery, Failed
+from oxherd_backends.contract.consuming import BINARY, JSON, Delivery, Failed
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.jobs import NewJob
 from oxherd_backends.helpers.clock import now_ms
@@ -23,7 +23,7 @@ def message_of(job: NewJob) -> Message:
     options = job.options
     job.check_texts()
     body = job.data if isinstance(job.data, bytes) else payloads.encode(job.data, "data")
-    headers = {"content-type": "application/octet-stream" if body is job.data else JSON, **job.headers}
+    headers = {"content-type": BINARY if body is job.data else JSON, **job.headers}
     if job.name != "default":
         headers[NAME_HEADER] = quote(job.name)
     if options.job_id:

@@ -14,6 +14,7 @@ from oxherd_backends.contract import json_text, payloads
 from oxherd_backends.contract.consuming import JSON
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import bytes_of
 
 FROM_HEADER = "imqueue-from"
 UNREADABLE = "application/vnd.oxherd.imqueue-packet"
@@ -88,7 +89,7 @@ def unpack(packet: bytes) -> tuple[Message, int | None]:
         body = _write_json(envelope.get("message"))
         ours = _object(envelope.get("oxherd"))
         headers = {**_object(ours.get("headers")), FROM_HEADER: envelope.get("from"), "content-type": JSON}
-        message_id = envelope["id"].encode(errors="replace").decode()
+        message_id = bytes_of(envelope["id"]).decode()
     except (ValueError, RecursionError, zlib.error):
         raise Unreadable("the message is neither JSON nor gzipped JSON") from None
     sent_at = ours.get("sentAt")

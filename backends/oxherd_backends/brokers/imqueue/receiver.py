@@ -29,7 +29,7 @@ _EXPIRED = "the message went back to its queue when its visibility timeout ran o
 
 
 @dataclass(frozen=True)
-class Lease:
+class Receipt:
     shard: Shard
     name: bytes
     packet: bytes
@@ -96,7 +96,7 @@ class ImqueueReceiver(Receiver):
             return []
         received, unreadable = [], []
         for name, packet in taken:
-            lease = Lease(shard, name, packet)
+            lease = Receipt(shard, name, packet)
             try:
                 message, sent_at = unpack(packet)
                 received.append(Received(message, int(name.rpartition(b":")[2]), sent_at, lease))
@@ -155,7 +155,7 @@ class ImqueueReceiver(Receiver):
         for wire in self._blocking.values():
             wire.abort()
 
-    async def _settle(self, lease: Lease, action: str, *arguments: Part) -> None:
+    async def _settle(self, lease: Receipt, action: str, *arguments: Part) -> None:
         if not await lease.shard.call(scripts.SETTLE, lease.name, self._is_safe, action, *arguments):
             raise JobLost(_EXPIRED)
 
@@ -163,11 +163,11 @@ class ImqueueReceiver(Receiver):
         await self._settle(received.receipt, "ack")
 
     async def release(self, received: Received, delay_ms: int = 0) -> None:
-        lease: Lease = received.receipt
+        lease: Receipt = received.receipt
         await self._settle(lease, "release", lease.packet, now_ms(), lease.shard.new_timer(), delay_ms)
 
     async def requeue(self, received: Received, history: History, delay_ms: int) -> None:
-        lease: Lease = received.receipt
+        lease: Receipt = received.receipt
         is_gzipped = lease.packet.startswith(packets.GZIP_START)
         _, packet = packets.pack(copy_of(received.message, history, delay_ms), gzipped=is_gzipped)
         await self._settle(lease, "requeue", packet, now_ms(), lease.shard.new_timer(), delay_ms)

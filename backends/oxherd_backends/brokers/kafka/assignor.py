@@ -28,13 +28,13 @@ class Standing:
 
 
 @dataclass
-class Share:
+class Assignment:
     kept: list[int] = field(default_factory=list)
     on_loan: list[int] = field(default_factory=list)
     """Busy partitions beyond its share."""
 
 
-def share_out(partitions: Collection[int], members: Mapping[str, Standing]) -> dict[str, Share]:
+def share_out(partitions: Collection[int], members: Mapping[str, Standing]) -> dict[str, Assignment]:
     free, busy, idle = set(partitions), {}, {}
     # A member that missed a rebalance may claim what another has been given since.
     for name in sorted(members, key=lambda name: -members[name].generation):
@@ -49,7 +49,7 @@ def share_out(partitions: Collection[int], members: Mapping[str, Standing]) -> d
     quotas = dict.fromkeys(members, 0) | {name: each_gets + (n < left_over) for n, name in enumerate(staying)}
     shares = {}
     for name, quota in quotas.items():
-        shares[name] = Share((busy[name] + idle[name])[:quota], busy[name][quota:])
+        shares[name] = Assignment((busy[name] + idle[name])[:quota], busy[name][quota:])
         free |= {*idle[name]} - {*shares[name].kept}
     for partition in sorted(free):
         with_room = [name for name in staying if len(shares[name].kept) < quotas[name]]

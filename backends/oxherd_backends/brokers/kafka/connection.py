@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaClient, AIOKafkaConsumer, errors  # type: ignore[im
 from aiokafka.conn import create_conn  # type: ignore[import-untyped]
 from aiokafka.protocol.metadata import MetadataRequest  # type: ignore[import-untyped]
 
-from oxherd_backends.brokers.kafka import clients
+from oxherd_backends.brokers.kafka import patches
 from oxherd_backends.brokers.kafka.limits import IDLE_CONNECTION_MS, Limits, limits_of
 from oxherd_backends.brokers.kafka.refusals import explained, is_bad_login, is_transient
 from oxherd_backends.brokers.kafka.settings import KafkaSettings
@@ -91,12 +91,12 @@ class Link:
     async def _start(self, client: Any) -> None:
         try:
             async with asyncio.timeout(self.limits.connect_seconds):
-                await clients.start(client)
+                await patches.start(client)
         except (errors.KafkaError, OSError) as error:
             raise Unreachable(f"Kafka stopped answering: {type(error).__name__}") from None
 
     async def consumer(self, start_from: str = "earliest", **options: Any) -> Any:
-        """Return a started consumer with its own connections. Close it with `clients.end`."""
+        """Return a started consumer with its own connections. Close it with `patches.end`."""
         options = await self._way_in() | options
         options.setdefault("request_timeout_ms", int(max(40, self.limits.answer_seconds) * 1000))
         consumer = AIOKafkaConsumer(
@@ -132,7 +132,7 @@ class Link:
             except (errors.KafkaError, OSError) as error:
                 is_over = now() > give_up_at or client is not self._client
                 # One more try gets past a connection that the broker closed when its token expired.
-                is_away = isinstance(error, clients.NoBrokerAnswers) and failures > 0
+                is_away = isinstance(error, patches.NoBrokerAnswers) and failures > 0
                 if is_over or is_away or not is_transient(error):
                     raise
             await asyncio.sleep(RETRY.after(failures := failures + 1))
@@ -140,13 +140,13 @@ class Link:
     async def _answers(self, client: Any) -> bool:
         with contextlib.suppress(errors.KafkaError, OSError):
             async with asyncio.timeout(self.limits.answer_seconds / 3):
-                return client is self._client and bool(await clients.metadata(client))
+                return client is self._client and bool(await patches.metadata(client))
         return False
 
     async def _hang_up(self) -> None:
         if client := self._client:
             self._client = None
-            await clients.end(client)
+            await patches.end(client)
 
     async def close(self) -> None:
         await self._connecting.close()

@@ -8,7 +8,7 @@ from aiokafka import TopicPartition  # type: ignore[import-untyped]
 from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
 
 from oxherd_backends.brokers.engine.broker import Received, Receiver
-from oxherd_backends.brokers.kafka import clients, topics
+from oxherd_backends.brokers.kafka import patches, topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.offsets import Offsets
 from oxherd_backends.brokers.kafka.records import message_of
@@ -84,4 +84,4 @@ class DeadLetterReceiver(Receiver):
             await self._commit()
         finally:
             if self._consumer:
-                await clients.end(self._consumer)
+                await patches.end(self._consumer)

@@ -9,7 +9,7 @@ from functools import partial
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
-from oxherd_backends.brokers.kafka import clients, topics
+from oxherd_backends.brokers.kafka import patches, topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.dead_letters import DeadLetterReceiver
 from oxherd_backends.brokers.kafka.provisioning import Provisioner, dead
@@ -56,7 +56,7 @@ class Kafka(Broker):
         return self._options.group.replace("{queue}", queue.name)
 
     async def describe(self) -> ServerInfo:
-        await self._link.ask("", clients.metadata)
+        await self._link.ask("", patches.metadata)
         return ServerInfo("unknown", self._hazards())  # the protocol does not tell the version
 
     def _hazards(self) -> tuple[Hazard, ...]:

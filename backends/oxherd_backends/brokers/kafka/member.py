@@ -11,7 +11,7 @@ from aiokafka import ConsumerRebalanceListener  # type: ignore[import-untyped]
 from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
 
 from oxherd_backends.brokers.engine.broker import Queue, Received
-from oxherd_backends.brokers.kafka import clients
+from oxherd_backends.brokers.kafka import patches
 from oxherd_backends.brokers.kafka.assignor import BusyAssignor, Standing
 from oxherd_backends.brokers.kafka.checkpoint import WATCHED_RECORDS, Checkpoint
 from oxherd_backends.brokers.kafka.connection import Link
@@ -70,7 +70,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         rebalance_ms = min(int(1000 * self._drain_seconds) + 3 * answer_ms, 2**31 - 1)
         self._consumer = await link.consumer(
             start_from,
-            client_id=clients.MEMBER_CLIENT_ID,
+            client_id=patches.MEMBER_CLIENT_ID,
             group_id=group,
             session_timeout_ms=self._session_ms,
             heartbeat_interval_ms=self._limits.heartbeat_ms,
@@ -80,7 +80,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=5000,
             fetch_max_wait_ms=200,  # a resumed partition waits for the fetch that is under way
         )
-        clients.offer_assignors(self._consumer, self._assignor)
+        patches.offer_assignors(self._consumer, self._assignor)
         self._consumer.subscribe([self._queue.name], listener=self)
         self._tasks = [asyncio.create_task(work) for work in (self._fetch(), self._keep_committing())]
 
@@ -112,7 +112,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 continue
             has_changed = self._stands_aside() != self._assignor.standing.is_leaving
             if has_changed or any(map(_can_be_given_up, self._lanes.values())):
-                clients.rejoin(self._consumer)
+                patches.rejoin(self._consumer)
 
     def _stands_aside(self) -> bool:
         return self.paused_at is not None and time.monotonic() > self.paused_at + SHORT_PAUSE_SECONDS
@@ -175,7 +175,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         """Other assignors take no notice of running jobs, so the whole group must then wait for those."""
         self.is_rebalancing = True
         await self._wait_for_jobs(SHORT_JOB_SECONDS)
-        if self.has_running_jobs() and not await clients.has_only_our_members(self._consumer):
+        if self.has_running_jobs() and not await patches.has_only_our_members(self._consumer):
             await self._wait_for_jobs(self._drain_seconds)
         await self.commit()
         lanes = [lane for lane in self._lanes.values() if not _can_be_given_up(lane)]
@@ -197,7 +197,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         """A partition that comes back keeps its jobs, unless another worker has worked on it meanwhile."""
         self.is_rebalancing = True
-        previous, self._generation = self._generation, clients.generation(self._consumer)
+        previous, self._generation = self._generation, patches.generation(self._consumer)
         kept = {
             each: lane
             for each, lane in self._lanes.items()
@@ -226,7 +226,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _read_checkpoints(self, partitions: Collection[Any], kept: Collection[Any]) -> None:
         try:
             async with asyncio.timeout(self._session_ms / 1000):
-                found = await clients.committed(self._consumer, partitions)
+                found = await patches.committed(self._consumer, partitions)
         except (KafkaError, TimeoutError) as error:  # to go on would run delayed jobs early
             self.failure = error
             return
@@ -257,4 +257,4 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             for lane in self._lanes.values():
                 self._lose(lane, "this worker left the consumer group")
             self._lanes = {}
-            await clients.end(self._consumer)
+            await patches.end(self._consumer)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oxherd_backends.brokers.engine.broker import Message
+from oxherd_backends.helpers.text import id_of, text_of
 
 Headers = Sequence[tuple[str, bytes | None]]
 
@@ -30,7 +31,7 @@ def _shown_name(name: str) -> str:
 
 
 def _shown(headers: Headers) -> dict[str, str]:
-    return {_shown_name(name): (value or b"").decode(errors="replace") for name, value in headers}
+    return {_shown_name(name): text_of(value or b"") for name, value in headers}
 
 
 def message_of(record: Any) -> Message:
@@ -39,7 +40,7 @@ def message_of(record: Any) -> Message:
         value or b"",
         _shown(headers),
         f"{record.partition}-{record.offset}",
-        None if key is None else key.decode(errors="backslashreplace"),
+        None if key is None else id_of(key),
         properties=Original(key, headers, value is None),
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 from aiokafka import errors  # type: ignore[import-untyped]
 from aiokafka.protocol.transaction import InitProducerIdRequest  # type: ignore[import-untyped]
 
-from oxherd_backends.brokers.kafka import clients
+from oxherd_backends.brokers.kafka import patches
 
 FORGOTTEN = (
     errors.OutOfOrderSequenceNumber.errno,
@@ -35,8 +35,8 @@ class Sequences:
         if time.monotonic() < self._ask_at:
             return
         try:
-            answer = await clients.ask_any(client, InitProducerIdRequest(None, 0))
-        except (clients.NoBrokerAnswers, NotImplementedError):  # also how a missing API shows
+            answer = await patches.ask_any(client, InitProducerIdRequest(None, 0))
+        except (patches.NoBrokerAnswers, NotImplementedError):  # also how a missing API shows
             self._ask_at = time.monotonic() + AFTER_NO_ANSWER_SECONDS
             return
         if not answer.error_code:

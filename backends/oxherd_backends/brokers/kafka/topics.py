@@ -19,7 +19,7 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest  # type: ignor
 from aiokafka.protocol.metadata import MetadataRequest  # type: ignore[import-untyped]
 from aiokafka.protocol.offset import OffsetRequest  # type: ignore[import-untyped]
 
-from oxherd_backends.brokers.kafka import clients
+from oxherd_backends.brokers.kafka import patches
 from oxherd_backends.brokers.kafka.refusals import OffsetNotAvailable, Refused, check
 from oxherd_backends.contract.errors import QueueMissing
 
@@ -51,7 +51,7 @@ async def leaders(client: Any, topic: str, right: str = "Describe") -> dict[int,
 
     A broker may lag, so a topic is missing only if all say so.
     """
-    async with contextlib.aclosing(clients.metadata_of_each(client, [topic])) as answers:
+    async with contextlib.aclosing(patches.metadata_of_each(client, [topic])) as answers:
         async for answer in answers:
             ((error_code, _, _, partitions),) = answer.topics
             if error_code != _UNKNOWN_TOPIC:
@@ -64,7 +64,7 @@ async def leaders(client: Any, topic: str, right: str = "Describe") -> dict[int,
 
 async def known_brokers(client: Any) -> set[int]:
     """Return the brokers that are up, and those that hold a replica of a topic that we may see."""
-    answer = await clients.ask_any(client, MetadataRequest(None, allow_auto_topic_creation=False))
+    answer = await patches.ask_any(client, MetadataRequest(None, allow_auto_topic_creation=False))
     holders = {broker for *_, partitions in answer.topics for each in partitions for broker in each[3]}
     return holders | {each[0] for each in answer.brokers}
 
@@ -127,7 +127,7 @@ async def _offsets(client: Any, topic: str, brokers: Mapping[int, int], edge: in
 
 
 async def _coordinator(client: Any, topic: str, group: str, right: str) -> int:
-    answer = await clients.ask_any(client, FindCoordinatorRequest(group, CoordinationType.GROUP))
+    answer = await patches.ask_any(client, FindCoordinatorRequest(group, CoordinationType.GROUP))
     check(answer.error_code, right, topic, group)
     return int(answer.coordinator_id)
 
@@ -163,7 +163,7 @@ async def commit(client: Any, topic: str, group: str, offsets: Mapping[int, int]
 async def create(
     client: Any, topic: str, partitions: int, replicas: int, config: Mapping[str, str], wait_ms: int
 ) -> None:
-    controller = (await clients.metadata(client)).controller_id
+    controller = (await patches.metadata(client)).controller_id
     request = CreateTopicsRequest([(topic, partitions, replicas, (), list(config.items()))], wait_ms, False)
     _, error_code, *reason = (await client.send(controller, request)).topic_errors[0]
     if error_code != errors.TopicAlreadyExistsError.errno:
@@ -176,7 +176,7 @@ async def create(
 
 async def config(client: Any, topic: str) -> Config:
     partitions = len(await leaders(client, topic))
-    answer = await clients.ask_any(client, DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None)]))
+    answer = await patches.ask_any(client, DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None)]))
     ((error_code, reason, _, _, entries),) = answer.resources
     check(error_code, "DescribeConfigs", topic, reason=reason)
     # The first version has "is default" in place of the source.
@@ -191,7 +191,7 @@ async def config(client: Any, topic: str) -> Config:
 async def configure(client: Any, topic: str, own: Mapping[str, str]) -> None:
     """Replace all the settings that the topic itself has."""
     request = AlterConfigsRequest([(_TOPIC_RESOURCE, topic, list(own.items()))])
-    ((error_code, reason, _, _),) = (await clients.ask_any(client, request)).resources
+    ((error_code, reason, _, _),) = (await patches.ask_any(client, request)).resources
     check(error_code, "AlterConfigs", topic, reason=reason)
 
 
@@ -217,7 +217,7 @@ async def delete_records(
 
 
 async def delete(client: Any, topic: str, wait_ms: int) -> None:
-    controller = (await clients.metadata(client)).controller_id
+    controller = (await patches.metadata(client)).controller_id
     answer = await client.send(controller, DeleteTopicsRequest([topic], wait_ms))
     if (error_code := answer.topic_error_codes[0][1]) != _UNKNOWN_TOPIC:
         check(error_code, "Delete", topic)

@@ -9,8 +9,8 @@ from typing import Any
 from nats import errors
 from nats.aio.msg import Msg
 
-from oxherd_backends.brokers.nats.client import NatsClient, PublishDenied
 from oxherd_backends.brokers.nats.credentials import credentials
+from oxherd_backends.brokers.nats.patches import NatsClient, PublishDenied
 from oxherd_backends.brokers.nats.refusals import NoLeader, denied, refusal
 from oxherd_backends.connections.tls import tls_context
 from oxherd_backends.connections.urls import resolve_url

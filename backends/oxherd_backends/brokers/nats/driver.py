@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
 from oxherd_backends.brokers.engine.driver import BrokerDriver
-from oxherd_backends.brokers.nats.client import NatsClient
 from oxherd_backends.brokers.nats.connection import ANSWER_SECONDS, Link
+from oxherd_backends.brokers.nats.patches import NatsClient
 from oxherd_backends.brokers.nats.places import checked_consumer_info, places_of
 from oxherd_backends.brokers.nats.provisioning import Provisioner
 from oxherd_backends.brokers.nats.publishing import publish

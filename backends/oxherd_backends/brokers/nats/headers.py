@@ -5,6 +5,7 @@ import re
 
 from oxherd_backends.brokers.engine.broker import Message
 from oxherd_backends.contract.errors import InvalidJob
+from oxherd_backends.helpers.text import text_of
 
 _NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _ONE_LINE = str.maketrans("\r\n", "  ")
@@ -14,7 +15,7 @@ Lines = dict[str, list[bytes]]
 
 
 def _value(line: bytes) -> str:
-    return line.partition(b":")[2].strip().decode(errors="replace")
+    return text_of(line.partition(b":")[2].strip())
 
 
 @functools.lru_cache(maxsize=256)

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
-from oxherd_backends.brokers.nats.client import NatsClient, block_of
 from oxherd_backends.brokers.nats.connection import ANSWER_SECONDS, Link
+from oxherd_backends.brokers.nats.patches import NatsClient, block_of
 
 PULL_SECONDS, GRACE_SECONDS, TURN_SECONDS = 2, 0.5, 3
 _UNDELIVERED = re.compile(rb"Nats-Pending-Messages: *(\d+)")

@@ -20,9 +20,9 @@ from oxherd_backends.brokers.engine.broker import (
 )
 from oxherd_backends.brokers.engine.buffer import Buffer
 from oxherd_backends.brokers.engine.history import DUE_HEADER
-from oxherd_backends.brokers.nats.client import as_denied, block_of, status_of
 from oxherd_backends.brokers.nats.connection import ANSWER_SECONDS, Link
 from oxherd_backends.brokers.nats.headers import read_message
+from oxherd_backends.brokers.nats.patches import as_denied, block_of, status_of
 from oxherd_backends.brokers.nats.places import (
     Place,
     checked_consumer_info,

@@ -20,7 +20,7 @@ from typing import Any
 from oxherd_backends.brokers.engine.broker import Queue
 from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.properties import DELAY_HEADER, received_of
-from oxherd_backends.connections.amqp import Link
+from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.contract.errors import BackendError, InvalidJob, QueueDenied, QueueMissing
 from oxherd_backends.helpers.clock import now_ms
 

@@ -17,8 +17,8 @@ from oxherd_backends.brokers.rabbitmq.marks import MARK, Marks
 from oxherd_backends.brokers.rabbitmq.properties import properties_of
 from oxherd_backends.brokers.rabbitmq.receiver import RabbitReceiver
 from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES, RabbitMqSettings
-from oxherd_backends.connections.amqp import Link
-from oxherd_backends.connections.amqp_publisher import Outgoing, Publisher
+from oxherd_backends.connections.amqp.link import Link
+from oxherd_backends.connections.amqp.publisher import Outgoing, Publisher
 from oxherd_backends.contract.counts import Hazard, QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, QueueConflict, QueueDenied, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings

@@ -8,7 +8,7 @@ from aiormq.abc import AbstractChannel
 
 from oxherd_backends.brokers.engine.broker import Received
 from oxherd_backends.brokers.rabbitmq.properties import received_of
-from oxherd_backends.connections.amqp import Link
+from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.contract.errors import BackendError, Unavailable
 
 

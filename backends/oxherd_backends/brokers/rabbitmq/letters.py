@@ -5,7 +5,7 @@ from dataclasses import replace
 from oxherd_backends.brokers.engine.broker import NoDeadLetters, Queue, Received, as_dead_letter
 from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.properties import properties_of
-from oxherd_backends.connections.amqp_publisher import Outgoing, Publisher
+from oxherd_backends.connections.amqp.publisher import Outgoing, Publisher
 from oxherd_backends.contract.errors import (
     BackendError,
     InvalidJob,

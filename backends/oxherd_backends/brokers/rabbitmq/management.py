@@ -11,7 +11,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from oxherd_backends.connections.amqp import CONNECT_SECONDS, Link
+from oxherd_backends.connections.amqp.link import CONNECT_SECONDS, Link
 from oxherd_backends.connections.tls import tls_context
 from oxherd_backends.helpers.single_flight import SingleFlight
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from oxherd_backends.brokers.rabbitmq.consumer_timeout import NO_TIMEOUT_MS
 from oxherd_backends.brokers.rabbitmq.management import Listing, Management
-from oxherd_backends.connections.amqp import Link
+from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.contract.errors import BackendError, QueueDenied
 
 MARK = {"x-consumer-timeout": NO_TIMEOUT_MS}

@@ -1,18 +1,18 @@
 """A message's AMQP properties, which its copies and dead letters keep."""
 
 import hashlib
-import struct
 import uuid
 from datetime import UTC, datetime
 from typing import Any
 
 from aiormq import spec
 from aiormq.abc import DeliveredMessage
-from pamqp import decode, encode
 
 from oxherd_backends.brokers.engine.broker import Message, Received
+from oxherd_backends.connections.amqp.patches import Properties, octets_of
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import id_of, text_of
 
 LONGEST_PROPERTY = 255
 SENT_HEADER = "oxherd-sent-at"
@@ -28,66 +28,24 @@ _HIDDEN_HEADERS = (
 _KEPT = ("content_encoding", "priority", "correlation_id", "reply_to", "message_type", "app_id")
 
 
-def _short_string(data: bytes) -> tuple[int, str]:
-    return 1 + data[0], data[1 : 1 + data[0]].decode(errors="surrogateescape")
-
-
-# pamqp's own decoder fails on a binary correlation id, which closes the connection with all its running jobs.
-decode.METHODS["shortstr"] = _short_string
-
-
-def _octets(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
-
-
-class _Properties(spec.Basic.Properties):
-    def encode_property(self, name: str, value: Any) -> bytes:
-        if isinstance(value, str):
-            return bytes([len(octets := _octets(value))]) + octets
-        return _table(value) if name == "headers" else super().encode_property(name, value)
-
-
-def _sized(data: bytes) -> bytes:
-    return struct.pack(">I", len(data)) + data
-
-
-def _table(table: dict[str, Any]) -> bytes:
-    return _sized(b"".join(encode.short_string(name) + _field(value) for name, value in table.items()))
-
-
-def _field(value: Any) -> bytes:
-    """Encode a header value. pamqp rejects the bytes that it decodes, writes a double in 32 bits, and writes
-    a small integer in one byte.
-    """
-    if isinstance(value, bytes):
-        return b"S" + _sized(value)
-    if isinstance(value, float):
-        return b"d" + struct.pack(">d", value)
-    if type(value) is int:
-        return b"I" + struct.pack(">i", value) if abs(value) < 2**31 else b"l" + struct.pack(">q", value)
-    if isinstance(value, dict):
-        return b"F" + _table(value)
-    if isinstance(value, list):
-        return b"A" + _sized(b"".join(map(_field, value)))
-    return encode.encode_table_value(value)
-
-
 def _text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes | bytearray) else str(value)
-
-
-def _printable(short_string: str) -> str:
-    return _octets(short_string).decode(errors="backslashreplace")
+    if isinstance(value, str):
+        return value if value.isascii() else text_of(octets_of(value))
+    return text_of(bytes(value)) if isinstance(value, bytes | bytearray) else str(value)
 
 
 def received_of(delivery: DeliveredMessage) -> Received:
     properties, native = delivery.header.properties, delivery.header.properties.headers or {}
-    headers = {name: _text(value) for name, value in native.items() if not name.startswith(_HIDDEN_HEADERS)}
+    headers = {
+        _text(name): _text(value) for name, value in native.items() if not name.startswith(_HIDDEN_HEADERS)
+    }
     if properties.content_type:
-        headers["content-type"] = _octets(properties.content_type).decode(errors="ignore")
+        headers["content-type"] = _text(properties.content_type).replace("\ufffd", "")
     # A classic queue says only whether there was an earlier delivery.
     earlier = native.get("x-delivery-count", int(bool(delivery.redelivered)))
-    message_id = _printable(properties.message_id or "") or hashlib.sha256(delivery.body).hexdigest()[:32]
+    message_id = (
+        id_of(octets_of(properties.message_id or "")) or hashlib.sha256(delivery.body).hexdigest()[:32]
+    )
     if not isinstance(sent_at := native.get(SENT_HEADER), int):
         sent_at = int(properties.timestamp.timestamp() * 1000) if properties.timestamp else None
     deliveries = 1 + (earlier if isinstance(earlier, int) else 0)
@@ -102,15 +60,12 @@ def properties_of(message: Message, *, may_expire: bool) -> spec.Basic.Propertie
     letter.
     """
     headers: dict[str, Any] = dict(message.headers)
-    if len((content_type := headers.pop("content-type", "")).encode()) > LONGEST_PROPERTY:
-        raise InvalidJob(f"rabbitmq cannot take a content-type of more than {LONGEST_PROPERTY} bytes")
-    if any(len(name.encode()) > LONGEST_PROPERTY for name in headers):
-        raise InvalidJob(f"rabbitmq cannot take a header name of more than {LONGEST_PROPERTY} bytes")
+    content_type = headers.pop("content-type", "")
     original: spec.Basic.Properties | None = message.properties
     message_id = (original.message_id if original else None) or message.id or uuid.uuid4().hex
-    if len(encoded_id := _octets(message_id)) > LONGEST_PROPERTY:
+    if len(encoded_id := octets_of(message_id)) > LONGEST_PROPERTY:
         message_id = hashlib.sha256(encoded_id).hexdigest()
-    properties = _Properties(
+    properties = Properties(
         content_type=content_type or None,
         headers=headers,
         delivery_mode=2,
@@ -123,6 +78,10 @@ def properties_of(message: Message, *, may_expire: bool) -> spec.Basic.Propertie
         headers[DELAY_HEADER] = message.delay_ms
     if original:
         _carry_over(original, properties, headers, may_expire)
+    if len(octets_of(properties.content_type or "")) > LONGEST_PROPERTY:
+        raise InvalidJob(f"rabbitmq cannot take a content-type of more than {LONGEST_PROPERTY} bytes")
+    if any(len(octets_of(name)) > LONGEST_PROPERTY for name in headers):
+        raise InvalidJob(f"rabbitmq cannot take a header name of more than {LONGEST_PROPERTY} bytes")
     for name in _ROUTING_HEADERS:  # RabbitMQ would send the message to other queues too
         if name in headers:
             headers[f"oxherd-{name.lower()}"] = headers.pop(name)
@@ -134,11 +93,15 @@ def _carry_over(
 ) -> None:
     for name in _KEPT:
         setattr(copy, name, getattr(original, name))
+    copy.content_type = original.content_type or copy.content_type
     copy.timestamp = original.timestamp or copy.timestamp
     native = original.headers or {}
-    headers |= {name: value for name, value in native.items() if headers.get(name) == _text(value)}
+    for name, value in native.items():
+        if headers.get(shown := _text(name)) == _text(value):
+            del headers[shown]
+            headers[name] = value
     if original.user_id:  # RabbitMQ refuses any name but the sender's own
-        headers[USER_HEADER] = _printable(original.user_id)
+        headers[USER_HEADER] = id_of(octets_of(original.user_id))
     if (expiration := _text(original.expiration or native.get(EXPIRATION_HEADER, ""))).isdecimal():
         if may_expire:
             copy.expiration = expiration

@@ -25,7 +25,7 @@ from oxherd_backends.brokers.rabbitmq.letters import Letters
 from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.properties import received_of
 from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES
-from oxherd_backends.connections.amqp import CLIENT_ERRORS, Link, reason_of
+from oxherd_backends.connections.amqp.link import CLIENT_ERRORS, Link, reason_of
 from oxherd_backends.contract.consuming import Failed
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.helpers.durations import millis

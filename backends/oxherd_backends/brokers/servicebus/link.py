@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from azure.servicebus.aio import ServiceBusReceiver, ServiceBusSender
 
-from oxherd_backends.brokers.servicebus.connection import Connection
 from oxherd_backends.brokers.servicebus.namespace import ANSWER_SECONDS, Namespace
+from oxherd_backends.brokers.servicebus.patches import Connection
 from oxherd_backends.brokers.servicebus.refusals import CredentialsRefused, Silent, denied, meaning
 from oxherd_backends.contract.errors import BackendError, QueueDenied, QueueMissing, Unavailable, Unreachable
 from oxherd_backends.helpers.single_flight import SingleFlight

@@ -10,6 +10,7 @@ from azure.servicebus import ServiceBusReceivedMessage
 from azure.servicebus.amqp import AmqpAnnotatedMessage, AmqpMessageBodyType
 
 from oxherd_backends.brokers.engine.broker import REASON_HEADER, Message, Received
+from oxherd_backends.helpers.text import text_of
 
 LONGEST_ID = 128
 _TEXT_PROPERTIES = (
@@ -112,4 +113,4 @@ def _plain(value: object) -> object:
 
 
 def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text_of(value) if isinstance(value, bytes) else str(value)

@@ -18,11 +18,11 @@ from oxherd_backends.brokers.engine.broker import (
     as_dead_letter,
     copying_if,
 )
-from oxherd_backends.brokers.servicebus.connection import Connection
 from oxherd_backends.brokers.servicebus.link import Link
 from oxherd_backends.brokers.servicebus.management import SHORTEST_LOCK, Management
 from oxherd_backends.brokers.servicebus.messages import incoming
 from oxherd_backends.brokers.servicebus.namespace import Namespace
+from oxherd_backends.brokers.servicebus.patches import Connection
 from oxherd_backends.brokers.servicebus.settings import CAPABILITIES
 from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
 from oxherd_backends.helpers.durations import millis

@@ -5,6 +5,7 @@ import re
 from azure.core.exceptions import ClientAuthenticationError
 from azure.servicebus import exceptions as sdk
 
+from oxherd_backends.brokers.servicebus.patches import condition_of
 from oxherd_backends.contract.errors import (
     AuthenticationFailed,
     BackendError,
@@ -82,13 +83,11 @@ def meaning(error: Exception, queue: str, right: str) -> BackendError:
 
 
 def _by_condition(error: Exception, queue: str, said: str) -> BackendError:
-    condition = getattr(error, "_condition", None)
-    condition = getattr(condition, "value", b"").decode() or condition
+    condition, is_retryable = condition_of(error)
     is_cut_off = isinstance(error, sdk.ServiceBusConnectionError | sdk.ServiceBusCommunicationError)
     if is_cut_off or not condition or _OF_THE_CONNECTION.match(condition):
         return Unreachable(f"Service Bus does not answer for {queue!r}: {type(error).__name__}")
     text = f"Service Bus refused a call for {queue!r} ({condition}): {said}"
     if condition == "amqp:not-allowed":
         return NotAllowed(text)
-    may_pass = condition == "amqp:internal-error" or getattr(error, "_retryable", False)
-    return Unavailable(text) if may_pass else BackendError(text)
+    return Unavailable(text) if is_retryable or condition == "amqp:internal-error" else BackendError(text)

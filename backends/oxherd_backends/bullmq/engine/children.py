@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from oxherd_backends.contract.consuming import Children
 from oxherd_backends.contract.jobs import JobRef
+from oxherd_backends.helpers.text import bytes_of
 
 _DIGEST_BYTES, _DIGEST_LENGTH = 6, 8
 _RANDOM_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
@@ -50,7 +51,7 @@ new_id = RisingIds()
 
 
 def digest(queue: str, job_id: str) -> str:
-    hashed = hashlib.blake2s(f"{queue}:{job_id}".encode(errors="replace"), digest_size=_DIGEST_BYTES)
+    hashed = hashlib.blake2s(bytes_of(f"{queue}:{job_id}"), digest_size=_DIGEST_BYTES)
     return base64.b64encode(hashed.digest()).decode()
 
 
@@ -61,7 +62,7 @@ def is_random(job_id: str) -> bool:
 
 def _rank(job_id: str) -> tuple[int, bytes]:
     """Shorter ids come first, so that `page-9` is before `page-10`."""
-    return len(encoded := job_id.encode(errors="replace")), encoded
+    return len(encoded := bytes_of(job_id)), encoded
 
 
 def shortest_record(children: Sequence[JobRef]) -> str:

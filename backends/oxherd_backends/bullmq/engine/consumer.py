@@ -47,6 +47,7 @@ from oxherd_backends.contract.errors import (
     Unavailable,
     Unreachable,
 )
+from oxherd_backends.helpers.text import bytes_of
 from oxherd_backends.reliability.outage import Outage, pause_before_fetching
 
 log = logging.getLogger(__name__)
@@ -346,7 +347,7 @@ def _needs_preparing(job: BullJob) -> object:
 
 def _storable(text: str) -> str:
     """Truncate text, make it valid UTF-8, and replace the NUL characters that PostgreSQL rejects."""
-    return text[:MAX_TEXT_LENGTH].encode(errors="replace").decode().replace("\0", "\ufffd")
+    return bytes_of(text[:MAX_TEXT_LENGTH]).decode().replace("\0", "\ufffd")
 
 
 def _traces(job: BullJob, trace: str | None) -> bytes:

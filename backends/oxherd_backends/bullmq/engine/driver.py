@@ -40,7 +40,7 @@ from oxherd_backends.contract.parts import (
 from oxherd_backends.contract.policies import QueuePolicy
 
 
-class BullDriver(
+class BullMqDriver(
     BullAdministration,
     Observer,
     Watcher,

@@ -12,6 +12,7 @@ from oxherd_backends.bullmq.engine.feed import News
 from oxherd_backends.bullmq.engine.records import Records
 from oxherd_backends.bullmq.engine.store import Store
 from oxherd_backends.contract.errors import BackendError, JobNotFound, Unavailable, Unreachable
+from oxherd_backends.contract.field_paths import half_a_pair
 from oxherd_backends.contract.records import Ending, QueueEvent
 
 # Time is counted in ticks, so that a caller who blocks the loop does not make the server seem dead.
@@ -155,7 +156,7 @@ class Endings:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def wait(self, queue: str, job_id: str) -> Ending:
-        if "\0" in job_id or job_id != job_id.encode(errors="replace").decode():
+        if "\0" in job_id or half_a_pair(job_id):
             raise JobNotFound(f"{job_id!r} is not a job's id")  # it would fail a look that others share
         if (waiters := self._queues.get(queue)) is None:
             waiters = self._queues[queue] = _QueueWaiters(queue, self._store.records(queue))

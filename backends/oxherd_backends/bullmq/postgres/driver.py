@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
-from oxherd_backends.bullmq.engine.driver import BullDriver
+from oxherd_backends.bullmq.engine.driver import BullMqDriver
 from oxherd_backends.bullmq.engine.entries import Entry, entries_of_flows
 from oxherd_backends.bullmq.postgres import adding, feed, health, observing, schema
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, job_fields
@@ -30,11 +30,11 @@ from oxherd_backends.helpers.clock import now_ms
 _CHANNEL = "bullmq_jobs"
 
 
-def open_postgres(settings: ServerSettings) -> BullDriver:
+def open_postgres(settings: ServerSettings) -> BullMqDriver:
     return PostgresDriver(settings)
 
 
-class PostgresDriver(BullDriver, TransactionalPublisher):
+class PostgresDriver(BullMqDriver, TransactionalPublisher):
     def __init__(self, settings: ServerSettings) -> None:
         super().__init__(PostgresStore(settings), settings.defaults)
         self._schema = settings.backend_options(PostgresSettings).schema_name

@@ -13,7 +13,7 @@ from oxherd_backends.bullmq.postgres import adding
 from oxherd_backends.bullmq.postgres.children import linked_fields
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.statements import sql
-from oxherd_backends.connections.postgres.connection import Connection
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.consuming import CANCELLED
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import JobRef

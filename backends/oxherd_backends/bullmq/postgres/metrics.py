@@ -10,14 +10,14 @@ from collections import Counter
 
 from oxherd_backends.bullmq.engine.store import METRICS_MINUTES
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
-from oxherd_backends.bullmq.postgres.trimming import Trimming
+from oxherd_backends.bullmq.postgres.trimming import BackgroundTrimmer
 from oxherd_backends.contract.errors import BackendError
 
 FLUSH_SECONDS = 1
 
 
 class Metrics:
-    def __init__(self, pool: SchemaPool, queue: str, trimming: Trimming) -> None:
+    def __init__(self, pool: SchemaPool, queue: str, trimming: BackgroundTrimmer) -> None:
         self._pool = pool
         self._queue = queue
         self._trimming = trimming

@@ -16,8 +16,8 @@ from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.bullmq.postgres.worker_store import PostgresWorkerStore
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.listener import Listener
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.consuming import CANCELLED, Children, Hold
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.contract.jobs import JobRef

@@ -6,7 +6,7 @@ from functools import cache
 from oxherd_backends.bullmq.engine.store import DEFAULT_MAX_EVENTS
 from oxherd_backends.bullmq.postgres.sessions import BULLMQ_MAJOR_VERSION, SchemaPool
 from oxherd_backends.bullmq.postgres.statements import migrations, sql
-from oxherd_backends.connections.postgres.connection import Connection
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.helpers.clock import now_ms
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from asyncpg import InvalidParameterValueError, Record, UndefinedObjectError
 
 from oxherd_backends.bullmq.postgres.failures import SchemaTooNew, schema_failure
 from oxherd_backends.bullmq.postgres.statements import impatient, sql
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.connector import Connector
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.connections.postgres.pool import Pool
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.settings import ServerSettings

@@ -20,7 +20,7 @@ Retention = tuple[str, int | None, int | None]
 """A state, and the age and the count up to which its jobs are kept."""
 
 
-class Trimming:
+class BackgroundTrimmer:
     def __init__(self, pool: SchemaPool, listener: Listener, queue: str, set_path: SetPath) -> None:
         self._pool = pool
         self._listener = listener

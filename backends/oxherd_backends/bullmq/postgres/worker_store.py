@@ -22,7 +22,7 @@ from oxherd_backends.bullmq.postgres.round_robin import GroupRoundRobin
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.set_path import SetPath
 from oxherd_backends.bullmq.postgres.statements import impatient, sql
-from oxherd_backends.bullmq.postgres.trimming import Trimming
+from oxherd_backends.bullmq.postgres.trimming import BackgroundTrimmer
 from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
 from oxherd_backends.helpers.backoff import ExponentialBackoff
@@ -71,7 +71,7 @@ class PostgresWorkerStore:
         self._set_path = SetPath(pool, queue)
         self.grouped = False
         self._round_robin = Batcher(GroupRoundRobin(pool, queue, worker_name).take, lanes=1)
-        self._trimming = Trimming(pool, listener, queue, self._set_path)
+        self._trimming = BackgroundTrimmer(pool, listener, queue, self._set_path)
         self._metrics = Metrics(pool, queue, self._trimming)
         self._owes_drained = False  # a job has finished behind a decoy, and no fetch has followed yet
         self._woken = asyncio.Event()

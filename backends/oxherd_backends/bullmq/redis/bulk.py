@@ -12,6 +12,7 @@ from oxherd_backends.bullmq.redis.encoding import as_text
 from oxherd_backends.bullmq.redis.removal import step_script
 from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 _PURGED_AT_ONCE = 5000
 _PURGED_PER_MS_OF_REST = 20
@@ -62,7 +63,7 @@ class RedisBulk(QueueCalls):
         for page in _pages(names):
             rows, now = await self._run("group_loads", "meta", self._base, *page), now_ms()
             for place, waiting, running, started, left in rows:
-                name = page[place].decode(errors="replace")
+                name = text_of(page[place])
                 loads.append(GroupLoad(name, waiting, running, started, now + left if left > 0 else None))
         return loads
 
@@ -83,7 +84,7 @@ class RedisBulk(QueueCalls):
 
     async def meta_field(self, name: str) -> str | None:
         value: bytes | None = await self._space.command("HGET", self._base + "meta", name)
-        return None if value is None else value.decode(errors="replace")
+        return None if value is None else text_of(value)
 
     async def write_meta(self, changes: Mapping[str, str | None]) -> None:
         pairs = [part for name, value in changes.items() for part in (name, value or "")]

@@ -11,6 +11,7 @@ from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.contract.consuming import Children
 from oxherd_backends.contract.jobs import JobRef
+from oxherd_backends.helpers.text import text_of
 
 ORDER_FIELD = "oxherd.children"
 """How many parts the record has. The fields `oxherd.children.1` and up have the parts."""
@@ -58,7 +59,7 @@ async def awaited_in_vain(space: Keyspace, job_id: str) -> list[JobRef]:
         seen.update(awaited)
         for start in range(0, len(awaited), BULK_STEP):
             page = awaited[start : start + BULK_STEP]
-            kinds = await space.run(script("flow_awaited"), [key.decode(errors="replace") for key in page])
+            kinds = await space.run(script("flow_awaited"), [text_of(key) for key in page])
             found += [key for key, kind in zip(page, kinds, strict=True) if kind == _AT_AN_END]
             parents += [key for key, kind in zip(page, kinds, strict=True) if kind == _HAS_CHILDREN]
-    return [reference(space, key.decode(errors="replace")) for key in found]
+    return [reference(space, text_of(key)) for key in found]

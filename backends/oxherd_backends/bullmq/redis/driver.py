@@ -5,7 +5,7 @@ import re
 from base64 import b64encode
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 
-from oxherd_backends.bullmq.engine.driver import BullDriver
+from oxherd_backends.bullmq.engine.driver import BullMqDriver
 from oxherd_backends.bullmq.engine.entries import Entry
 from oxherd_backends.bullmq.redis import retention, watching
 from oxherd_backends.bullmq.redis.adding import Adder
@@ -25,13 +25,14 @@ from oxherd_backends.contract.errors import BackendError, Unreachable
 from oxherd_backends.contract.parts import Backups, Storage
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.contract.storage import Footprint
+from oxherd_backends.helpers.text import text_of
 
 
-def open_redis(settings: ServerSettings) -> BullDriver:
+def open_redis(settings: ServerSettings) -> BullMqDriver:
     return RedisDriver(settings)
 
 
-class RedisDriver(BullDriver, Backups, Storage):
+class RedisDriver(BullMqDriver, Backups, Storage):
     def __init__(self, settings: ServerSettings) -> None:
         super().__init__(store := RedisStore(settings), settings.defaults)
         self._router, self._prefix, self._notes = store.router, store.prefix, store.notes
@@ -96,9 +97,7 @@ class RedisStore:
             cursor = b""
             while cursor != b"0":
                 cursor, keys = await server.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 10_000)
-                names.update(
-                    key.decode(errors="replace")[len(self.prefix) + 1 : -len(":meta")] for key in keys
-                )
+                names.update(text_of(key)[len(self.prefix) + 1 : -len(":meta")] for key in keys)
         return [name for name in names if name and ":" not in name]
 
     async def worker_names(self, queues: Sequence[str]) -> dict[str, set[str]]:
@@ -109,7 +108,7 @@ class RedisStore:
         except BackendError:
             return {}  # hosted servers and ACLs may refuse it
         named: dict[str, set[str]] = {}
-        for queue, worker in re.findall(r" name=(\S+?):w:(\S+)", b"".join(lists).decode(errors="replace")):
+        for queue, worker in re.findall(r" name=(\S+?):w:(\S+)", text_of(b"".join(lists))):
             named.setdefault(queue, set()).add(worker)
         return {
             queue: named.get(f"{self.prefix}:{b64encode(queue.encode()).decode()}", set()) for queue in queues

@@ -10,6 +10,7 @@ from oxherd_backends.bullmq.engine.jobs import MALFORMED_RULES, BullJob, Rules, 
 from oxherd_backends.bullmq.engine.stalls import StallNote
 from oxherd_backends.bullmq.engine.store import STALL_NOTE
 from oxherd_backends.contract.records import QueueEvent
+from oxherd_backends.helpers.text import text_of
 
 PARENT_FLAGS = {
     "failParentOnFailure": "fpof",
@@ -47,9 +48,7 @@ def as_dict(flat: list[bytes]) -> dict[bytes, bytes]:
 
 
 def as_text(flat: list[bytes]) -> dict[str, str]:
-    return {
-        name.decode(errors="replace"): value.decode(errors="replace") for name, value in as_dict(flat).items()
-    }
+    return {text_of(name): text_of(value) for name, value in as_dict(flat).items()}
 
 
 def read_event(cursor: bytes, flat: list[bytes]) -> QueueEvent:
@@ -79,17 +78,17 @@ def read_taken(queue: str, values: list[Any], token: str) -> BullJob:
     rules, starts = _rules(b"{}" if options is None else options), _number(started)
     return BullJob(
         queue,
-        job_id.decode(errors="replace"),
-        name.decode(errors="replace") if name else "",
+        text_of(job_id),
+        text_of(name) if name else "",
         data or b"{}",
         _number(made) + 1 if made else 1,
         _number(added_at),
-        refusal(rules, starts - _number(made), deferred.decode(errors="replace") if deferred else None),
+        refusal(rules, starts - _number(made), text_of(deferred) if deferred else None),
         token,
         rules,
         starts,
         traces,
-        schedule_id.decode(errors="replace") if schedule_id else rules.repeat_key,
+        text_of(schedule_id) if schedule_id else rules.repeat_key,
         _number(stalls) if stalls else 0,
-        StallNote.read(note.decode(errors="replace")) if note else None,
+        StallNote.read(text_of(note)) if note else None,
     )

@@ -11,6 +11,7 @@ from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.contract.failures import Tally
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 
 class RedisFailures(QueueCalls):
@@ -27,7 +28,7 @@ class RedisFailures(QueueCalls):
 
     async def unmarked(self, since: int, skip: int) -> tuple[list[str], bool]:
         ids, length = await self._run("unmarked", "failed", self._base, MARK, since, skip, BULK_STEP)
-        return [each.decode(errors="replace") for each in ids], length == BULK_STEP
+        return [text_of(each) for each in ids], length == BULK_STEP
 
     async def is_marked(self, job_id: str) -> bool:
         finished_at, mark = await self._space.command("HMGET", self._base + job_id, "finishedOn", MARK)

@@ -11,6 +11,7 @@ from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.consuming import CANCELLED, Hold
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 
 class RedisLocks(QueueCalls):
@@ -55,4 +56,4 @@ class RedisLocks(QueueCalls):
         keys = self._space.keys("stalled wait active stalled-check meta paused marker events repeat")
         arguments = (store.MAX_STALLED_COUNT, self._base, now_ms(), store.STALLED_CHECK_MS, checked_at)
         recovery = script("recover_stalled", around="moveStalledJobsToWait-9")
-        return [job.decode(errors="replace") for job in await self._space.run(recovery, keys, *arguments)]
+        return [text_of(job) for job in await self._space.run(recovery, keys, *arguments)]

@@ -11,6 +11,7 @@ from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.contract.counts import OlderClient
 from oxherd_backends.contract.errors import BackendError, Unreachable
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ _REMEMBER_MS = 86_400_000
 
 def describe(queue: str, name: bytes) -> OlderClient | None:
     """`name` is what older_client.lua returns."""
-    if not (client := name.decode(errors="replace")):
+    if not (client := text_of(name)):
         return None
     if client == "Bull":
         limits = "but Bull gets no events about them, and its timeouts and priorities are not kept"

@@ -17,6 +17,7 @@ from oxherd_backends.contract.consuming import Children
 from oxherd_backends.contract.counts import BUSY_JOBS_READ, QueueCounts, ScalingHints
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 _SCHEDULE_KEYS = "repeat delayed wait paused meta prioritized marker id events pc"
 
@@ -42,7 +43,7 @@ class RedisQueue(RedisLocks, RedisBulk):
                 added=added,
                 concurrency=concurrency or None,
                 rate_limit=(most, duration) if most and duration else None,
-                busy={name.decode(errors="replace"): since for name, since in busy},
+                busy={text_of(name): since for name, since in busy},
                 grouped=bool(grouped),
             ),
         )

@@ -20,13 +20,14 @@ from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.payloads import for_people
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 _SHORT_STATES = {"prioritized": "waiting"}
 _CALLS_AT_ONCE = 100  # Redis may run a whole pipeline before it serves another client
 
 
 def _texts(replies: Sequence[bytes]) -> list[str]:
-    return [reply.decode(errors="replace") for reply in replies]
+    return [text_of(reply) for reply in replies]
 
 
 class RedisRecords:

@@ -13,6 +13,7 @@ from oxherd_backends.bullmq.engine.store import StoredSchedule, Template
 from oxherd_backends.bullmq.redis.encoding import pack_options, packb, read_options
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
+from oxherd_backends.helpers.text import text_of
 
 _OF_ONE_RUN = ("jobId", "delay", "timestamp", "prevMillis", "repeatJobKey", "repeat")
 _TIMING = ("pattern", "tz", "every", "limit", "startDate", "endDate")
@@ -65,7 +66,7 @@ async def read(space: Keyspace, key: str, due_at: int) -> StoredSchedule | None:
         if stored and "repeat" in (options := read_options(stored)):
             timing = timing_of(options["repeat"])
             template = Template(
-                name.decode(errors="replace"),
+                text_of(name),
                 data or b"{}",
                 {option: value for option, value in options.items() if option not in _OF_ONE_RUN},
                 {part: timing[part] for part in _TIMING if timing.get(part) is not None},

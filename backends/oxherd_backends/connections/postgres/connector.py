@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import asyncpg
 
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.failures import CLIENT_ERRORS, connect_failure
 from oxherd_backends.connections.postgres.parameters import Parameters, read_parameters
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.connections.postgres.pooler import SessionCheck
 from oxherd_backends.connections.urls import Address, ServerUrl, resolve_url
 from oxherd_backends.contract.errors import NotConnected, Unreachable

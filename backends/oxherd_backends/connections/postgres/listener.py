@@ -7,10 +7,10 @@ a lost connection wakes everyone.
 import asyncio
 from collections.abc import Callable
 
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.connector import Connector
 from oxherd_backends.connections.postgres.failures import CLIENT_ERRORS, NoConnectionLeft
 from oxherd_backends.connections.postgres.parameters import CONNECT_SECONDS
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.errors import Unreachable
 from oxherd_backends.helpers.single_flight import SingleFlight
 

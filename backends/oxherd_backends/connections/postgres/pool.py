@@ -12,9 +12,9 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.connector import Connector
 from oxherd_backends.connections.postgres.failures import CLIENT_ERRORS, Deadlock, ReadOnly, statement_failure
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.errors import BackendError, Unavailable, Unreachable
 
 T = TypeVar("T")

@@ -11,7 +11,6 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from weakref import WeakSet
 
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.failures import (
     CLIENT_ERRORS,
     NoConnectionLeft,
@@ -19,6 +18,7 @@ from oxherd_backends.connections.postgres.failures import (
     SharedSessions,
     connect_failure,
 )
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.errors import Unreachable
 
 # In a busy pool the ids can stay apart by chance. A refused process tries again and again, so after a

@@ -13,9 +13,9 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 import hiredis
-import redis.asyncio
 from redis import exceptions
 
+from oxherd_backends.connections.redis.patches import Handshake
 from oxherd_backends.connections.urls import Address
 from oxherd_backends.contract.errors import AuthenticationFailed, BackendError, Unavailable, Unreachable
 
@@ -38,26 +38,6 @@ def pack(*parts: Part) -> bytes:
 def pack_parts(*parts: Part) -> bytes:
     """A run of a command's arguments, to be joined with others under one header."""
     return pack(*parts).partition(b"\n")[2]
-
-
-class _Handshake(redis.asyncio.Connection):
-    def __init__(self, tls: Mapping[str, Any], **options: Any) -> None:
-        super().__init__(**options)
-        self._tls = tls
-
-    def _connection_arguments(self) -> Mapping[str, Any]:
-        return {**super()._connection_arguments(), **self._tls}
-
-    async def disconnect(self, *arguments: Any, **options: Any) -> None:
-        # redis-py calls this when a step fails or is cancelled. An orderly end of TLS waits for the server,
-        # and the loop may close before it answers.
-        if self._writer:
-            self._writer.transport.abort()
-        await super().disconnect(*arguments, **options)
-
-    def give_up_writer(self) -> asyncio.StreamWriter:
-        writer, self._writer = cast(asyncio.StreamWriter, self._writer), None
-        return writer
 
 
 class Wire(asyncio.Protocol):
@@ -137,7 +117,7 @@ def name_of(address: Address) -> str:
 
 
 async def open_wire(address: Address, tls: Mapping[str, Any], **login: Any) -> Wire:
-    connection = _Handshake(tls, host=address[0], port=address[1], protocol=2, driver_info=None, **login)
+    connection = Handshake(tls, host=address[0], port=address[1], protocol=2, driver_info=None, **login)
     try:
         async with asyncio.timeout(CONNECT_SECONDS):
             await connection.connect()  # type: ignore[no-untyped-call]

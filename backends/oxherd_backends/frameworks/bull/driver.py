@@ -16,6 +16,7 @@ from oxherd_backends.frameworks.engine.redis import RedisObserver
 from oxherd_backends.frameworks.engine.scripts import load_script
 from oxherd_backends.frameworks.engine.times import as_time
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 _SCORES_A_MILLISECOND = 4096  # the low bits of a delayed job's score keep the order of adding
 _JOBS_AT_ONCE = 100
@@ -70,7 +71,7 @@ class BullDriver(RedisObserver, Publisher, Discovery):
             cursor, keys = await self._redis.command(
                 "SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000, "TYPE", "string"
             )
-            names |= {key.decode(errors="replace")[len(self._prefix) + 1 : -len(":id")] for key in keys}
+            names |= {text_of(key)[len(self._prefix) + 1 : -len(":id")] for key in keys}
         return sorted(filter(CAPABILITIES.takes_queue, names))
 
     async def workers(self, queues: Sequence[str]) -> dict[str, set[str]]:

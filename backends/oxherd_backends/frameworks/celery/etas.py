@@ -22,7 +22,7 @@ def parse_eta(header: object) -> int | None:
 
 
 @dataclass(frozen=True)
-class Tally:
+class PendingTasks:
     """Tasks that have not started, at one moment. `delayed` includes `due`, as in `QueueCounts`."""
 
     waiting: int = 0
@@ -34,8 +34,8 @@ class Tally:
     def ready(self) -> int:
         return self.waiting + self.due
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "PendingTasks") -> "PendingTasks":
+        return PendingTasks(
             self.waiting + other.waiting,
             self.delayed + other.delayed,
             self.due + other.due,
@@ -63,7 +63,7 @@ class Etas:
                 times += self._runs.pop()
             self._runs.append(array("q", sorted(times)))
 
-    def tally(self, now: int) -> Tally:
+    def pending(self, now: int) -> PendingTasks:
         passed = [bisect_right(run, now) for run in self._runs]
         coming = (run[due] for run, due in zip(self._runs, passed, strict=True) if due < len(run))
-        return Tally(self._without, sum(map(len, self._runs)), sum(passed), min(coming, default=None))
+        return PendingTasks(self._without, sum(map(len, self._runs)), sum(passed), min(coming, default=None))

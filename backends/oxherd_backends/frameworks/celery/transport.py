@@ -7,7 +7,7 @@ from time import monotonic
 from oxherd_backends.contract.counts import Hazard, ScalingHints
 from oxherd_backends.contract.parts import Observer
 from oxherd_backends.frameworks.celery.arrivals import UnseenArrivals
-from oxherd_backends.frameworks.celery.etas import Tally
+from oxherd_backends.frameworks.celery.etas import PendingTasks
 from oxherd_backends.frameworks.celery.roll_call import RollCall
 from oxherd_backends.frameworks.celery.settings import CelerySettings
 from oxherd_backends.frameworks.celery.tasks import TaskMessage
@@ -31,8 +31,8 @@ class Transport(Observer, ABC):
     @abstractmethod
     async def send(self, queue: str, messages: Sequence[TaskMessage]) -> None: ...
 
-    def hints(self, queue: str, tally: Tally, prefetched: int) -> ScalingHints:
-        figures = self.roll_call.started[queue], tally.waiting + tally.delayed
+    def hints(self, queue: str, pending: PendingTasks, prefetched: int) -> ScalingHints:
+        figures = self.roll_call.started[queue], pending.waiting + pending.delayed
         added = self._arrivals.setdefault(queue, UnseenArrivals(*figures)).record(*figures)
         workers = self.roll_call.of(queue)
         heard = workers.heard if self._options.remote_control else None

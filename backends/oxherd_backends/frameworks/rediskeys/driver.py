@@ -11,7 +11,7 @@ from oxherd_backends.contract.counts import QueueCounts
 from oxherd_backends.contract.errors import BackendError, InvalidSettings, Unavailable
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.engine.redis import RedisObserver
-from oxherd_backends.frameworks.rediskeys.reading import Key, Tally
+from oxherd_backends.frameworks.rediskeys.reading import Key, Totals
 from oxherd_backends.frameworks.rediskeys.settings import RedisKeysSettings
 from oxherd_backends.helpers.clock import now_ms
 
@@ -41,27 +41,29 @@ class RedisKeys(RedisObserver):
         return [Key(self._router, queue, rule) for rule in self._rules]
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
-        tallies = await self._read(queues)
+        by_queue = await self._read(queues)
         if len(self._rules) > 1:
             # A job that moves between the reads of two keys is in neither, and a queue that seems idle
             # loses its pods. That move cannot spoil the next reading too.
-            tallies |= await self._read([queue for queue, tally in tallies.items() if tally.is_idle])
-        return {queue: self._counts(tally) for queue, tally in tallies.items()}
+            by_queue |= await self._read([queue for queue, totals in by_queue.items() if totals.is_idle])
+        return {queue: self._counts(totals) for queue, totals in by_queue.items()}
 
-    async def _read(self, queues: Sequence[str]) -> dict[str, Tally]:
-        tallies, now = {queue: Tally() for queue in queues}, now_ms()
-        await _all(key.add_to(tally, now) for queue, tally in tallies.items() for key in self._keys_of(queue))
-        return tallies
+    async def _read(self, queues: Sequence[str]) -> dict[str, Totals]:
+        by_queue, now = {queue: Totals() for queue in queues}, now_ms()
+        await _all(
+            key.add_to(totals, now) for queue, totals in by_queue.items() for key in self._keys_of(queue)
+        )
+        return by_queue
 
-    def _counts(self, tally: Tally) -> QueueCounts:
-        known = {name: tally.counts[name] for name in self._reported}
+    def _counts(self, totals: Totals) -> QueueCounts:
+        known = {name: totals.counts[name] for name in self._reported}
         return QueueCounts(
             waiting=known["waiting"],
             active=known.get("active"),
             delayed=known.get("delayed"),
             due=known.get("due"),
             failed=known.get("failed"),
-            next_due_at=min(tally.due_times, default=None),
+            next_due_at=min(totals.due_times, default=None),
         )
 
     async def fingerprints(self, queues: Sequence[str]) -> Sequence[object]:

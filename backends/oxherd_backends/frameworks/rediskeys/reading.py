@@ -26,7 +26,7 @@ class WrongKeyType(BackendError):
 
 
 @dataclass
-class Tally:
+class Totals:
     """The counts of one queue, while its keys are being added up."""
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -59,18 +59,18 @@ class Key(Keyspace):
             return QueueDenied(f"reading key {self.name!r} is denied by {error}")
         return error
 
-    async def add_to(self, tally: Tally, now_ms: int) -> None:
+    async def add_to(self, totals: Totals, now_ms: int) -> None:
         try:
             if self._group:
                 waiting, active = await self._read_group(MOST_UNREAD)
-                tally.counts.update(waiting=waiting, active=active)
+                totals.counts.update(waiting=waiting, active=active)
                 return
             size = await self._size()
             if size and self.rule.count == "delayed":
                 due, upcoming = await self._due_by(now_ms), await self._first_due_after(now_ms)
-                tally.counts["due"] += min(size, due)
-                tally.due_times += upcoming
-            tally.counts[self.rule.count] += size
+                totals.counts["due"] += min(size, due)
+                totals.due_times += upcoming
+            totals.counts[self.rule.count] += size
         except WrongKeyType:
             raise WrongKeyType(
                 f"key {self.name!r} is {await self._real_type()}, and rediskeys.keys expects a "

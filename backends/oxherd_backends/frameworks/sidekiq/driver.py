@@ -19,6 +19,7 @@ from oxherd_backends.frameworks.sidekiq.processes import Processes
 from oxherd_backends.frameworks.sidekiq.sets import SortedSets
 from oxherd_backends.frameworks.sidekiq.settings import CAPABILITIES, SidekiqSettings
 from oxherd_backends.frameworks.sidekiq.traffic import Traffic
+from oxherd_backends.helpers.text import text_of
 
 FIRST_POLL_MS = 15_000
 """A new process first looks for due jobs 10 to 15 s after its start."""
@@ -127,7 +128,8 @@ class SidekiqDriver(RedisObserver, Publisher, Discovery, WorkerControl):
         await self._sets.refresh()
         listed = await self._redis.command("SMEMBERS", f"{self._prefix}queues")
         # A queue enters that set only with its first job that is not scheduled.
-        names = {*(name.decode(errors="surrogateescape") for name in listed), *self._sets.schedule.queues()}
+        stored = {*listed, *self._sets.schedule.queues()}
+        names = [name for each in stored if (name := text_of(each)).encode() == each]
         return sorted(name for name in names if name.isprintable() and CAPABILITIES.takes_queue(name))
 
     async def workers(self, queues: Sequence[str]) -> dict[str, set[str]]:

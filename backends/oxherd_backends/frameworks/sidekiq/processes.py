@@ -10,6 +10,7 @@ from oxherd_backends.contract.counts import HeardWorker
 from oxherd_backends.frameworks.engine.scripts import load_script
 from oxherd_backends.frameworks.engine.times import as_time
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 _LEAST_SECONDS_BETWEEN_READS, _MOST_SECONDS_BETWEEN_READS = 1, 3
 _MEMBERS_AT_ONCE, _MEMBERS_A_SECOND = 500, 500
@@ -70,7 +71,7 @@ class Processes:
         """Not TSTP: a process that is only quiet never pushes back the jobs that it cannot finish."""
         await self.refresh()
         found = [identity for identity, process in self._known.items() if process.host == host]
-        if keys := [f"{self._prefix}{_text(identity)}-signals" for identity in found]:
+        if keys := [f"{self._prefix}{text_of(identity)}-signals" for identity in found]:
             await self._redis.run(_SIGNAL, keys, "TERM", _SIGNAL_SECONDS)
 
     async def _beats(self) -> tuple[dict[bytes, bytes], int]:
@@ -81,21 +82,21 @@ class Processes:
             cursor, page = await self._redis.command(
                 "SSCAN", f"{self._prefix}processes", cursor or 0, "COUNT", _MEMBERS_AT_ONCE
             )
-            keys = [self._prefix + _text(identity) for identity in page]
+            keys = [self._prefix + text_of(identity) for identity in page]
             found = await self._redis.run(_BEATS, keys) if keys else []
             beats |= {identity: beat for identity, beat in zip(page, found, strict=True) if beat}
             members += len(page)
         return beats, members
 
     async def _read(self, identity: bytes, beat: bytes) -> _Process:
-        key = self._prefix + _text(identity)
+        key = self._prefix + text_of(identity)
         host, queues, jobs, is_quiet = await self._redis.run(_PROCESS, [key, f"{key}:work", f"{key}:workers"])
         beat_at = _beat_time(beat)
         return _Process(
             beat,
-            _text(host or identity.partition(b":")[0]),
-            set(map(_text, queues)),
-            [(_text(queue), as_time(float(start) * 1000) or now_ms()) for queue, start in jobs],
+            text_of(host or identity.partition(b":")[0]),
+            set(map(text_of, queues)),
+            [(text_of(queue), as_time(float(start) * 1000) or now_ms()) for queue, start in jobs],
             bool(is_quiet),
             beat_at,
             # It came between two reads, however wrong the process's clock is.
@@ -130,7 +131,3 @@ def _beat_time(beat: bytes) -> int:
         return as_time(float(beat) * 1000) or 0
     except ValueError:
         return 0
-
-
-def _text(stored: bytes) -> str:
-    return stored.decode(errors="replace")

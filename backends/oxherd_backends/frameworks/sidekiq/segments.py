@@ -5,7 +5,6 @@ Redis counts a range without reading it, and only a range whose count has change
 """
 
 import math
-import sys
 import time
 from array import array
 from bisect import bisect_left, bisect_right
@@ -22,7 +21,8 @@ _SECONDS_BETWEEN_COUNTS = 5
 _LEAST_SECONDS_BETWEEN_AUDITS, _AUDITED_JOBS_A_SECOND = 2, 1000
 _PAGE, _SIZES = (load_script(__file__, name) for name in ("page", "sizes"))
 
-Scores: TypeAlias = "dict[str, array[float]]"
+Scores: TypeAlias = "dict[bytes, array[float]]"
+"""By queue. As text, names that are not UTF-8 could merge, and their scores would be out of order."""
 
 
 class Share(NamedTuple):
@@ -67,7 +67,7 @@ class _Segment:
 class SegmentedSet:
     def __init__(self, redis: Keyspace, key: str) -> None:
         self.key = key
-        self.revisions: Counter[str] = Counter()
+        self.revisions: Counter[bytes] = Counter()
         """A number for each queue, which grows whenever its share changes."""
         self._redis = redis
         self._segments = [_Segment(-math.inf)]
@@ -85,11 +85,12 @@ class SegmentedSet:
     def is_stale(self) -> bool:
         return any(segment.is_stale for segment in self._segments)
 
-    def queues(self) -> set[str]:
+    def queues(self) -> set[bytes]:
         return {queue for segment in self._segments for queue in segment.scores}
 
     def share(self, queue: str, now: float) -> Share:
-        runs = [own for segment in self._segments if (own := segment.scores.get(queue))]
+        name = queue.encode()
+        runs = [own for segment in self._segments if (own := segment.scores.get(name))]
         due = sum(bisect_right(own, now) for own in runs if own[0] <= now)
         return Share(sum(map(len, runs)), due, runs[0][0] if runs else math.inf)
 
@@ -150,10 +151,7 @@ class SegmentedSet:
         high = following[0].low if following else math.inf
         bounds = (repr(segment.low), repr(high), _size(segment.earlier_pages))
         has_ended, size, queues = await self._redis.run(_PAGE, [self.key], *bounds, PAGE_JOBS, PAGE_BYTES)
-        page: Scores = {}
-        for name, scores in queues:
-            # Names that are not UTF-8 must stay apart, or their scores would be out of order.
-            page[sys.intern(name.decode(errors="surrogateescape"))] = array("d", map(float, scores.split()))
+        page: Scores = {name: array("d", map(float, scores.split())) for name, scores in queues}
         work = max(_size(page) / PAGE_JOBS, size / PAGE_BYTES)
         if has_ended:
             _extend(segment.earlier_pages, page)

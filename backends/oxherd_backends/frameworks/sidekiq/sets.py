@@ -25,7 +25,7 @@ class SortedSets:
         self._turn = 0
 
     def revision(self, queue: str) -> int:
-        return sum(each.revisions[queue] for each in self._all)
+        return sum(each.revisions[queue.encode()] for each in self._all)
 
     def completeness(self) -> list[bool]:
         return [each.is_complete for each in self._all]

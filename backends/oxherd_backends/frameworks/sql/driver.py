@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.connector import Connector
 from oxherd_backends.connections.postgres.listener import OTHERS, Listener
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.connections.postgres.pool import Pool
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, InvalidSettings

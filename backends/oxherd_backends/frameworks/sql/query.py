@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import asyncpg
 
-from oxherd_backends.connections.postgres.connection import Connection
 from oxherd_backends.connections.postgres.failures import PermissionDenied, statement_failure
+from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.counts import QueueCounts
 from oxherd_backends.contract.errors import BackendError, QueueDenied, Unreachable
 from oxherd_backends.frameworks.sql.columns import InvalidQuery, InvalidResult, counts_of, meanings

@@ -7,8 +7,8 @@ import pytest
 
 from hack.waiting import eventually
 from oxherd import NewJob, RetryLater
-from oxherd_backends.brokers.nats.client import block_of
 from oxherd_backends.brokers.nats.connection import Link
+from oxherd_backends.brokers.nats.patches import block_of
 from oxherd_backends.contract.errors import InvalidJob, QueueConflict, QueueKept
 from oxherd_backends.contract.policies import QueuePolicy
 from tests.support.queues import counts_are, opened, recorder

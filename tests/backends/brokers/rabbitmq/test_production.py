@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 import aiormq
 import pytest
+from yarl import URL
 
 from hack.waiting import eventually
 from oxherd import JobOptions, NewJob, RetryLater
-from oxherd_backends.brokers.rabbitmq import properties
 from oxherd_backends.brokers.rabbitmq.delays import passing_on_to
-from oxherd_backends.connections import amqp
+from oxherd_backends.connections.amqp import link as amqp
+from oxherd_backends.connections.amqp import patches
 from oxherd_backends.contract.errors import (
     AuthenticationFailed,
     BackendError,
@@ -33,7 +34,7 @@ pytestmark = pytest.mark.on("rabbitmq")
 @pytest.fixture
 async def admin(server):
     """`await admin()` is a channel with every right."""
-    async with aiormq.Connection(server.url) as link:
+    async with patches.Connection(URL(server.url), None) as link:
         yield link.channel
 
 
@@ -262,13 +263,14 @@ async def test_a_retry_a_dead_letter_and_a_replay_keep_the_native_properties(set
     line, channel = await set_up(retryLimit=1, retryDelay="100ms"), await admin()
     headers = {
         "array": bytearray(b"\xff\0"),
-        "bytes": b"\xfe",
+        "bytes": "\udcfe",
+        "name\udcff": "v",
         "n": 7,
         "pi": 3.141592653589793,
         "t": {"a": [1]},
     }
     kept = {
-        "content_type": "text/plain",
+        "content_type": "text/plain; x=\udcff",
         "content_encoding": "identity",
         "priority": 7,
         "correlation_id": b"c\xff".decode(errors="surrogateescape"),
@@ -278,7 +280,7 @@ async def test_a_retry_a_dead_letter_and_a_replay_keep_the_native_properties(set
         "app_id": "a",
         "timestamp": datetime(2020, 1, 1, tzinfo=UTC),
     }
-    sent = properties._Properties(headers=headers, expiration="600000", user_id="jobs", **kept)
+    sent = patches.Properties(headers=headers, expiration="600000", user_id="jobs", **kept)
     await channel.basic_publish(b"text", routing_key=queue, properties=sent)
     worker = await line.work(failing_on_text()[1])
     assert (await line.dead_letters(1))[0].id == r"m\xfe"

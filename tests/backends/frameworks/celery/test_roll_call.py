@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.frameworks.celery import roll_call
 from oxherd_backends.frameworks.celery.arrivals import UnseenArrivals
-from oxherd_backends.frameworks.celery.etas import Etas, Tally
+from oxherd_backends.frameworks.celery.etas import Etas, PendingTasks
 from oxherd_backends.frameworks.celery.mailbox import Answers
 from oxherd_backends.frameworks.celery.roll_call import RollCall
 from oxherd_backends.frameworks.celery.routes import matches
@@ -153,4 +153,4 @@ def test_a_tally_does_not_depend_on_how_the_etas_arrived(pages, now):
     times = [eta for eta in every if eta]
     coming = [eta for eta in times if eta > now]
     due = len(times) - len(coming)
-    assert etas.tally(now) == Tally(every.count(None), len(times), due, min(coming, default=None))
+    assert etas.pending(now) == PendingTasks(every.count(None), len(times), due, min(coming, default=None))

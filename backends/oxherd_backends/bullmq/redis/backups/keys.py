@@ -41,7 +41,3 @@ class Prefix:
 
     def base(self, queue: bytes) -> bytes:
         return self.start + queue + b":"
-
-
-def shown(name: bytes) -> str:
-    return name.decode(errors="replace")

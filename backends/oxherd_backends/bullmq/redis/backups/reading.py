@@ -4,11 +4,12 @@ from collections.abc import AsyncIterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from oxherd_backends.bullmq.redis.backups.keys import Prefix, shown
+from oxherd_backends.bullmq.redis.backups.keys import Prefix
 from oxherd_backends.bullmq.redis.backups.records import Piece
 from oxherd_backends.connections.redis.pipeline import Command, Pipeline
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 _BYTES_AT_ONCE = 2**20
 _KEYS_AT_ONCE = 500
@@ -77,7 +78,7 @@ class KeyReader:
         found = []
         for key, kind, left, size in zip(keys, replies[::3], replies[1::3], replies[2::3], strict=True):
             if kind not in _WHOLE:
-                raise BackendError(f"the key {shown(key)} is a {shown(kind)}, which is not BullMQ's")
+                raise BackendError(f"the key {text_of(key)} is a {text_of(kind)}, which is not BullMQ's")
             found.append(_Key(key, kind, now + left if left >= 0 else None, size or 0))
         return found
 

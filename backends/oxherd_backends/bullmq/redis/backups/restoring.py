@@ -18,7 +18,6 @@ from oxherd_backends.bullmq.redis.backups.keys import (
     STAGED,
     Prefix,
     is_backed_up,
-    shown,
 )
 from oxherd_backends.bullmq.redis.backups.records import Piece
 from oxherd_backends.bullmq.redis.scripts import script
@@ -28,6 +27,7 @@ from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.backups import RestoreReport
 from oxherd_backends.contract.errors import BackendError, InvalidSettings, QueueConflict, Unavailable
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.text import text_of
 
 _TOKEN_LENGTH = 8
 
@@ -83,7 +83,7 @@ class _Restore:
             await home.run(commands)
 
     def _slot(self, queue: bytes) -> int:
-        return self._router.slot(shown(self._prefix.base(queue)))
+        return self._router.slot(text_of(self._prefix.base(queue)))
 
     async def _admit(self, queue: bytes) -> Pipeline:
         base, address = self._prefix.base(queue), (await self._router.route(self._slot(queue))).address
@@ -114,9 +114,9 @@ class _Restore:
                 raise BackendError("another restore has started on this server, or its keys were deleted")
             case [b"occupied", index, jobs, schedules]:
                 found = f"jobs: {jobs:,}, schedules: {schedules:,}"
-                raise QueueConflict(f"queue {shown(queues[index - 1])} is not empty ({found})")
+                raise QueueConflict(f"queue {text_of(queues[index - 1])} is not empty ({found})")
             case [b"exists", key]:
-                raise QueueConflict(f"the key {shown(key)} already exists")
+                raise QueueConflict(f"the key {text_of(key)} already exists")
             case reply:
                 return reply
 

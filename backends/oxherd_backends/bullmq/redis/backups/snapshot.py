@@ -10,12 +10,13 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 
 from oxherd_backends.bullmq.redis.backups import records
-from oxherd_backends.bullmq.redis.backups.keys import INDEXES, STATES, Prefix, is_backed_up, shown
+from oxherd_backends.bullmq.redis.backups.keys import INDEXES, STATES, Prefix, is_backed_up
 from oxherd_backends.bullmq.redis.backups.reading import KeyReader
 from oxherd_backends.connections.redis.pipeline import Pipeline, each_master
 from oxherd_backends.connections.redis.router import Router
 from oxherd_backends.contract.backups import BackupReport
 from oxherd_backends.contract.errors import BackendError, Unreachable, Unsupported
+from oxherd_backends.helpers.text import text_of
 
 _MOST_KEYS_BEHIND = 10_000
 _FEW_KEYS = 200
@@ -50,7 +51,9 @@ class _Snapshot:
 
     def jobs(self) -> dict[str, int]:
         queues = sorted({queue for (queue, _), length in self._lengths.items() if length})
-        return {shown(queue): sum(self._lengths.get((queue, name), 0) for name in STATES) for queue in queues}
+        return {
+            text_of(queue): sum(self._lengths.get((queue, name), 0) for name in STATES) for queue in queues
+        }
 
     async def track_changes(self) -> None:
         for master in self._masters:

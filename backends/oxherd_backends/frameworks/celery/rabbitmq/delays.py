@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from aiormq import exceptions
 
-from oxherd_backends.connections.amqp import Link
+from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.contract.errors import QueueDenied
 from oxherd_backends.frameworks.celery.rabbitmq.peeking import Peeker
 from oxherd_backends.frameworks.celery.routes import DELAY_BITS, DELAYED_DELIVERY, Route, delayed_key

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiormq.abc import AbstractChannel
 
-from oxherd_backends.connections.amqp import Link
+from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.contract.errors import BackendError, InvalidJob, QueueMissing, Unavailable
 
 POLLS_A_SECOND = 400

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from aiormq import spec
 from aiormq.abc import AbstractChannel, DeliveredMessage
 
-from oxherd_backends.connections.amqp import Link
+from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.contract.errors import PublishingBlocked
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.celery.mailbox import Audience, Mailbox, Reply

@@ -9,8 +9,8 @@ from time import monotonic
 
 from aiormq import exceptions, spec
 
-from oxherd_backends.connections.amqp import Link, reason_of
-from oxherd_backends.frameworks.celery.etas import Etas, Tally, parse_eta
+from oxherd_backends.connections.amqp.link import Link, reason_of
+from oxherd_backends.frameworks.celery.etas import Etas, PendingTasks, parse_eta
 
 MOST_PEEKED = 1000
 _MOST_BYTES = 32 * 2**20
@@ -53,15 +53,15 @@ class Peeker:
                 return "rabbit_classic_queue" in (reason_of(refusal) or "")
         return False
 
-    async def tally(self, queue: str, depth: int, now: int) -> Tally:
+    async def pending(self, queue: str, depth: int, now: int) -> PendingTasks:
         """What could not be read counts as waiting."""
         look = self._looks.get(queue)
         is_current = look and (depth >= look.depth if look.is_cut_short else depth == look.depth)
         if look is None or not is_current or monotonic() - look.at > _TRUSTED_SECONDS:
             if not await self.can_read(queue):
-                return Tally(waiting=depth)
+                return PendingTasks(waiting=depth)
             look = self._looks[queue] = await self._look(queue, depth)
-        return look.etas.tally(now) + Tally(waiting=max(0, depth - len(look.etas)))
+        return look.etas.pending(now) + PendingTasks(waiting=max(0, depth - len(look.etas)))
 
     async def _look(self, queue: str, depth: int) -> _Look:
         """Read up to the first task that has no ETA, since that one needs a pod whatever follows it."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from aiormq import spec
 
-from oxherd_backends.connections.amqp import Link
-from oxherd_backends.connections.amqp_publisher import Outgoing, Publisher
+from oxherd_backends.connections.amqp.link import Link
+from oxherd_backends.connections.amqp.publisher import Outgoing, Publisher
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
-from oxherd_backends.frameworks.celery.etas import Tally
+from oxherd_backends.frameworks.celery.etas import PendingTasks
 from oxherd_backends.frameworks.celery.rabbitmq.delays import NativeDelays, delayed_route
 from oxherd_backends.frameworks.celery.rabbitmq.depths import Depth, Depths, check_name
 from oxherd_backends.frameworks.celery.rabbitmq.mailbox import RabbitMqMailbox
@@ -60,7 +60,12 @@ class RabbitMqTransport(Transport):
 
     def _of_workers(self, queue: str, now: int) -> object:
         workers = self.roll_call.of(queue)
-        tasks = workers.running, workers.reserved, workers.scheduled.tally(now), self.roll_call.started[queue]
+        tasks = (
+            workers.running,
+            workers.reserved,
+            workers.scheduled.pending(now),
+            self.roll_call.started[queue],
+        )
         return tasks, workers.accounted_for, workers.has_unlisted_etas, workers.heard, workers.busy
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
@@ -71,21 +76,21 @@ class RabbitMqTransport(Transport):
             await self.roll_call.refresh()
         return {queue: await self._counts(queue, depths[queue].consumers, queued[queue]) for queue in queues}
 
-    async def _queued(self, queue: str, depth: Depth) -> Tally:
+    async def _queued(self, queue: str, depth: Depth) -> PendingTasks:
         """A worker fetches tasks with an ETA at once, so those that are left behind it are in a backlog."""
         if depth.messages and not depth.consumers and self._options.peek:
-            return await self._peeker.tally(queue, depth.messages, now_ms())
+            return await self._peeker.pending(queue, depth.messages, now_ms())
         self._peeker.forget(queue)
-        return Tally(waiting=depth.messages)
+        return PendingTasks(waiting=depth.messages)
 
-    async def _counts(self, queue: str, consumers: int, total: Tally) -> QueueCounts:
+    async def _counts(self, queue: str, consumers: int, total: PendingTasks) -> QueueCounts:
         workers = self.roll_call.of(queue)
         active = workers.running + max(0, consumers - workers.accounted_for)
         needs_a_pod = is_partial = False
         if consumers:
-            held = workers.scheduled.tally(now_ms())
+            held = workers.scheduled.pending(now_ms())
             coming = held.delayed - held.due  # the others have been reserved or started since
-            total += Tally(workers.reserved, coming, 0, held.next_due_at)
+            total += PendingTasks(workers.reserved, coming, 0, held.next_due_at)
             is_partial = workers.has_unlisted_etas
             # Back in the queue, ETAs that cannot be read would look ready, and start a pod again.
             needs_a_pod = is_partial or bool(coming and not await self._could_read(queue, coming))

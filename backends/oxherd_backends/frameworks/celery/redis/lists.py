@@ -6,7 +6,7 @@ the same, what has been read stays true, and only the new messages are read.
 
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
-from oxherd_backends.frameworks.celery.etas import Etas, Tally, parse_eta
+from oxherd_backends.frameworks.celery.etas import Etas, PendingTasks, parse_eta
 from oxherd_backends.frameworks.celery.redis.layout import ETA_OF
 from oxherd_backends.frameworks.celery.redis.paging import PageSize
 from oxherd_backends.helpers.clock import now_ms
@@ -57,11 +57,11 @@ class TaskList:
 
     @property
     def wants_more(self) -> bool:
-        return len(self._read) < self._length and self._read.tally(now_ms()).ready < ENOUGH_READY
+        return len(self._read) < self._length and self._read.pending(now_ms()).ready < ENOUGH_READY
 
     async def read_page(self) -> None:
         page = self._page.messages
-        if self._read.tally(now_ms()).ready >= ENOUGH_READY:
+        if self._read.pending(now_ms()).ready >= ENOUGH_READY:
             page = min(page, ENOUGH_READY)
         self._length, known, self._ends, size, oldest, newest = await self._redis.run(
             _READ_PAGE, [self._key], len(self._read), self._ends, page, min(page, _SAMPLE)
@@ -73,11 +73,11 @@ class TaskList:
         self._page.adapt(len(oldest) + len(newest), size)
         self.pages_read += 1
 
-    def tally(self, now: int) -> Tally:
+    def pending(self, now: int) -> PendingTasks:
         """The unread tasks are taken to be like their sample."""
-        counted = self._read.tally(now)
+        counted = self._read.pending(now)
         if not (unread := self._length - len(self._read)):
             return counted
-        sample = self._sample.tally(now)
+        sample = self._sample.pending(now)
         ready = -(-unread * sample.ready // len(self._sample))
-        return counted + Tally(waiting=ready, delayed=unread - ready, next_due_at=sample.next_due_at)
+        return counted + PendingTasks(waiting=ready, delayed=unread - ready, next_due_at=sample.next_due_at)

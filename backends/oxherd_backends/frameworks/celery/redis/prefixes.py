@@ -9,6 +9,7 @@ from time import monotonic
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.frameworks.celery.redis.layout import BINDINGS, Layout
 from oxherd_backends.frameworks.engine.scripts import load_script
+from oxherd_backends.helpers.text import text_of
 
 _TRUSTED_SECONDS = 20
 _FORGOTTEN_SECONDS = 90  # a queue that is still in use is counted more often than that
@@ -38,7 +39,7 @@ class HiddenPrefixes:
                 self._checked_at[queue] = monotonic()
                 self._found.pop(queue, None)
                 if length:
-                    self._found[queue] = queue.encode()[:length].decode(errors="ignore")
+                    self._found[queue] = text_of(queue.encode()[:length])
 
     def problem(self, answered_for: Container[str]) -> str | None:
         for queue, prefix in sorted(self._found.items()):

@@ -12,7 +12,7 @@ from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.frameworks.celery.broker_url import RedisBroker
-from oxherd_backends.frameworks.celery.etas import Etas, Tally
+from oxherd_backends.frameworks.celery.etas import Etas, PendingTasks
 from oxherd_backends.frameworks.celery.redis.layout import Layout, envelope
 from oxherd_backends.frameworks.celery.redis.lists import TaskList
 from oxherd_backends.frameworks.celery.redis.mailbox import RedisMailbox
@@ -108,7 +108,7 @@ class RedisTransport(Transport):
             await self._prefixed.check([each for each in queues if each not in self.roll_call.answered_for])
         async with self._reading_lists:
             swept = self._unacked.swept(now := now_ms())
-            return {queue: self._counts(queue, swept.get(queue, Tally()), now) for queue in queues}
+            return {queue: self._counts(queue, swept.get(queue, PendingTasks()), now) for queue in queues}
 
     async def _read_lists(self, lengths: dict[str, dict[str, int]]) -> None:
         """Read a page of each list, then a few more in all. The fingerprints ask for a turn for the rest."""
@@ -130,13 +130,13 @@ class RedisTransport(Transport):
         started_at = self.roll_call.of(queue).earliest_start
         return (self.roll_call.began_at if started_at is None else started_at) - CLOCK_MARGIN_MS
 
-    def _fetched(self, queue: str, now: int) -> Tally:
+    def _fetched(self, queue: str, now: int) -> PendingTasks:
         """An abandoned task is delayed until a worker may put it back in the queue."""
         abandoned_before, timeout = self._abandoned_before(queue), millis(self._options.visibility_timeout)
         return Etas(
             max(eta or 0, at + timeout) if at < abandoned_before else eta
             for at, eta in self._unacked.followed.get(queue, ())
-        ).tally(now)
+        ).pending(now)
 
     def _are_holders_busy(self, queue: str) -> bool:
         """Redis does not tell who fetched a task. An idle worker would have started it before it answered."""
@@ -144,15 +144,15 @@ class RedisTransport(Transport):
         fetched = self._unacked.followed.get(queue, ())
         return bool(self.roll_call.of(queue).busy) and all(at < before for at, eta in fetched if eta is None)
 
-    def _counts(self, queue: str, swept: Tally, now: int) -> QueueCounts:
+    def _counts(self, queue: str, swept: PendingTasks, now: int) -> QueueCounts:
         workers, held = self.roll_call.of(queue), self._fetched(queue, now) + swept
         # A task that is acked late is among the unacked ones while it runs. So is any task of the solo
         # pool, whose ack waits for the worker's event loop.
         unacked = workers.running_unacked + workers.silent
         plain = min(held.waiting, unacked)
         due = min(held.due, unacked - plain)
-        held += Tally(waiting=-plain, delayed=-due, due=-due)
-        total = sum((each.tally(now) for each in self._lists.get(queue, {}).values()), held)
+        held += PendingTasks(waiting=-plain, delayed=-due, due=-due)
+        total = sum((each.pending(now) for each in self._lists.get(queue, {}).values()), held)
         active = workers.running + workers.silent
         is_misnamed = queue in self._prefixed and queue not in self.roll_call.answered_for
         is_unsure = (self.roll_call.has_strangers or is_misnamed) and not active

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
-from oxherd_backends.frameworks.celery.etas import Etas, Tally, parse_eta
+from oxherd_backends.frameworks.celery.etas import Etas, PendingTasks, parse_eta
 from oxherd_backends.frameworks.celery.redis.layout import ETA_OF, Layout
 from oxherd_backends.frameworks.celery.redis.paging import PAGES_A_TURN, PageSize
 from oxherd_backends.frameworks.celery.routes import Binding, Route, queues_of
+from oxherd_backends.helpers.text import text_of
 
 MOST_FOLLOWED = 2000
 REST_PER_SECOND_OF_SWEEPING = 3
@@ -167,21 +168,21 @@ class Unacked:
         """A member is a routing key, a regular expression for it, and a queue."""
         sep = self._layout.sep
         members = await self._redis.command("SMEMBERS", self._layout.bindings(exchange))
-        fields = (member.decode(errors="replace").split(sep, 2) for member in members)
+        fields = (text_of(member).split(sep, 2) for member in members)
         return [Binding(each[2], exchange, each[0]) for each in fields if len(each) == 3]
 
-    def swept(self, now: int) -> dict[str, Tally]:
+    def swept(self, now: int) -> dict[str, PendingTasks]:
         """The entries that have gone since the sweep are taken to be the ready ones first."""
-        tallies = {route: etas.tally(now) for route, etas in self._swept.etas.items()}
-        ready = sum(tally.ready for tally in tallies.values())
-        coming = sum(tally.delayed - tally.due for tally in tallies.values())
+        by_route = {route: etas.pending(now) for route, etas in self._swept.etas.items()}
+        ready = sum(pending.ready for pending in by_route.values())
+        coming = sum(pending.delayed - pending.due for pending in by_route.values())
         coming_left = min(coming, self._swept_left)
         ready_left = min(ready, self._swept_left - coming_left)
-        by_queue: dict[str, Tally] = defaultdict(Tally)
-        for route, tally in tallies.items():
-            delayed = _share(tally.delayed - tally.due, coming_left, coming)
-            left = Tally(
-                _share(tally.ready, ready_left, ready), delayed, 0, tally.next_due_at if delayed else None
+        by_queue: dict[str, PendingTasks] = defaultdict(PendingTasks)
+        for route, pending in by_route.items():
+            delayed = _share(pending.delayed - pending.due, coming_left, coming)
+            left = PendingTasks(
+                _share(pending.ready, ready_left, ready), delayed, 0, pending.next_due_at if delayed else None
             )
             for queue in self._queues.get(route, ()):
                 by_queue[queue] += left

@@ -1,7 +1,7 @@
-"""One of the SDK's senders or receivers, adapted for concurrent calls.
+"""All use of azure-servicebus's private parts. They adapt a sender or a receiver for concurrent calls.
 
 In the SDK each call reads the socket for itself, so calls run one at a time, at a round trip each. Here one
-task reads, and the SDK's calls wait for it. This needs the SDK's private parts, and all use of them is here.
+task reads, and the SDK's calls wait for it.
 """
 
 import asyncio
@@ -193,3 +193,9 @@ def _stop_keep_alive(client: Any) -> None:
     if keep_alive := getattr(client, "_keep_alive_thread", None):
         keep_alive.cancel()
         client._keep_alive_thread = None
+
+
+def condition_of(error: Exception) -> tuple[str | None, bool]:
+    """An SDK error's AMQP condition, and whether the SDK would try again after it."""
+    condition = getattr(error, "_condition", None)
+    return getattr(condition, "value", b"").decode() or condition, getattr(error, "_retryable", False)

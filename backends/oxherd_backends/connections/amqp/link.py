@@ -2,16 +2,14 @@
 
 import asyncio
 import contextlib
-import logging
 import re
-import ssl
 from collections.abc import AsyncIterator
 
-import aiormq
-from aiormq import exceptions, spec
+from aiormq import exceptions
 from aiormq.abc import AbstractChannel
 from yarl import URL
 
+from oxherd_backends.connections.amqp.patches import Connection
 from oxherd_backends.connections.tls import tls_context
 from oxherd_backends.connections.urls import Address, ServerUrl, resolve_url
 from oxherd_backends.contract.errors import (
@@ -29,27 +27,7 @@ from oxherd_backends.helpers.single_flight import SingleFlight
 
 CONNECT_SECONDS, ANSWER_SECONDS, HEARTBEAT_SECONDS = 3, 10, 20
 CLIENT_ERRORS = (exceptions.AMQPError, exceptions.ChannelInvalidStateError, OSError, RuntimeError)
-# aiormq logs every error that it also raises, and the log line includes the URL.
-logging.getLogger("aiormq").setLevel(logging.CRITICAL)
-
-
 _NO_SUCH_QUEUE = re.compile(r"NOT_FOUND - no queue '")
-
-
-class Connection(aiormq.Connection):
-    """aiormq only logs why a connection is blocked, so this replaces its two private handlers."""
-
-    def __init__(self, url: URL, context: ssl.SSLContext | None) -> None:
-        super().__init__(url, context=context)
-        self.blocked: asyncio.Future[str] = self.loop.create_future()
-
-    async def _Connection__handle_connection_blocked(self, frame: spec.Connection.Blocked) -> None:  # noqa: N802
-        if not self.blocked.done():
-            self.blocked.set_result(frame.reason or "no reason given")
-
-    async def _Connection__handle_connection_unblocked(self, _: object) -> None:  # noqa: N802
-        if self.blocked.done():
-            self.blocked = self.loop.create_future()
 
 
 def reason_of(error: BaseException | None) -> str | None:

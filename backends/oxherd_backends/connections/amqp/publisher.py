@@ -10,7 +10,8 @@ from typing import Any, cast
 
 from aiormq import Channel, spec
 
-from oxherd_backends.connections.amqp import Connection, Link
+from oxherd_backends.connections.amqp.link import Link
+from oxherd_backends.connections.amqp.patches import Connection
 from oxherd_backends.contract.errors import PublishingBlocked, QueueDenied, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.single_flight import SingleFlight

@@ -1,4 +1,4 @@
-"""Starting and ending aiokafka's clients. All that reaches into the library's private parts is here."""
+"""All use of aiokafka's private parts: starting and ending its clients, metadata, and joining a group."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""The library's client, with raw headers, and with requests that end as soon as the server denies them.
+"""All use of nats-py's private parts: a client with raw headers, whose requests end once they are denied.
 
 NATS reports a denial to the connection, not to the request. Only its subject tells which request it was.
 """
@@ -16,6 +16,7 @@ from nats.aio.msg import Msg
 from nats.protocol.command import hpub_cmd, pub_cmd
 
 from oxherd_backends.connections.tls import system_context
+from oxherd_backends.helpers.text import text_of
 
 _DENIAL = re.compile(r'permissions violation for (publish|subscription) to "([^"]+)"')
 _DOMAIN = re.compile(r"^\$js\.[^.]+\.api\.")
@@ -37,7 +38,7 @@ def block_of(message: Msg) -> bytes:
 
 def status_of(message: Msg) -> tuple[str, str]:
     """Return the status code and description. Both are empty unless the server itself sent the message."""
-    first_line = block_of(message).partition(b"\r\n")[0].decode(errors="replace")
+    first_line = text_of(block_of(message).partition(b"\r\n")[0])
     code, _, description = first_line.removeprefix("NATS/1.0").strip().partition(" ")
     return code, description
 

@@ -1,4 +1,4 @@
-"""asyncpg's connection, with TCP keepalives and the names by which Oxherd knows it."""
+"""All use of asyncpg's private parts: its connection's constructor, which alone is given the socket."""
 
 import asyncio
 import socket

@@ -1,0 +1,1 @@
+"""Connecting to RabbitMQ, for its own driver and for Celery's."""
