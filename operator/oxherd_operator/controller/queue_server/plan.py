@@ -63,14 +63,14 @@ def plan_server(server: QueueServer, facts: ServerFacts, images: Images, now: da
     if facts.account_uid is None:
         return plan
     rolls_with = f"{facts.redis and facts.redis.secret_uid} {facts.account_uid}"
-    scheduler = scheduler_pod.deployment(server, images, rolls_with, facts.scheduler.pods)
+    scheduler = scheduler_pod.deployment(server, images, rolls_with)
     has_standby = scheduler["spec"]["replicas"] > 1
     budgets = (
         [disruption_budget(server, scheduler_pod.name(server), scheduler_pod.COMPONENT)]
         if has_standby
         else []
     )
-    support = [scheduler_pod.support_role(server, facts.scheduler.pods)] if images.support_roles else []
+    support = scheduler_pod.support_roles(server, facts.scheduler.pods) if images.support_roles else []
     spared = with_spares(scheduler, facts.scheduler, now, facts.leader if facts.is_silent else None)
     not_ready = redis.not_ready or rollout_problem(spared.deployment, facts.scheduler)
     if facts.is_silent and (not_ready is None or not_ready.reason == PROGRESSING):
@@ -78,7 +78,7 @@ def plan_server(server: QueueServer, facts: ServerFacts, images: Images, now: da
     return replace(
         plan,
         readiness=not_ready or _backend_readiness(server, redis.remark),
-        children=[*plan.children, spared.deployment, *budgets, *support],
+        children=[*plan.children, spared.deployment, *budgets, *support, *scheduler_pod.key_leases(server)],
         unwanted=[] if has_standby else [DISRUPTION_BUDGET],
         patches=plan.patches + spared.patches,
         scaled=spared.event,
