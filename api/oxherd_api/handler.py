@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import ConfigDict, Field
 
+from oxherd_api import limits
 from oxherd_api.resource import ObjectName, rules
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import Model
@@ -43,7 +44,7 @@ class PythonHandler(Model):
 
 
 class HttpHandler(Model):
-    url: Annotated[str, Field(max_length=2048, json_schema_extra=_URL_RULES)]
+    url: Annotated[str, Field(max_length=limits.LONGEST_URL, json_schema_extra=_URL_RULES)]
     """Where each job is posted: usually a container that `template` adds, at `http://localhost:PORT`."""
     ack: Literal["auto", "manual"] = "auto"
     """With `manual`, an answer of 202 keeps the job open until the application reports its outcome or
@@ -74,7 +75,7 @@ class Handler(Model):
 
 
 class Batch(Model):
-    size: Annotated[int, Field(ge=1, le=10_000)]
+    size: Annotated[int, Field(ge=1, le=limits.MOST_CONCURRENCY)]
     """The most jobs in one call."""
-    wait: Duration = Field(default=cast(Any, "100ms"), validate_default=True)
+    wait: Duration = Field(default=cast(Any, limits.BATCH_WAIT), validate_default=True)
     """How long the first job waits for the batch to fill."""

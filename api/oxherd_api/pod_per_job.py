@@ -5,6 +5,7 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field, model_validator
 
+from oxherd_api import limits
 from oxherd_api.job_pod_states import TABLE, UNENDED, USUAL_REASON, Reason, Row, State
 from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, PodTemplate, Reported, keyed_by
 from oxherd_backends.helpers.durations import Duration
@@ -19,7 +20,7 @@ class Size(Model):
 
 
 class PodPerJob(Model):
-    max_pods: Annotated[int, Field(ge=1, le=500)] = 10
+    max_pods: Annotated[int, Field(ge=1, le=limits.MOST_JOB_PODS)] = 10
     """The most pods at once, pending ones included."""
     start_timeout: Duration = Field(
         default=cast(Any, "15m"), validate_default=True, json_schema_extra=LONGER_THAN_ZERO

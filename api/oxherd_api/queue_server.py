@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from oxherd_api import limits
 from oxherd_api.kinds import Json
 from oxherd_api.names import QUEUE_SERVER
 from oxherd_api.resource import (
@@ -141,7 +142,7 @@ class Connection(Model):
         json_schema_extra=rules(("has(self.url) != has(self.urlFrom)", "set exactly one of url and urlFrom"))
     )
 
-    url: Annotated[str, Field(max_length=2048, json_schema_extra=_URL_RULES)] | None = None
+    url: Annotated[str, Field(max_length=limits.LONGEST_URL, json_schema_extra=_URL_RULES)] | None = None
     """The server's address, such as `redis://host:6379/0` or `postgres://user@host/database`.
     A password in it is refused."""
     url_from: SecretKey | None = None

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, field_validator
 
+from oxherd_api import limits
 from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, Reported, rules
 from oxherd_backends.contract.options import Count, PositiveCount
 from oxherd_backends.cron import Cron, InvalidSchedule
@@ -79,7 +80,7 @@ class Autoscaling(Model):
     number."""
     verify: bool | None = None
     """Start one pod of each new revision, and be Ready only once that pod has been. Default: false."""
-    schedules: Annotated[list[ScheduledMinimum], Field(max_length=50)] | None = None
+    schedules: Annotated[list[ScheduledMinimum], Field(max_length=limits.MOST_SCHEDULES)] | None = None
     """Times with a higher minimum, such as office hours. Where several overlap, the highest applies."""
     scale_up: ScaleUp | None = None
     """A limit on how fast pods are added. The first pod, and `minReplicas`, never wait for it."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import ConfigDict, Field
 
+from oxherd_api import limits
 from oxherd_api.handler import Batch, Handler
 from oxherd_api.kinds import Json
 from oxherd_api.names import WORKER
@@ -35,8 +36,11 @@ LONGEST_START = timedelta(seconds=110)
 class WeightedQueue(Model):
     name: QueueName
     """The queue's name."""
-    weight: Annotated[int, Field(ge=1, le=1000)] = 1
+    weight: Annotated[int, Field(ge=1, le=limits.HIGHEST_WEIGHT)] = 1
     """The queue's relative share of `concurrency` while the other queues have jobs too."""
+
+
+WeightedQueues = Annotated[list[WeightedQueue], Field(json_schema_extra=keyed_by("name"))]
 
 
 class ScaleTargetRef(Model):
@@ -146,29 +150,26 @@ class WorkerSpec(Model):
     """The QueueServer that holds the queue."""
     queue: QueueName | None = None
     """The queue to take jobs from."""
-    queues: (
-        Annotated[list[WeightedQueue], Field(min_length=1, max_length=50, json_schema_extra=keyed_by("name"))]
-        | None
-    ) = None
+    queues: Annotated[WeightedQueues, Field(min_length=1, max_length=limits.MOST_QUEUES)] | None = None
     """Several queues, in place of `queue`."""
     handler: Handler | None = None
     """What runs each job. Without it, the image that `template` gives the container `worker` is the
     consumer, and finds its connection in variables such as `OXHERD_URL`."""
     scale_target_ref: ScaleTargetRef | None = None
     """A workload of yours to scale, in place of `handler` and `template`. Oxherd then creates no pods."""
-    concurrency: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=limits.MOST_CONCURRENCY)] | None = None
     """How many jobs one pod runs at once. Default: 1, or `batch.size`."""
     batch: Batch | None = None
     """Hand several jobs to each call."""
     timeout: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
     """How long one attempt at a job may take before it fails. Default: no limit."""
-    drain_timeout: Duration = Field(default=cast(Any, "5m"), validate_default=True)
+    drain_timeout: Duration = Field(default=cast(Any, limits.DRAIN_TIMEOUT), validate_default=True)
     """How long a stopping pod may finish its jobs before it hands them back. Sets the grace period,
     except with `scaleTargetRef`."""
     longest_job: Duration | None = Field(default=None, json_schema_extra=LONGER_THAN_ZERO)
     """The longest that a job takes, for your own image or a `scaleTargetRef`. A scale-down may stop a busy
     pod whose grace period is at least this long. Default: it stops only pods that are known to be idle."""
-    max_stalls: Annotated[int, Field(ge=0, le=100)] | None = None
+    max_stalls: Annotated[int, Field(ge=0, le=limits.MOST_STALLS)] | None = None
     """How many times a job may crash its pod and still be run again. A crash counts only if the job was
     running alone, which it does after two. Default: 1."""
     on_failure: OnFailure | None = None

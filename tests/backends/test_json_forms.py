@@ -34,7 +34,8 @@ from pydantic import (
 
 from oxherd import InvalidJob, JobOptions, NewJob, RetryLater, Unrecoverable
 from oxherd.handlers.attempt import outcome_of
-from oxherd.handlers.base import checked_json, completed, completed_with_output
+from oxherd.handlers.base import completed
+from oxherd.handlers.output import checked_json, completed_with_output
 from oxherd.testing import RecordingSyncClient, run_job_sync
 from oxherd_backends.brokers.engine.messages import message_of
 from oxherd_backends.brokers.imqueue import packets

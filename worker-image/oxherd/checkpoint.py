@@ -44,6 +44,10 @@ _Source = tuple[Any, Any]
 _NEW: _Source = (_ABSENT, _ABSENT)
 
 
+def _text_of(body: bytes | str) -> str:
+    return body if isinstance(body, str) else body.decode()
+
+
 def _may_hold_objects(annotation: Any) -> bool:
     origin = get_origin(annotation) or annotation
     if origin in (list, tuple, dict, Union, UnionType):
@@ -254,8 +258,7 @@ class TypedOrigin:
             raise payloads.refusal(unfit, "data") from None
 
     def _read_again(self) -> _Source:
-        text = self._body if isinstance(self._body, str) else self._body.decode()
-        return self._type.validate_json(text), json_text.read_stored(text)
+        return self._type.validate_json(self._body), json_text.read_stored(_text_of(self._body))
 
     def _type_writes_all_that_is_stored(self) -> bool:
         before, stored = self._read_again()
@@ -302,10 +305,9 @@ class TypedOrigin:
 def untyped_checkpoint(body: bytes | str, data: Any) -> bytes:
     """Raises `InvalidJob`. A long number that the handler got as a float is stored with its digits again."""
     alone = payloads.encode(data, "data")
-    text = body if isinstance(body, str) else body.decode(errors="replace")
-    if not _LONG_NUMBER.search(text):
-        return alone
     try:
+        if not _LONG_NUMBER.search(text := _text_of(body)):
+            return alone
         stored = json_text.read_stored(text)
     except (ValueError, RecursionError):
         return alone

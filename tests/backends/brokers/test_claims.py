@@ -143,7 +143,7 @@ async def test_a_worker_whose_handler_is_down_leaves_every_job_to_another(set_up
     class Failing(Handler):
         async def run(self, attempt):
             runs.append(attempt.delivery.data())
-            self.available = False
+            self.breaker.available = False
             return NO_RESULT
 
         async def recover(self):
@@ -161,7 +161,7 @@ async def test_a_worker_whose_handler_is_down_leaves_every_job_to_another(set_up
 
     other.stop()
     await other.finished
-    failing.available = True
+    failing.breaker.available = True
     await line.add("again")
     await eventually(lambda: len(runs) == 2, timeout=60)
 

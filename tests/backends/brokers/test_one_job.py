@@ -19,7 +19,7 @@ async def test_each_message_is_delivered_once_to_workers_that_take_one(set_up):
     async def run_one():
         async with opened(line.settings) as backend:
             handler = PythonHandler(Function.of(handle))
-            worker = OneJobWorker(backend, handler, WorkerOptions({line.queue: 1}, "pod"), None)
+            worker = OneJobWorker(backend, handler, WorkerOptions({line.queue: 1}, "pod"))
             await worker.run()
 
     async def handle(job):
@@ -37,4 +37,4 @@ async def test_each_message_is_delivered_once_to_workers_that_take_one(set_up):
 async def test_several_queues_are_refused(set_up):
     line, handler = await set_up(), PythonHandler(Function.of(recorder()[1]))
     with pytest.raises(InvalidSettings, match="nats cannot give a worker one job from several queues"):
-        OneJobWorker(line.backend, handler, WorkerOptions({"a": 1, "b": 1}, "pod"), None)
+        OneJobWorker(line.backend, handler, WorkerOptions({"a": 1, "b": 1}, "pod"))

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from aiohttp import web
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import checked_json, completed_with_output
 from oxherd.handlers.callbacks import GONE, Callbacks
+from oxherd.handlers.output import as_reason, checked_json, completed_with_output
 from oxherd_backends.contract.consuming import Failed, HandedBack, Outcome, Postponed
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.helpers.durations import millis, parse_duration
@@ -51,7 +51,7 @@ class Acks:
                     retry = request.query.get("retry", "true").lower()
                     if retry not in ("true", "false"):
                         raise ValueError("retry must be true or false")
-                    reason = body.decode(errors="replace").strip() or "failed"
+                    reason = as_reason(body) or "failed"
                     outcome.set_result(Failed(reason, retry=retry == "true", may_discard=retry == "false"))
                 case "delay":
                     outcome.set_result(Postponed(millis(parse_duration(request.query.get("for", "")))))

@@ -14,6 +14,7 @@ from yarl import URL
 from oxherd.handlers.attempt import Attempt
 from oxherd.handlers.base import BatchBroken, JobKey, key_of
 from oxherd.handlers.breaker import Breaker
+from oxherd.handlers.output import as_reason
 from oxherd.handlers.suspects import Request, SuspectTracker
 from oxherd_backends.connections.tls import system_context
 from oxherd_backends.contract.consuming import Failed, HandedBack, Outcome, Postponed
@@ -39,7 +40,7 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return self.body[: 4 * REASON_LENGTH].decode(errors="replace")
+        return as_reason(self.body[: 4 * REASON_LENGTH])
 
 
 class _Unreachable(Exception):

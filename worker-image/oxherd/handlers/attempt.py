@@ -7,6 +7,7 @@ import logging
 import time
 import traceback
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from oxherd.job import HandBack, Job, RetryLater, Services, Unrecoverable, WaitForChildren
@@ -52,34 +53,21 @@ class InvalidData(Unrecoverable):
     """The job's data cannot be given to the handler. This is Oxherd's verdict, and not the handler's."""
 
 
+@dataclass(slots=True, eq=False)
 class Attempt:
-    __slots__ = (
-        "delivery",
-        "in_handler",
-        "interruption",
-        "job",
-        "lost",
-        "services",
-        "settled",
-        "settling",
-        "started",
-        "task",
-        "thread",
-        "timer",
-        "waits_for_child",
-    )
-
-    def __init__(self, delivery: Delivery, services: Services) -> None:
-        self.delivery = delivery
-        self.services = services
-        self.started = time.monotonic()
-        self.task: asyncio.Task[Any]
-        self.job: Job | None = None
-        self.thread: concurrent.futures.Future[Any] | None = None
-        self.timer: asyncio.TimerHandle | None = None
-        self.in_handler = self.waits_for_child = False
-        self.settling = self.settled = self.lost = False
-        self.interruption: Outcome | None = None
+    delivery: Delivery
+    services: Services
+    started: float = field(default_factory=lambda: time.monotonic())
+    task: asyncio.Task[Any] = field(init=False)
+    job: Job | None = None
+    thread: concurrent.futures.Future[Any] | None = None
+    timer: asyncio.TimerHandle | None = None
+    in_handler: bool = False
+    waits_for_child: bool = False
+    settling: bool = False
+    settled: bool = False
+    lost: bool = False
+    interruption: Outcome | None = None
 
     def is_running(self) -> bool:
         return self.in_handler or (self.thread is not None and not self.thread.done())

@@ -1,12 +1,13 @@
 """What the worker loop asks of a handler."""
 
-import contextlib
-import json
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 from oxherd.handlers.attempt import Attempt
-from oxherd_backends.contract import json_text, payloads
+from oxherd.handlers.breaker import Breaker
+from oxherd_backends.contract import payloads
 from oxherd_backends.contract.consuming import Completed, Delivery, Failed, HandedBack, Outcome
 from oxherd_backends.contract.errors import InvalidJob
 
@@ -29,18 +30,21 @@ class ResultRefused(Failed):
 
 
 class Handler(ABC):
-    available = True
-    """While it is false, no job is taken."""
-    is_probing = False
-    """While it is true, a job is taken only when no other is running. The worker is not ready."""
     lone_jobs: Collection[JobKey] = ()
     """The jobs that it wants to run alone. The worker reads this attribute once, after `open`."""
+
+    @cached_property
+    def breaker(self) -> Breaker:
+        """It decides when the handler is given jobs."""
+        return Breaker()
 
     async def open(self) -> None:  # noqa: B027
         """Raises `BadHandler`."""
 
-    async def recover(self) -> None:  # noqa: B027
+    async def recover(self) -> None:
         """Try once, and briefly, to become available."""
+        await asyncio.sleep(self.breaker.pause)
+        self.breaker.allow_probe()
 
     @abstractmethod
     async def run(self, attempt: Attempt) -> Outcome:
@@ -61,14 +65,7 @@ class Wrapper(Handler):
 
     def __init__(self, inner: Handler) -> None:
         self._inner = inner
-
-    @property
-    def available(self) -> bool:  # type: ignore[override]
-        return self._inner.available
-
-    @property
-    def is_probing(self) -> bool:  # type: ignore[override]
-        return self._inner.is_probing
+        self.breaker = inner.breaker
 
     async def open(self) -> None:
         await self._inner.open()
@@ -91,32 +88,6 @@ def completed(result: object) -> Outcome:
         return Completed(payloads.encode(result, "the handler's result", is_report=True))
     except InvalidJob as error:
         return ResultRefused(str(error), retry=False)
-
-
-def completed_with_output(output: bytes) -> Outcome:
-    """Another program's answer: JSON if it is that, and otherwise text, or bytes as base64."""
-    try:
-        text = output.decode("utf-8-sig").strip()
-    except UnicodeDecodeError:
-        return completed(payloads.as_json_value(output))
-    if not text:
-        return NO_RESULT
-    # JSON that cannot be stored as it is, such as with a repeated key, is kept as text. The job completes.
-    with contextlib.suppress(ValueError, RecursionError):
-        if type(outcome := completed(json_text.read_output(text))) is Completed:
-            return outcome
-    return completed(text)
-
-
-def checked_json(text: bytes, field: str) -> bytes:
-    """Another program's checkpoint or progress. Raises ValueError or `InvalidJob`."""
-    if len(text) > payloads.MAX_PAYLOAD_BYTES:
-        raise ValueError("it is larger than 16 MiB")
-    try:
-        value = json_text.read_output(text.decode(json.detect_encoding(text)))
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON: {error}") from None
-    return payloads.encode(value, field)
 
 
 def key_of(delivery: Delivery) -> JobKey:

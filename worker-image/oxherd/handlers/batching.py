@@ -37,7 +37,7 @@ class Batching(Wrapper):
             batch = self._filling[size] = _Batch(size)
             wait = self._wait if size == self._size else min(self._wait, REGROUP_SECONDS)
             # A probe is the only job that is taken, so no other would join it.
-            batch.timer = loop.call_later(0 if self.is_probing else wait, self._send, batch)
+            batch.timer = loop.call_later(0 if self.breaker.is_probing else wait, self._send, batch)
         outcome: asyncio.Future[Outcome] = loop.create_future()
         batch.members[attempt] = outcome
         if len(batch.members) >= size:

@@ -1,10 +1,8 @@
 """A circuit breaker: it stops fetching while the handler is down, then probes it with one job."""
 
-import asyncio
 import logging
 import time
 
-from oxherd.handlers.base import Handler
 from oxherd_backends.helpers.backoff import ExponentialBackoff
 
 log = logging.getLogger(__name__)
@@ -20,6 +18,7 @@ class Breaker:
 
     def __init__(self) -> None:
         self.available = True
+        """While it is false, no job is taken."""
         self._trips = 0  # since the last success
         self._probing_ends = 0.0
         self._reported_at = 0.0
@@ -30,6 +29,7 @@ class Breaker:
 
     @property
     def is_probing(self) -> bool:
+        """While it is true, a job is taken only when no other is running. The worker is not ready."""
         return self._trips > 0 and self.available and time.monotonic() < self._probing_ends
 
     def trip(self, cause: str) -> None:
@@ -52,22 +52,3 @@ class Breaker:
         if self._trips and self.available:
             log.info("the handler takes jobs again")
             self._trips = 0
-
-
-class GuardedHandler(Handler):
-    """A handler whose breaker decides when it is given jobs."""
-
-    def __init__(self) -> None:
-        self._breaker = Breaker()
-
-    @property
-    def available(self) -> bool:  # type: ignore[override]
-        return self._breaker.available
-
-    @property
-    def is_probing(self) -> bool:  # type: ignore[override]
-        return self._breaker.is_probing
-
-    async def recover(self) -> None:
-        await asyncio.sleep(self._breaker.pause)
-        self._breaker.allow_probe()

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import checked_json
+from oxherd.handlers.output import checked_json
 from oxherd_backends.contract.errors import BackendError, InvalidJob, JobLost, Unavailable, Unsupported
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
 from oxherd_backends.helpers.durations import parse_duration

@@ -4,7 +4,7 @@ import asyncio
 import pickle
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from oxherd_backends.contract.consuming import Delivery
@@ -18,33 +18,15 @@ class PortableDelivery(Delivery):
     """
 
     index: int
-    metadata: tuple[str | None, Mapping[str, str], str]
+    # Without `field()`, the properties that these replace would be their defaults.
+    group: str | None = field()
+    headers: Mapping[str, str] = field()
+    content_type: str = field()
 
     @classmethod
     def of(cls, job: Delivery, index: int) -> Self:
-        return cls(
-            job.queue,
-            job.id,
-            job.name,
-            job.body,
-            job.attempt,
-            job.added_at,
-            None,
-            index,
-            (job.group, job.headers, job.content_type),
-        )
-
-    @property
-    def group(self) -> str | None:
-        return self.metadata[0]
-
-    @property
-    def headers(self) -> Mapping[str, str]:
-        return self.metadata[1]
-
-    @property
-    def content_type(self) -> str:
-        return self.metadata[2]
+        stored = (job.queue, job.id, job.name, job.body, job.attempt, job.added_at)
+        return cls(*stored, None, index, job.group, job.headers, job.content_type)
 
 
 class Channel:

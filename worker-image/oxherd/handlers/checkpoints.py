@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import checked_json
+from oxherd.handlers.output import checked_json
 from oxherd_backends.contract import payloads
 from oxherd_backends.contract.errors import BackendError, Unavailable
 

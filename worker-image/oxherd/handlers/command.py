@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import cast
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import BadHandler, body_of, completed_with_output, metadata_of
-from oxherd.handlers.breaker import GuardedHandler
+from oxherd.handlers.base import BadHandler, Handler, body_of, metadata_of
 from oxherd.handlers.checkpoints import CheckpointFile, CommandFiles
+from oxherd.handlers.output import as_reason, completed_with_output
 from oxherd.tracing import current_trace
 from oxherd_backends.contract.consuming import Completed, Failed, HandedBack, Outcome
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
@@ -113,9 +113,8 @@ async def _until_exit(run: _Run, checkpoint: CheckpointFile | None) -> None:
                 await checkpoint.store_if_changed()
 
 
-class CommandHandler(GuardedHandler):
+class CommandHandler(Handler):
     def __init__(self, command: Sequence[str]) -> None:
-        super().__init__()
         self._command = command
         self._files: CommandFiles | None = None
 
@@ -165,9 +164,9 @@ class CommandHandler(GuardedHandler):
         except OSError as error:
             if error.errno == errno.E2BIG:
                 return Failed(f"{_UNFIT_METADATA}: they are too long", retry=False)
-            self._breaker.trip(f"cannot start {self._command[0]}: {error.strerror or error}")
+            self.breaker.trip(f"cannot start {self._command[0]}: {error.strerror or error}")
             return HandedBack()
-        self._breaker.reset()
+        self.breaker.reset()
         try:
             stdin = cast(asyncio.WriteTransport, run.process.get_pipe_transport(0))
             if not stdin.is_closing():
@@ -188,6 +187,6 @@ class CommandHandler(GuardedHandler):
             return completed_with_output(bytes(run.output))
         if code == HAND_BACK_CODE and attempt.services.stopping:
             return HandedBack()
-        said = run.error_tail.decode(errors="replace").strip()
+        said = as_reason(run.error_tail)
         reason = f"the command {describe_exit(code)}{f': {said}' if said else ''}"
         return Failed(reason, retry=code != UNRECOVERABLE_CODE, may_discard=code == UNRECOVERABLE_CODE)

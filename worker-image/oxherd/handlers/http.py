@@ -14,19 +14,12 @@ from yarl import URL
 from oxherd.handlers.acks import Acks
 from oxherd.handlers.application import REASON_LENGTH, Answer, Application, describe_status, open_session
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import (
-    BadHandler,
-    ResultRefused,
-    body_of,
-    completed,
-    completed_with_output,
-    metadata_of,
-)
-from oxherd.handlers.breaker import GuardedHandler
+from oxherd.handlers.base import BadHandler, Handler, ResultRefused, body_of, completed, metadata_of
 from oxherd.handlers.callbacks import CALLBACK_HEADER, Callbacks
+from oxherd.handlers.output import completed_with_output, read_json
 from oxherd.tracing import current_trace
 from oxherd_backends.contract import json_text
-from oxherd_backends.contract.consuming import JSON, Delivery, Failed, HandedBack, Outcome, Postponed
+from oxherd_backends.contract.consuming import BINARY, JSON, Delivery, Failed, HandedBack, Outcome, Postponed
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES, data_to_pass_on, encode
 from oxherd_backends.helpers.model import Model, explain
@@ -63,13 +56,8 @@ def _escaped(text: str) -> str:
 
 
 def _content_type(delivery: Delivery) -> str:
-    if (given := delivery.content_type) and given.isascii() and given.isprintable():
-        return given
-    data = None if given else delivery.data()
-    is_text = isinstance(data, str) and data.encode() == delivery.body
-    return (
-        "text/plain" if is_text else "application/octet-stream" if given or isinstance(data, bytes) else JSON
-    )
+    body_type = delivery.body_type()
+    return body_type if body_type.isascii() and body_type.isprintable() else BINARY
 
 
 def _seconds(retry_after: float | str) -> float | None:
@@ -101,11 +89,6 @@ def _batch_body(jobs: list[object]) -> bytes:
         return json_text.write(jobs, ensure_ascii=True).encode()
 
 
-def _read_items(answer: bytes) -> list[_BatchItem]:
-    """A body that cannot be stored must fail its own job alone, so the encoder judges it later."""
-    return _ITEMS.validate_python(json_text.read_output(answer.decode("utf-8-sig", "surrogateescape")))
-
-
 def _outcome_of(item: _BatchItem) -> Outcome:
     if item.hand_back:
         return HandedBack()
@@ -114,21 +97,12 @@ def _outcome_of(item: _BatchItem) -> Outcome:
     return _failure(item.status, str(item.body or ""), item.retry_after)
 
 
-class HttpHandler(GuardedHandler):
+class HttpHandler(Handler):
     def __init__(self, url: str, manual_ack: bool = False) -> None:
-        super().__init__()
         self._address = url
         self._callbacks = Callbacks()
         self._acks = Acks(self._callbacks) if manual_ack else None
-        self._has_connected = False
-
-    @property
-    def available(self) -> bool:  # type: ignore[override]
-        return self._has_connected and self._breaker.available
-
-    @property
-    def is_probing(self) -> bool:  # type: ignore[override]
-        return self._has_connected and self._breaker.is_probing
+        self._has_connected = self.breaker.available = False
 
     async def open(self) -> None:
         try:
@@ -138,7 +112,7 @@ class HttpHandler(GuardedHandler):
         except ValueError:
             raise BadHandler("the handler's URL must be like http://localhost:8080/jobs") from None
         self._session = open_session(url)
-        self._application = Application(url, self._session, self._breaker)
+        self._application = Application(url, self._session, self.breaker)
         self.lone_jobs = self._application.suspects.lone_jobs
         await self._callbacks.open()
 
@@ -148,10 +122,10 @@ class HttpHandler(GuardedHandler):
 
     async def recover(self) -> None:
         if self._has_connected:
-            await asyncio.sleep(self._breaker.pause)
+            await asyncio.sleep(self.breaker.pause)
         if await self._application.accepts_connections():
             self._has_connected = True
-            self._breaker.allow_probe()
+            self.breaker.allow_probe()
         else:
             await asyncio.sleep(RECONNECT_SECONDS)
 
@@ -214,7 +188,9 @@ class HttpHandler(GuardedHandler):
             body = _batch_body(list(jobs.values()))
             headers = {"Content-Type": JSON, CALLBACK_HEADER: callback_url}
             answer = (await self._post(list(jobs), body, headers)).body
-            items = _read_items(answer) if answer.strip() else [_BatchItem()] * len(jobs)
+            items = (
+                _ITEMS.validate_python(read_json(answer)) if answer.strip() else [_BatchItem()] * len(jobs)
+            )
         except _RequestFailed as failure:
             if isinstance(outcome := failure.outcome, ResultRefused):  # it may have told of failures too
                 outcome = Failed(outcome.reason, retry=False)

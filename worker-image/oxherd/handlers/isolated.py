@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import BadHandler, BatchBroken
-from oxherd.handlers.breaker import GuardedHandler
+from oxherd.handlers.base import BadHandler, BatchBroken, Handler
 from oxherd.handlers.channel import Channel, PortableDelivery
 from oxherd.handlers.command import describe_exit, require_spare_descriptors
 from oxherd.handlers.python import PythonCode
@@ -128,11 +127,10 @@ class _Child:
             task.cancel()
 
 
-class IsolatedHandler(GuardedHandler):
+class IsolatedHandler(Handler):
     """Children start in tasks of their own, because a start may take longer than a job or its timeout."""
 
     def __init__(self, code: PythonCode) -> None:
-        super().__init__()
         self._code = code
         self._switch = StoppingSwitch()
         self._free: asyncio.LifoQueue[_Child | None] = asyncio.LifoQueue()
@@ -172,7 +170,7 @@ class IsolatedHandler(GuardedHandler):
                 return {}
             if isinstance(answer := await self._call_child(child, attempts, is_batch), list):
                 if child.lacked_a_thread:
-                    self._breaker.trip("a child process cannot start a thread")
+                    self.breaker.trip("a child process cannot start a thread")
                 return dict(zip(attempts, answer, strict=True))
             if child.has_received_call:
                 break
@@ -185,7 +183,7 @@ class IsolatedHandler(GuardedHandler):
     async def _call_child(
         self, child: _Child, attempts: Sequence[Attempt], is_batch: bool
     ) -> list[Outcome] | Failed:
-        self._breaker.reset()
+        self.breaker.reset()
         self._busy += 1
         try:
             return await child.call(attempts, is_batch)
@@ -235,6 +233,6 @@ class IsolatedHandler(GuardedHandler):
                 log.warning("%s; jobs wait for the children that are running", cause)
                 self._next_start = now + RESTART_SECONDS
         elif len(self._starting) == 1:
-            self._breaker.trip(cause)
+            self.breaker.trip(cause)
             for _ in range(self._waiting):
                 self._free.put_nowait(None)

@@ -14,8 +14,7 @@ from pydantic import ValidationError
 
 from oxherd.checkpoint import TypedOrigin
 from oxherd.handlers.attempt import Attempt, InvalidData, UnknownJob, outcome_of
-from oxherd.handlers.base import BadHandler, completed
-from oxherd.handlers.breaker import GuardedHandler
+from oxherd.handlers.base import BadHandler, Handler, completed
 from oxherd.handlers.loading import Function, describe, load
 from oxherd.job import Job
 from oxherd_backends.contract.consuming import HandedBack, Outcome
@@ -50,14 +49,13 @@ class _NoThread(Exception):
     """The function was not called, and never will be."""
 
 
-class PythonHandler(GuardedHandler):
+class PythonHandler(Handler):
     def __init__(
         self,
         default: Function | None,
         by_name: Mapping[str, Function] | None = None,
         lifespan: Callable[[], Any] | None = None,
     ) -> None:
-        super().__init__()
         self.state: Any = None
         self._default = default
         self._by_name = by_name or {}
@@ -120,9 +118,9 @@ class PythonHandler(GuardedHandler):
             self._threads.submit(contextvars.copy_context().run, _call, function, argument, thread)
         except RuntimeError as error:
             if thread.cancel():
-                self._breaker.trip(f"no thread for the function: {error}")
+                self.breaker.trip(f"no thread for the function: {error}")
                 raise _NoThread from None
-        self._breaker.reset()
+        self.breaker.reset()
         for attempt in attempts:
             attempt.thread = thread
         result = await asyncio.wrap_future(thread)

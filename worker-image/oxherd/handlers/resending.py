@@ -26,7 +26,7 @@ class Resending(Wrapper):
     async def run(self, attempt: Attempt) -> Outcome:
         send_at, may_be_a_fault = 0.0, True
         while not self._is_draining:
-            if not self.available or time.monotonic() < send_at:
+            if not self.breaker.available or time.monotonic() < send_at:
                 await asyncio.sleep(LOOK_SECONDS)
                 continue
             outcome = await self._inner.run(attempt)
@@ -34,7 +34,7 @@ class Resending(Wrapper):
                 send_at = time.monotonic() + outcome.delay_ms / 1000
             elif not isinstance(outcome, HandedBack):
                 return outcome
-            elif self.available:
+            elif self.breaker.available:
                 # A first fault looks like the application's own request to hand the job back.
                 if not may_be_a_fault:
                     return outcome

@@ -29,6 +29,7 @@ class ConcurrencyLimiter:
         self.paused = False
         """Any thread may set it. It takes effect at the next `review`."""
         self._handler = handler
+        self._breaker = handler.breaker
         self._consumers = consumers
         self._concurrency = concurrency
         self._on_change = on_change
@@ -36,8 +37,8 @@ class ConcurrencyLimiter:
 
     def review(self) -> None:
         """Call it when the handler's state may have changed."""
-        handler = self._handler
-        if self.limit == self._concurrency and handler.available and not (handler.is_probing or self.paused):
+        breaker = self._breaker
+        if self.limit == self._concurrency and breaker.available and not (breaker.is_probing or self.paused):
             return
         self._update_limit()
 
@@ -54,16 +55,16 @@ class ConcurrencyLimiter:
         return self.suspects[0] is suspect and all(each.settled or each in self.suspects for each in attempts)
 
     def _update_limit(self) -> None:
-        handler, before = self._handler, self.limit
-        takes_jobs = handler.available and not self.paused
-        usual = (1 if handler.is_probing else self._concurrency) if takes_jobs else 0
+        breaker, before = self._breaker, self.limit
+        takes_jobs = breaker.available and not self.paused
+        usual = (1 if breaker.is_probing else self._concurrency) if takes_jobs else 0
         self.limit = 0 if self.suspects else usual
         for queue, consumer in self._consumers.items():
             if self.suspects:
                 consumer.set_capacity(min(usual, int(queue == self.suspects[0].delivery.queue)))
             else:
                 consumer.set_capacity(usual)
-        if not handler.available:
+        if not breaker.available:
             self._unavailable.set()
         if self.limit != before:
             self._on_change()
@@ -72,7 +73,7 @@ class ConcurrencyLimiter:
         """Try to recover the handler whenever it is unavailable. Runs until cancelled."""
         while True:
             self._unavailable.clear()
-            while not self._handler.available:
+            while not self._breaker.available:
                 await self._handler.recover()
             self.review()
             try:

@@ -9,20 +9,20 @@ import contextlib
 import logging
 import signal
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from oxherd.handlers.base import BadHandler, body_of
 from oxherd.runtime import fencing
-from oxherd.runtime.claim import Claim
 from oxherd.runtime.probes import serve_probes
+from oxherd.runtime.process import opened
+from oxherd.runtime.worker import WorkerOptions
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import Delivery, Failed
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.contract.job_pods import ExitCode
 from oxherd_backends.contract.settings import ServerSettings
-from oxherd_backends.registry import open_backend
 from oxherd_backends.reliability.claims import LOCK, ClaimKeeper, renew_locks
 from oxherd_backends.reliability.outage import Outage
 
@@ -30,22 +30,13 @@ log = logging.getLogger(__name__)
 
 
 class Holder:
-    def __init__(
-        self,
-        queue: str,
-        claim: Claim,
-        file: Path,
-        deadline: datetime | None,
-        timeout: timedelta | None,
-        witness: fencing.Address | None,
-    ) -> None:
-        self.exit_code = 0
-        self._queue = queue
-        self._claim = claim
+    def __init__(self, options: WorkerOptions, file: Path) -> None:
+        assert options.ticket
+        self._options = options
+        self._ticket = options.ticket
         self._file = file
-        self._deadline = deadline
-        self._timeout = timeout
-        self._witness = witness
+        self._deadline = options.deadline
+        self._exit_code = 0
         self._has_ended = False
         self._keeper: ClaimKeeper[Delivery] | None = None
 
@@ -57,37 +48,36 @@ class Holder:
 
     def _answer_probe(self) -> bool:
         """The first probe shows that the container has started, which pulling its image can long delay."""
-        if self._timeout and not self._deadline:
-            self._deadline = datetime.now(UTC) + self._timeout
+        if self._options.timeout and not self._deadline:
+            self._deadline = datetime.now(UTC) + self._options.timeout
         return self.is_live()
 
-    async def run(self, settings: ServerSettings, probe_port: int | None) -> None:
-        """Until SIGTERM. Raises `JobLost` if the claim has ended before the job could start."""
+    async def run(self, settings: ServerSettings) -> int:
+        """Hold until SIGTERM, and return the exit code. Raises `JobLost` if the job could not start."""
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: loop.call_soon_threadsafe(stopping.set))
-        if probe_port:
-            serve_probes(probe_port, {"/livez": self._answer_probe}, bytes)
-        backend = open_backend(settings)
-        holding, stopped = asyncio.create_task(self._hold(backend)), asyncio.create_task(stopping.wait())
-        try:
-            await asyncio.wait([holding, stopped], return_when=asyncio.FIRST_COMPLETED)
-            if holding.done():
-                holding.result()
-                await stopped  # a sidecar that exits is restarted
-        finally:
-            holding.cancel()
-            stopped.cancel()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(backend.close(), 0.5)
+        if port := self._options.probe_port:
+            serve_probes(port, {"/livez": self._answer_probe}, bytes)
+        async with opened(settings) as backend:
+            holding, stopped = asyncio.create_task(self._hold(backend)), asyncio.create_task(stopping.wait())
+            try:
+                await asyncio.wait([holding, stopped], return_when=asyncio.FIRST_COMPLETED)
+                if holding.done():
+                    holding.result()
+                    await stopped  # a sidecar that exits is restarted
+            finally:
+                holding.cancel()
+                stopped.cancel()
+        return self._exit_code
 
     async def _hold(self, backend: Backend) -> None:
-        consumer = backend.consumers.consumer(self._queue, self._claim.pod)
+        consumer = backend.consumers.consumer(next(iter(self._options.queues)), self._ticket.pod)
         # After a restart the job is already running, so it must be fenced even if the backend never answers.
         if has_started := self._file.exists():
             self._watch_for_isolation()
         try:
-            delivery, cancellation = await self._claim.take_over(backend, consumer)
+            delivery, cancellation = await self._ticket.take_over(backend, consumer)
             if not (has_started or cancellation) and self.is_live():
                 self._write(delivery)
                 has_started = True
@@ -138,8 +128,8 @@ class Holder:
         return self._keeper.renewed_at if self._keeper else 0.0
 
     def _watch_for_isolation(self) -> None:
-        if self._witness:
-            fencing.watch_for_isolation(self._witness, self._renewed_at, self._fence)
+        if self._ticket.witness:
+            fencing.watch_for_isolation(self._ticket.witness, self._renewed_at, self._fence)
 
     def _fence(self) -> None:
         if not self._has_ended:
@@ -147,4 +137,4 @@ class Holder:
             fencing.report_isolation()
 
     def _give_up(self) -> None:
-        self._has_ended, self.exit_code = True, ExitCode.CLAIM_LOST
+        self._has_ended, self._exit_code = True, ExitCode.CLAIM_LOST

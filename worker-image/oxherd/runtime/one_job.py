@@ -10,7 +10,6 @@ from typing import Any
 from oxherd.handlers.attempt import Attempt
 from oxherd.handlers.base import Handler
 from oxherd.runtime import fencing
-from oxherd.runtime.claim import Claim
 from oxherd.runtime.worker import STUCK_SECONDS, Worker, WorkerOptions
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import Delivery, Failed
@@ -26,14 +25,11 @@ LOOK_SECONDS = 0.25
 class OneJobWorker(Worker):
     """Takes the next job from the queue."""
 
-    def __init__(
-        self, backend: Backend, handler: Handler, options: WorkerOptions, deadline: datetime | None
-    ) -> None:
+    def __init__(self, backend: Backend, handler: Handler, options: WorkerOptions) -> None:
         if len(options.queues) > 1 and not backend.offers(Handover):
             # It would be sent a message of each queue, and handing one back can use up a delivery.
             raise InvalidSettings(f"{backend.name} cannot give a worker one job from several queues")
         super().__init__(backend, handler, options)
-        self._deadline = deadline
         self._attempt: Attempt | None = None
 
     def is_ready(self) -> bool:
@@ -54,8 +50,8 @@ class OneJobWorker(Worker):
         super()._start(delivery)
         [self._attempt] = self.attempts
         log.info("took a job", extra={"queue": delivery.queue, "job_id": delivery.id})
-        if self._deadline:
-            self._time_out_at(self._deadline, self._attempt)
+        if self.options.deadline:
+            self._time_out_at(self.options.deadline, self._attempt)
 
     def _time_out_at(self, deadline: datetime, attempt: Attempt) -> None:
         self._timed_out = Failed(f"timed out at its deadline, {deadline.isoformat(timespec='seconds')}")
@@ -82,25 +78,17 @@ class OneJobWorker(Worker):
                 log.info("no job came")
                 return
             await asyncio.sleep(LOOK_SECONDS / 5)
-            if self.is_connected() and self._handler.available:
+            if self.is_connected() and self._handler.breaker.available:
                 idle += LOOK_SECONDS / 5
 
 
 class ClaimedJobWorker(OneJobWorker):
     """Takes over a job that was claimed for it. `run` raises `JobLost` if that claim has ended."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        handler: Handler,
-        options: WorkerOptions,
-        deadline: datetime | None,
-        claim: Claim,
-        witness: fencing.Address | None,
-    ) -> None:
-        super().__init__(backend, handler, options, deadline)
-        self._claim = claim
-        self._witness = witness
+    def __init__(self, backend: Backend, handler: Handler, options: WorkerOptions) -> None:
+        super().__init__(backend, handler, options)
+        assert options.ticket
+        self._ticket = options.ticket
         self._has_started = asyncio.Event()
 
     def _upkeep(self) -> list[Coroutine[Any, Any, None]]:
@@ -112,9 +100,9 @@ class ClaimedJobWorker(OneJobWorker):
 
     async def _take_over(self, queue: str) -> tuple[Delivery, Failed | None]:
         """Only once the application listens, so that one that never does spends no attempt."""
-        while not self._handler.available:  # noqa: ASYNC110
+        while not self._handler.breaker.available:  # noqa: ASYNC110
             await asyncio.sleep(LOOK_SECONDS / 25)
-        return await self._claim.take_over(self.backend, self.consumers[queue])
+        return await self._ticket.take_over(self.backend, self.consumers[queue])
 
     async def _fetch(self, queue: str) -> None:
         taking = asyncio.create_task(self._take_over(queue))
@@ -124,8 +112,8 @@ class ClaimedJobWorker(OneJobWorker):
         if taking.cancel():
             return
         delivery, cancellation = taking.result()
-        if self._witness:
-            fencing.watch_for_isolation(self._witness, lambda: self.renewed_at, fencing.end_process)
+        if witness := self._ticket.witness:
+            fencing.watch_for_isolation(witness, lambda: self.renewed_at, fencing.end_process)
         self._start(delivery)
         if cancellation and self._attempt:
             self._attempt.interruption = cancellation

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from oxherd_backends.helpers.pod_report import LONGEST_MARK
+from oxherd_backends.helpers.text import text_of
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class PauseFile:
         # Try twice: the kubelet may delete the folder that a symlink led to while the path is being resolved.
         for _ in range(2 if self.path else 0):
             with contextlib.suppress(FileNotFoundError), Path(str(self.path)).open("rb", buffering=0) as file:
-                return file.read(LONGEST_MARK).decode(errors="replace")
+                return text_of(file.read(LONGEST_MARK))
         return ""
 
 

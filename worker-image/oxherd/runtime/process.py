@@ -1,32 +1,67 @@
 """The worker as a process: signals, probes and the lock renewer around the loop."""
 
 import asyncio
+import atexit
 import contextlib
 import logging
 import os
 import signal
-from collections.abc import Callable, Coroutine
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 import uvloop
 
 from oxherd import collector
-from oxherd.handlers.base import Handler
+from oxherd.handlers.base import BadHandler, Handler
 from oxherd.runtime.lock_renewal import LockRenewer, renewing_locks
+from oxherd.runtime.one_job import ClaimedJobWorker, OneJobWorker
 from oxherd.runtime.pausing import PAUSE_FILE_VARIABLE, PauseFile, pausing_by_files
 from oxherd.runtime.probes import serve_probes
+from oxherd.runtime.termination_log import write_termination_log
 from oxherd.runtime.worker import Worker, WorkerOptions
 from oxherd_backends.backend import Backend
+from oxherd_backends.contract.errors import BackendError, JobLost
+from oxherd_backends.contract.job_pods import ExitCode
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.pod_report import RETIRING_FILE_VARIABLE
 from oxherd_backends.registry import open_backend
 
 log = logging.getLogger(__name__)
 SHUTDOWN_HOOK_SECONDS = 3
-WorkerFactory = Callable[[Backend, Handler, WorkerOptions], Worker]
+THREADS_EXIT_SECONDS = 0.5
 
 
-def run_until_interrupted(main: Coroutine[Any, Any, None]) -> None:
+def run_to_exit(main: Callable[[], Coroutine[Any, Any, int]], is_for_one_job: bool) -> int:
+    """Returns the process's exit code. `main` is called before the loop runs, so it may load a handler."""
+    code = 0
+    try:
+        code = _run_until_interrupted(main())
+    except KeyboardInterrupt:
+        logging.getLogger("oxherd").info("worker stopped before it had started")
+    except (BadHandler, BackendError, OSError) as error:
+        code = 1
+        if is_for_one_job:
+            code = ExitCode.CLAIM_LOST if isinstance(error, JobLost) else ExitCode.CANNOT_START
+        logging.getLogger("oxherd").error("%s", error, exc_info=error.__cause__)
+        write_termination_log(str(error))
+    _force_exit_soon(code)
+    return code
+
+
+def _force_exit_soon(code: int) -> None:
+    """Python would wait for a handler's thread that still runs, although its job has been handed back."""
+    sys.stdout.flush()
+    forced_exit = threading.Timer(THREADS_EXIT_SECONDS, os._exit, [code])
+    forced_exit.daemon = True
+    forced_exit.start()
+    # This runs after the threads have ended and before the handler's own atexit hooks, which are then not
+    # cut short.
+    atexit.register(forced_exit.cancel)
+
+
+def _run_until_interrupted(main: Coroutine[Any, Any, int]) -> int:
     # Not uvloop.run: its clean-up would wait for ever on a handler that ignores cancellation.
     loop = uvloop.new_event_loop()
     task = loop.create_task(main)
@@ -34,31 +69,33 @@ def run_until_interrupted(main: Coroutine[Any, Any, None]) -> None:
         while not task.done():
             with contextlib.suppress(SystemExit):  # asyncio lets it out of any task, a handler's too
                 loop.run_until_complete(task)
-        task.result()
+        return task.result()
     except KeyboardInterrupt:
         if task.cancel():
             loop.run_until_complete(asyncio.wait([task], timeout=SHUTDOWN_HOOK_SECONDS))
         raise
 
 
-async def work(
-    settings: ServerSettings,
-    handler: Handler,
-    options: WorkerOptions,
-    probe_port: int | None,
-    make_worker: WorkerFactory = Worker,
-) -> None:
+@contextlib.asynccontextmanager
+async def opened(settings: ServerSettings) -> AsyncIterator[Backend]:
     backend = open_backend(settings)
     try:
-        worker = make_worker(backend, handler, options)
+        yield backend
+    finally:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(backend.close(), 0.5)
+
+
+async def work(settings: ServerSettings, handler: Handler, options: WorkerOptions) -> int:
+    kind = ClaimedJobWorker if options.ticket else OneJobWorker if options.is_for_one_job else Worker
+    async with opened(settings) as backend:
+        worker = kind(backend, handler, options)
         paused, retiring = (
             PauseFile(os.environ.get(each)) for each in (PAUSE_FILE_VARIABLE, RETIRING_FILE_VARIABLE)
         )
-        if probe_port:
+        if port := options.probe_port:
             checks = {"/livez": worker.is_live, "/readyz": worker.is_ready}
-            serve_probes(
-                probe_port, checks, worker.metrics.exposition, lambda: worker.report(retiring.content)
-            )
+            serve_probes(port, checks, worker.metrics.exposition, lambda: worker.report(retiring.content))
         with pausing_by_files([paused, retiring], worker.set_paused):
             await handler.open()
             collector.tune_for_jobs(options.concurrency)
@@ -70,10 +107,8 @@ async def work(
                     await worker.run()
             finally:
                 await _close(handler)
-    finally:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(backend.close(), 0.5)
     log.info("worker stopped")
+    return 0
 
 
 def _stop_on_signals(worker: Worker, renewer: LockRenewer | None) -> None:

@@ -11,7 +11,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from oxherd.bridge import Bridge
@@ -25,6 +25,7 @@ from oxherd.runtime.metrics import WorkerMetrics
 from oxherd.runtime.passing_on import PassingOn
 from oxherd.runtime.patient_calls import PatientCalls
 from oxherd.runtime.shares import FairShares
+from oxherd.runtime.ticket import Ticket
 from oxherd.stopping import StoppingSwitch
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import (
@@ -62,6 +63,11 @@ class WorkerOptions:
     max_stalls: int | None = None
     read_crashes: ReadCrashes = lambda: None
     write_termination_log: Callable[[str], None] = lambda _: None
+    probe_port: int | None = None
+    is_for_one_job: bool = False
+    deadline: datetime | None = None
+    """When that one job times out."""
+    ticket: Ticket | None = None
 
 
 class Worker:
@@ -144,7 +150,7 @@ class Worker:
         return self.can_renew() and all(consumer.connected for consumer in self.consumers.values())
 
     def _handler_is_healthy(self) -> bool:
-        return self._handler.available and not self._handler.is_probing
+        return self._handler.breaker.available and not self._handler.breaker.is_probing
 
     def is_ready(self) -> bool:
         return self.is_connected() and self._handler_is_healthy() and not self._stopping.is_set()

@@ -1,7 +1,8 @@
-"""The claim on a job that the scheduler pod has taken for this pod."""
+"""What a pod needs to take over the job that the scheduler pod has claimed for it."""
 
 from dataclasses import dataclass
 
+from oxherd.runtime.fencing import Address
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import Consumer, Delivery, Failed
 from oxherd_backends.contract.errors import InvalidSettings, JobLost, Unsupported
@@ -9,16 +10,17 @@ from oxherd_backends.reliability.outage import Outage
 
 
 @dataclass(frozen=True)
-class Claim:
-    ticket: str
+class Ticket:
+    text: str
     run: str
     pod: str
+    witness: Address | None
 
     async def take_over(self, backend: Backend, consumer: Consumer) -> tuple[Delivery, Failed | None]:
         """Return the job, and its cancellation if it has one. Waits out an outage, and raises `JobLost`."""
 
         async def take() -> tuple[Delivery, Failed | None]:
-            delivery = await backend.handover.take_over(consumer, self.ticket, self.run, self.pod)
+            delivery = await backend.handover.take_over(consumer, self.text, self.run, self.pod)
             [hold] = await backend.handover.hold(delivery.queue, [delivery])
             if hold.loss:
                 raise JobLost(hold.loss)
