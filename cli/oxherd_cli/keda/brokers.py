@@ -5,7 +5,6 @@ from urllib.parse import quote
 from oxherd_cli.keda.addresses import Address, parse_address, place_username, without_port
 from oxherd_cli.keda.celery_keys import is_celery
 from oxherd_cli.keda.clouds import aws_credentials
-from oxherd_cli.keda.clues import Clues
 from oxherd_cli.keda.fields import Json
 from oxherd_cli.keda.notes import Unconvertible
 from oxherd_cli.keda.server import Queue, Server, url_of
@@ -21,26 +20,22 @@ _SASL_MECHANISMS = {
 }
 
 
-def rabbitmq(trigger: Trigger, clues: Clues) -> Queue:
-    if trigger.metadata.flag("useRegex"):
-        raise Unconvertible("useRegex matches queues by a pattern, and a Worker names each of its queues")
+def rabbitmq(trigger: Trigger) -> Queue:
+    trigger.refuse_patterns()
     name = trigger.required("queueName")
     server = _rabbitmq_server(trigger)
-    if is_celery(name, clues, trigger.notes):
+    if is_celery(name, trigger.clues, trigger.notes):
         server.backend = "celery"
         server.settings.clear()  # it asks the workers what they run, and needs no management API
     else:
         server.settings["provision"] = False
     trigger.drop_unless("excludeUnacknowledged", "false", "running jobs always count")
+    target = None
     if (trigger.text("mode") or "QueueLength") == "QueueLength":
         target = trigger.jobs_per_pod("value", "queueLength", default=20)
-        return Queue(server, name, target, framework=server.backend)
-    trigger.metadata.skip("value")
-    for field in ("mode", "value"):
-        trigger.notes.dropped(
-            trigger.metadata.at(field), "Oxherd scales by the queue's length. For rates, set targetWait"
-        )
-    return Queue(server, name, None, framework=server.backend)
+    else:
+        trigger.drop_mode("Oxherd scales by the queue's length. For rates, set targetWait")
+    return Queue(server, name, target, framework=server.backend)
 
 
 def _rabbitmq_server(trigger: Trigger) -> Server:
@@ -91,7 +86,7 @@ def _port_of(address: Address) -> str:
     return address.hosts[0].removeprefix(without_port(address.hosts[0]))
 
 
-def kafka(trigger: Trigger, clues: Clues) -> Queue:
+def kafka(trigger: Trigger) -> Queue:
     topic, group = trigger.text("topic"), trigger.required("consumerGroup")
     if topic is None:
         raise Unconvertible(
@@ -150,7 +145,7 @@ def _oauth(trigger: Trigger) -> Json:
     return oauth
 
 
-def nats_jetstream(trigger: Trigger, clues: Clues) -> Queue:
+def nats_jetstream(trigger: Trigger) -> Queue:
     if isinstance(host := trigger.address("natsServerMonitoringEndpoint"), str):
         host = without_port(parse_address("natsServerMonitoringEndpoint", host).hosts[0])
     else:
@@ -166,9 +161,6 @@ def nats_jetstream(trigger: Trigger, clues: Clues) -> Queue:
     if trigger.value("account", "accountID") not in (None, "$G"):
         trigger.notes.to_do("account", "give the connection the credentials of a user of that account")
     settings = {"provision": False, "stream": trigger.required("stream")}
-    server = Server(
-        "nats",
-        url_of(f"{own.scheme if own else 'nats'}://", host, (own and _port_of(own)) or ":4222"),
-        settings,
-    )
+    url = url_of(f"{own.scheme if own else 'nats'}://", host, (own and _port_of(own)) or ":4222")
+    server = Server("nats", url, settings)
     return Queue(server, trigger.required("consumer"), trigger.jobs_per_pod("lagThreshold", default=10))

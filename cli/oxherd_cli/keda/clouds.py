@@ -3,7 +3,6 @@
 import re
 
 from oxherd_cli.keda.addresses import parse_address, parse_hosts
-from oxherd_cli.keda.clues import Clues
 from oxherd_cli.keda.notes import Unconvertible
 from oxherd_cli.keda.server import Queue, Server, url_of
 from oxherd_cli.keda.trigger import Trigger
@@ -16,7 +15,7 @@ _SERVICE_BUS_SUFFIXES = {
 }
 
 
-def aws_sqs_queue(trigger: Trigger, clues: Clues) -> Queue:
+def aws_sqs_queue(trigger: Trigger) -> Queue:
     url = trigger.required("queueURL")
     account = re.search(r"[/:]([0-9]{12})[/:][^/]+/?$", url)
     in_url = re.search(r"\bsqs[.:]([a-z]{2}(-[a-z]+)+-[0-9])\b", url)
@@ -60,7 +59,7 @@ def _ask_for_an_identity(trigger: Trigger, server: Server) -> None:
         )
 
 
-def gcp_pubsub(trigger: Trigger, clues: Clues) -> Queue:
+def gcp_pubsub(trigger: Trigger) -> Queue:
     if trigger.value("topicName") and not trigger.value("subscriptionName"):
         raise Unconvertible("it watches a topic, and Oxherd counts a subscription")
     subscription = trigger.required("subscriptionName")
@@ -72,15 +71,12 @@ def gcp_pubsub(trigger: Trigger, clues: Clues) -> Queue:
     name = found[2] if found else subscription
     if (trigger.text("mode") or "SubscriptionSize") in ("SubscriptionSize", "NumUndeliveredMessages"):
         return Queue(server, name, trigger.jobs_per_pod("value", "subscriptionSize", default=10))
-    trigger.metadata.skip("value")
-    for field in ("mode", "value"):
-        trigger.notes.dropped(trigger.metadata.at(field), "Oxherd scales by the undelivered messages")
+    trigger.drop_mode("Oxherd scales by the undelivered messages")
     return Queue(server, name, None)
 
 
-def azure_servicebus(trigger: Trigger, clues: Clues) -> Queue:
-    if trigger.metadata.flag("useRegex"):
-        raise Unconvertible("useRegex matches queues by a pattern, and a Worker names each of its queues")
+def azure_servicebus(trigger: Trigger) -> Queue:
+    trigger.refuse_patterns()
     if "topicName" in trigger.metadata:
         name = f"{trigger.required('topicName')}/{trigger.required('subscriptionName')}"
     elif "/" in (name := trigger.required("queueName")):

@@ -55,7 +55,7 @@ def from_keda(
     """Print the QueueServers and Workers that replace ScaledObjects and ScaledJobs. It changes nothing."""
     from oxherd_cli.keda.conversion import convert
     from oxherd_cli.keda.report import Report
-    from oxherd_cli.keda.sources import Catalog, Cluster
+    from oxherd_cli.keda.sources import Catalog, InCluster
 
     chosen = set(frameworks or ())
     if {Framework.BULL, Framework.BULLMQ} <= chosen or (Framework.NONE in chosen and len(chosen) > 1):
@@ -67,7 +67,7 @@ def from_keda(
     if not paths and not use_cluster:
         use_cluster = bool(namespace) or sys.stdin.isatty()
         paths = [] if use_cluster else ["-"]
-    cluster = Cluster(kubectl(namespace, context, kubeconfig)) if use_cluster else None
+    cluster = InCluster(kubectl(namespace, context, kubeconfig)) if use_cluster else None
 
     catalog, report = Catalog(cluster), Report()
     for path in paths:

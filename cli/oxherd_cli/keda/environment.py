@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 from oxherd_cli.keda.fields import Fields
 from oxherd_cli.keda.notes import Notes
@@ -22,17 +22,18 @@ class Neighbours:
     namespace: str
     file: str
 
-    def find(self, kind: str, group: str, name: str) -> Fields:
+    def find(self, kind: str, group: str, name: str, *path: str) -> Fields | NotFound:
+        """The part of an object at this path."""
         found = self.catalog.find(kind, group, name, self.namespace, self.file)
-        return Fields(found.body, f"{kind} {name}'s ")
+        if isinstance(found, NotFound):
+            return found
+        return reduce(Fields.child, path, Fields(found.body, f"{kind} {name}'s "))
 
     def config_value(self, reference: Fields) -> Value:
         name, key = reference.object_name("name"), reference.required("key")
         place = f"key {key} of ConfigMap {name}"
-        try:
-            data = self.find("ConfigMap", "", name).child("data")
-        except NotFound as error:
-            return Unknown(f"{place}, which {error}")
+        if isinstance(data := self.find("ConfigMap", "", name, "data"), NotFound):
+            return Unknown(f"{place}, which {data}")
         return data.raw(key) or Unknown(f"{place}, which is empty")
 
 
@@ -107,11 +108,7 @@ class Environment:
         for each in reversed(self.container.children("envFrom")):
             kind, field = ("Secret", "secretRef") if "secretRef" in each else ("ConfigMap", "configMapRef")
             name = each.child(field).object_name("name")
-            data: Fields | NotFound
-            try:
-                data = self._neighbours.find(kind, "", name).child("data")
-            except NotFound as error:
-                data = error
+            data = self._neighbours.find(kind, "", name, "data")
             sources.append(_Source(kind, name, each.raw("prefix") or "", data))
         return sources
 

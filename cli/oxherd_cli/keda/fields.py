@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
+from oxherd_api.names import is_object_name
 from oxherd_cli.keda.notes import Unconvertible, Unrendered
 
 Json = dict[str, Any]
@@ -11,7 +14,6 @@ Json = dict[str, Any]
 _PLACEHOLDER = re.compile(
     r"\$\{[A-Za-z_][\w.]*|\$\([A-Za-z_]\w*\)|\$[A-Z_]{2}\w*|\{\{|#\{|^__[A-Z_]+__$|<[A-Za-z][-\w ]*>"
 )
-_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _FLAGS = {
     **dict.fromkeys(("true", "t", "1", "yes", "enable"), True),
     **dict.fromkeys(("false", "f", "0", "no", "disable"), False),
@@ -44,6 +46,19 @@ def parse_count(path: str, text: str) -> int:
     if not re.fullmatch(r"\+?[0-9]{1,10}(\.0*)?", check_rendered(path, text)) or float(text) > _LARGEST:
         raise Unconvertible(f"{path} must be a whole number from 0 to {_LARGEST}")
     return int(float(text))
+
+
+def refused_fields(model: type[BaseModel], **values: object) -> list[str]:
+    """The fields whose values one of Oxherd's models does not take."""
+    try:
+        model.model_validate(values)
+    except ValidationError as error:
+        return [str(field) for problem in error.errors() for field in problem["loc"][:1]]
+    return []
+
+
+def without_none(values: Json) -> Json:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 class Fields:
@@ -84,7 +99,7 @@ class Fields:
         return text
 
     def object_name(self, name: str) -> str:
-        if not _NAME.fullmatch(text := self.required(name)):
+        if not is_object_name(text := self.required(name)):
             raise Unconvertible(f"{self.at(name)} must be a name of lower-case letters, digits, - and .")
         return text
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
+from oxherd_api.names import WORKER_CONTAINER
 from oxherd_cli.keda.credentials import Hiding
 from oxherd_cli.keda.documents import Unquoted
 from oxherd_cli.keda.environment import REFERENCE
 from oxherd_cli.keda.fields import Fields, Json
 from oxherd_cli.keda.notes import Notes, Unconvertible
 
-_CONTAINER = "worker"
 _ONLY_TEXT = ("value", "command", "args", "labels", "annotations", "nodeSelector")
 _MAX_DEPTH = 30
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
@@ -34,7 +34,7 @@ class JobTemplate:
         names, named = [each.raw("name") for each in containers], spec.raw("envSourceContainerName")
         if named and named not in names:
             raise Unconvertible(f"{spec.at('envSourceContainerName')} names no container of the template")
-        index = next((names.index(name) for name in (_CONTAINER, named) if name in names), 0)
+        index = next((names.index(name) for name in (WORKER_CONTAINER, named) if name in names), 0)
         if len(names) > 1:
             self._notes.check(
                 self._pod.at("containers"),
@@ -80,7 +80,7 @@ class JobTemplate:
                     self._container.at(probe), "Oxherd sets its own. To end a job, set timeout"
                 )
         _rename(pod, self._own["name"])
-        self._own["name"] = _CONTAINER
+        self._own["name"] = WORKER_CONTAINER
         for context in (each.get("securityContext") for each in (pod, *pod["containers"])):
             if isinstance(context, dict) and context.get("runAsUser") == 0:
                 context.setdefault("runAsNonRoot", False)
@@ -137,7 +137,7 @@ def _rename(value: object, container: str) -> None:
     """The downward API refers to a container by its name."""
     if isinstance(value, dict):
         if value.get("containerName") == container:
-            value["containerName"] = _CONTAINER
+            value["containerName"] = WORKER_CONTAINER
         value = list(value.values())
     for each in value if isinstance(value, list) else ():
         _rename(each, container)

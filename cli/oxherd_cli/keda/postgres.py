@@ -5,7 +5,6 @@ import shlex
 from urllib.parse import quote, urlencode
 
 from oxherd_cli.keda.addresses import parse_address, parse_hosts, place_username
-from oxherd_cli.keda.clues import Clues
 from oxherd_cli.keda.fields import check_rendered
 from oxherd_cli.keda.notes import Unconvertible
 from oxherd_cli.keda.server import Queue, Server, url_of
@@ -22,7 +21,7 @@ _PARTS = {
 }
 
 
-def postgresql(trigger: Trigger, clues: Clues) -> Queue:
+def postgresql(trigger: Trigger) -> Queue:
     if (query := trigger.metadata.raw("query")) is None:
         raise Unconvertible(f"{trigger.metadata.at('query')} is missing")
     if re.search(r"(?is)dblink.*(password\s*=|://)", query):

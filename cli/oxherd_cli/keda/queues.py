@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+from oxherd_api.limits import MOST_QUEUES
 from oxherd_cli.keda import brokers, clouds, postgres, redis
 from oxherd_cli.keda.clues import Clues
 from oxherd_cli.keda.fields import Fields, Json
@@ -13,7 +14,7 @@ from oxherd_cli.keda.server import Queue, Server
 from oxherd_cli.keda.trigger import Trigger
 from oxherd_cli.keda.workload import Workload
 
-_READERS: dict[str, Callable[[Trigger, Clues], Queue]] = {
+_READERS: dict[str, Callable[[Trigger], Queue]] = {
     **dict.fromkeys(redis.LIST_TYPES, redis.redis_list),
     **{f"{kind}-streams": redis.redis_stream for kind in redis.LIST_TYPES},
     "postgresql": postgres.postgresql,
@@ -25,7 +26,8 @@ _READERS: dict[str, Callable[[Trigger, Clues], Queue]] = {
     "gcp-pubsub": clouds.gcp_pubsub,
     "azure-servicebus": clouds.azure_servicebus,
 }
-_MAX_QUEUES, _MAX_TRIGGERS = 50, 500
+_KEY_FIELDS = dict.fromkeys(redis.LIST_TYPES, "listName") | {"rabbitmq": "queueName"}
+_MAX_TRIGGERS = 500
 
 
 class Queues:
@@ -103,8 +105,8 @@ class Queues:
     def _read_trigger(self, fields: Fields, clues: Clues) -> None:
         if (kind := fields.required("type")) not in _READERS:
             raise Unconvertible("Oxherd scales by the jobs in a queue, and has no backend for this trigger")
-        trigger = Trigger(fields, self._workload)
-        queue = _READERS[kind](trigger, clues)
+        trigger = Trigger(fields, clues)
+        queue = _READERS[kind](trigger)
         if fields.text("metricType") not in (None, "AverageValue"):
             trigger.notes.dropped(fields.at("metricType"), "the target is taken to be for each pod")
         for name in trigger.metadata:
@@ -116,8 +118,8 @@ class Queues:
         self.of_triggers.append(queue)
 
     def _add(self, server: Server, names: Collection[str]) -> None:
-        if len(together := list(dict.fromkeys([*self.names, *names]))) > _MAX_QUEUES:
-            raise Unconvertible(f"a Worker has at most {_MAX_QUEUES} queues")
+        if len(together := list(dict.fromkeys([*self.names, *names]))) > MOST_QUEUES:
+            raise Unconvertible(f"a Worker has at most {MOST_QUEUES} queues")
         for name in names:
             server.check(name)
         if self.of_triggers and server.name() != self.server.name():
@@ -128,7 +130,5 @@ class Queues:
 
 
 def _key_of(trigger: Fields) -> str:
-    name = {**dict.fromkeys(redis.LIST_TYPES, "listName"), "rabbitmq": "queueName"}.get(
-        trigger.raw("type") or ""
-    )
+    name = _KEY_FIELDS.get(trigger.raw("type") or "")
     return (name and trigger.child("metadata").raw(name)) or ""

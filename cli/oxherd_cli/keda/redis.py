@@ -3,12 +3,9 @@
 import re
 from dataclasses import replace
 
-from pydantic import ValidationError
-
 from oxherd_backends.registry import DRIVERS
 from oxherd_cli.keda.addresses import parse_address, parse_hosts, place_username
-from oxherd_cli.keda.clues import Clues
-from oxherd_cli.keda.fields import Json
+from oxherd_cli.keda.fields import Json, refused_fields, without_none
 from oxherd_cli.keda.notes import Unconvertible
 from oxherd_cli.keda.redis_keys import Layout, recognise
 from oxherd_cli.keda.server import Queue, Server, url_of
@@ -20,26 +17,23 @@ _DEFAULT_TARGET = 5
 _BULLMQ_EVENTS = re.compile(r"(?P<prefix>bull|\{bull\}):(?P<queue>[^:]+):events")
 
 
-def redis_list(trigger: Trigger, clues: Clues) -> Queue:
-    layout = recognise(trigger.required("listName"), clues, trigger.notes)
+def redis_list(trigger: Trigger) -> Queue:
+    layout = recognise(trigger.required("listName"), trigger.clues, trigger.notes)
     target = trigger.jobs_per_pod("listLength", default=_DEFAULT_TARGET)
+    framework = layout.framework or layout.backend
     return Queue(
-        _server(trigger, layout),
-        layout.queue,
-        target,
-        layout.holds_waiting_jobs,
-        framework=layout.framework or layout.backend,
+        _server(trigger, layout), layout.queue, target, layout.holds_waiting_jobs, framework=framework
     )
 
 
-def redis_stream(trigger: Trigger, clues: Clues) -> Queue:
+def redis_stream(trigger: Trigger) -> Queue:
     key = {"key": "{queue}", "type": "stream"}
     names = ["streamLength"]
     if group := trigger.text("consumerGroup"):
         key["group"] = group
         names = ["pendingEntriesCount"] if trigger.metadata.raw("lagCount") in (None, "0") else ["lagCount"]
     layout = Layout("rediskeys", trigger.required("stream"), {"keys": [key]})
-    if "none" not in clues.flags and (found := _BULLMQ_EVENTS.fullmatch(layout.queue)):
+    if "none" not in trigger.clues.flags and (found := _BULLMQ_EVENTS.fullmatch(layout.queue)):
         trigger.notes.check("", "the stream holds a BullMQ queue's events. Oxherd counts the queue's jobs")
         layout = Layout("redis", found["queue"], {"prefix": found["prefix"]})
     return Queue(
@@ -49,26 +43,19 @@ def redis_stream(trigger: Trigger, clues: Clues) -> Queue:
 
 def _server(trigger: Trigger, layout: Layout) -> Server:
     topology = _topology(trigger)
-    settings = topology | {name: value for name, value in layout.settings.items() if value is not None}
+    settings = topology | without_none(layout.settings)
     if settings.get("prefix") == "bull" and "cluster" not in trigger.type:
         del settings["prefix"]
     server = _connection(trigger)
-    if layout.plain_keys and (refused := _refused(layout.backend, settings)):
+    if layout.plain_keys and (refused := refused_fields(DRIVERS[layout.backend].settings, **settings)):
+        what = refused[0].replace("mode", "kind of server")
         trigger.notes.check(
             "",
-            f"the backend {layout.backend} does not take this {refused}, so rediskeys counts the queue's "
+            f"the backend {layout.backend} does not take this {what}, so rediskeys counts the queue's "
             "lists. It does not see scheduled jobs or retries",
         )
         return replace(server, settings=topology | {"keys": layout.plain_keys})
     return replace(server, backend=layout.backend, settings=settings)
-
-
-def _refused(backend: str, settings: Json) -> str | None:
-    try:
-        DRIVERS[backend].settings.model_validate(settings)
-    except ValidationError as error:
-        return str(error.errors()[0]["loc"][0]).replace("mode", "kind of server")
-    return None
 
 
 def _topology(trigger: Trigger) -> Json:

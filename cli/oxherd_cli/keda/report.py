@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import yaml
 
+from oxherd_api.kinds import Json, Kind
+from oxherd_api.names import QUEUE_SERVER, WORKER
 from oxherd_cli.common import printable
 from oxherd_cli.keda.conversion import Conversion
-from oxherd_cli.keda.fields import Json
 from oxherd_cli.keda.notes import Notes
 from oxherd_cli.output import plural
 
@@ -72,9 +73,9 @@ class Report:
             self._servers.add((namespace, name))
             spec = server.spec(name, server_notes := Notes())
             comment = self._announce(f"QueueServer {name}", server_notes) if any(server_notes.lines()) else ""
-            self._documents.append(comment + _manifest("QueueServer", name, namespace, spec))
+            self._documents.append(comment + _manifest(QUEUE_SERVER, name, namespace, spec))
         comment = self._announce(f"From {title}", notes)
-        self._documents.append(comment + _manifest("Worker", source.name, namespace, conversion.worker))
+        self._documents.append(comment + _manifest(WORKER, source.name, namespace, conversion.worker))
         self.workers += 1
 
     def text(self) -> str:
@@ -98,7 +99,7 @@ def _comment(lines: Iterable[str]) -> str:
     return "".join(f"{wrapper.fill(printable(line))}\n" for line in lines)
 
 
-def _manifest(kind: str, name: str, namespace: str, spec: Json) -> str:
+def _manifest(kind: Kind, name: str, namespace: str, spec: Json) -> str:
     metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    body = {"apiVersion": "oxherd.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
+    body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
     return yaml.dump(body, Dumper=_Dumper, sort_keys=False, width=2**20)

@@ -6,10 +6,11 @@ complete a job that it never ran, so the Worker is always suspended.
 
 from collections.abc import Collection
 
+from oxherd_api.limits import MOST_JOB_PODS
 from oxherd_backends.contract.parts import Handover
 from oxherd_backends.registry import DRIVERS
 from oxherd_cli.keda.environment import Neighbours
-from oxherd_cli.keda.fields import Fields, Json
+from oxherd_cli.keda.fields import Fields, Json, without_none
 from oxherd_cli.keda.job_template import JobTemplate
 from oxherd_cli.keda.notes import Notes, Unconvertible
 from oxherd_cli.keda.policy import DEFAULT_MAX_REPLICAS, PAUSED, is_paused, seconds
@@ -17,7 +18,6 @@ from oxherd_cli.keda.queues import Queues
 from oxherd_cli.keda.server import Server
 from oxherd_cli.keda.workload import Workload
 
-_MAX_PODS = 500
 _KUEUE = "kueue.x-k8s.io/queue-name"
 _HISTORY = ("successfulJobsHistoryLimit", "failedJobsHistoryLimit")
 _INSTEAD = (
@@ -57,7 +57,7 @@ def convert_scaled_job(
         "handler": {"exec": {"command": template.take_command()}} if needs_handler else None,
         "template": template.for_worker(needs_handler),
     }
-    return queues.server, {field: value for field, value in worker.items() if value is not None}
+    return queues.server, without_none(worker)
 
 
 def _refuse_cron(trigger: Fields) -> None:
@@ -110,8 +110,8 @@ def _pod_per_job(spec: Fields, job: Fields, notes: Notes) -> Json:
     most = spec.count("maxReplicaCount")
     if most == 0:
         raise Unconvertible(f"{spec.at('maxReplicaCount')} must be at least 1")
-    if most and most > _MAX_PODS:
-        notes.check(spec.at("maxReplicaCount"), f"maxPods is at most {_MAX_PODS}")
+    if most and most > MOST_JOB_PODS:
+        notes.check(spec.at("maxReplicaCount"), f"maxPods is at most {MOST_JOB_PODS}")
     if spec.count("minReplicaCount"):
         notes.dropped(spec.at("minReplicaCount"), "no pod waits for a job")
     for name in ("parallelism", "completions"):
@@ -125,5 +125,5 @@ def _pod_per_job(spec: Fields, job: Fields, notes: Notes) -> Json:
     else:
         for name in (name for name in _HISTORY if spec.count(name) is not None):
             notes.dropped(spec.at(name), "finished Jobs are kept for a time, which is podPerJob.keepFinished")
-    policy = {"maxPods": min(most or DEFAULT_MAX_REPLICAS, _MAX_PODS)}
+    policy = {"maxPods": min(most or DEFAULT_MAX_REPLICAS, MOST_JOB_PODS)}
     return policy | ({} if kept is None else {"keepFinished": seconds(kept)})

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from functools import partial
 
+from oxherd_api.limits import MOST_CONCURRENCY, MOST_SCHEDULES
 from oxherd_backends.registry import DRIVERS
 from oxherd_cli.keda.environment import Neighbours
 from oxherd_cli.keda.fields import Fields, Json
@@ -13,11 +14,9 @@ from oxherd_cli.keda.programs import Concurrency
 from oxherd_cli.keda.queues import Queues
 from oxherd_cli.keda.server import Server
 from oxherd_cli.keda.sources import NotFound
-from oxherd_cli.keda.trigger import MAX_CONCURRENCY
 from oxherd_cli.keda.windows import schedules_of
 from oxherd_cli.keda.workload import Workload, scale_target
 
-_MAX_SCHEDULES = 50
 _DEFAULT_POLLING_SECONDS = 30
 # Celery and Laravel can keep their jobs there, one in each message.
 _TRANSPORTS = ("rabbitmq", "sqs", "pubsub", "servicebus")
@@ -51,8 +50,8 @@ def convert_scaled_object(
 def _read_cron(schedules: list[Json], notes: Notes, fields: Fields) -> None:
     own = Notes()
     more = schedules_of(fields.child("metadata"), own)
-    if len(schedules) + len(more) > _MAX_SCHEDULES:
-        raise Unconvertible(f"a Worker has at most {_MAX_SCHEDULES} schedules")
+    if len(schedules) + len(more) > MOST_SCHEDULES:
+        raise Unconvertible(f"a Worker has at most {MOST_SCHEDULES} schedules")
     fields.skip("name")
     if fields.text("metricType") not in (None, "AverageValue"):
         own.dropped(fields.at("metricType"), "desiredReplicas is taken to be a number of pods")
@@ -74,7 +73,7 @@ def _stated_concurrency(queues: Queues) -> Concurrency | None:
 def _programs_concurrency(queues: Queues, notes: Notes) -> int | None:
     if not (stated := _stated_concurrency(queues)) or stated.jobs is None:
         return None
-    jobs, target = min(stated.jobs, MAX_CONCURRENCY), queues.target()
+    jobs, target = min(stated.jobs, MOST_CONCURRENCY), queues.target()
     text = f"concurrency is {jobs}, from {stated.basis}"
     if stated.unless:
         text += f". Change it if {stated.unless}"

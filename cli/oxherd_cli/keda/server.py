@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
+from oxherd_api.limits import LONGEST_URL
+from oxherd_api.worker import WeightedQueue
 from oxherd_backends.helpers.model import explain
 from oxherd_backends.registry import DRIVERS
-from oxherd_cli.keda.fields import Json
+from oxherd_cli.keda.fields import Json, refused_fields, without_none
 from oxherd_cli.keda.notes import Notes, Unconvertible
 from oxherd_cli.keda.trigger import Trigger
 from oxherd_cli.keda.values import InSecret, Unknown, Value
 
-_LONGEST_URL = 2048
 _IN_PLAIN_TEXT = Unknown("the value that the input has in plain text")
 
 
@@ -56,13 +57,14 @@ class Server:
 
     def check(self, queue: str) -> None:
         driver = DRIVERS[self.backend]
-        if isinstance(self.url, str) and len(self.url) > _LONGEST_URL:
-            raise Unconvertible(f"the server's URL would have more than {_LONGEST_URL} characters")
+        if isinstance(self.url, str) and len(self.url) > LONGEST_URL:
+            raise Unconvertible(f"the server's URL would have more than {LONGEST_URL} characters")
         try:
-            driver.settings.model_validate(self._given_settings())
+            driver.settings.model_validate(without_none(self.settings))
         except ValidationError as error:
             raise Unconvertible(explain(error, self.backend)) from None
-        if len(queue) > 255 or not queue.isprintable() or not driver.capabilities.takes_queue(queue):
+        is_name = queue.isprintable() and not refused_fields(WeightedQueue, name=queue)
+        if not (is_name and driver.capabilities.takes_queue(queue)):
             raise Unconvertible(
                 f"on the backend {self.backend}, a queue's name must match {driver.capabilities.queue_names}"
             )
@@ -106,13 +108,8 @@ class Server:
             connection["tls"] = {f"{key}From": reference(key, value) for key, value in self.tls.items()}
             if self.skips_verification:
                 connection["tls"]["insecureSkipVerify"] = True
-        settings = self._given_settings()
-        return {"backend": self.backend, "connection": connection} | (
-            {self.backend: settings} if settings else {}
-        )
-
-    def _given_settings(self) -> Json:
-        return {name: value for name, value in self.settings.items() if value is not None}
+        settings = without_none(self.settings) or None
+        return without_none({"backend": self.backend, "connection": connection, self.backend: settings})
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+from oxherd_cli.cluster import Cluster, last_line
 from oxherd_cli.common import fail
 from oxherd_cli.keda.documents import MAX_BYTES, Unreadable, read_objects
 from oxherd_cli.keda.fields import Json
@@ -51,13 +51,13 @@ class Found:
         return value.strip() if isinstance(value, str) else ""
 
 
-class NotFound(Exception):
-    """The message completes a sentence that begins with the object's name."""
+class NotFound(str):
+    """Why an object is missing. It completes a sentence that begins with the object's name."""
 
 
-class Cluster:
+class InCluster:
     def __init__(self, kubectl: list[str]) -> None:
-        self._kubectl = kubectl
+        self._cluster = Cluster(kubectl, request_timeout="30s")
         self._answers: dict[tuple[str, ...], list[Found] | str] = {}
 
     def scaled(self, all_namespaces: bool) -> list[Found]:
@@ -72,25 +72,24 @@ class Cluster:
                 fail("the cluster has no ScaledObjects, since KEDA is not installed there")
         return found
 
-    def find(self, kind: str, group: str, name: str, namespace: str) -> Found | None:
+    def find(self, kind: str, group: str, name: str, namespace: str) -> Found | NotFound:
         scope = [f"--namespace={namespace}"] if namespace else []
         if group:  # one list serves all of a namespace's ScaledObjects
             answer = self._get(f"{kind.lower()}.{group}", *scope)
         elif kind == "ConfigMap":
             answer = self._get(f"configmaps/{name}", "--ignore-not-found", *scope)
         else:  # Secrets are in the core group
-            return None
+            answer = []
         if isinstance(answer, str):
-            raise NotFound(f"could not be read ({answer})")
-        return next((found for found in answer if found.name == name), None)
+            return NotFound(f"could not be read ({answer})")
+        return next((found for found in answer if found.name == name), NotFound("was not found"))
 
     def _get(self, *arguments: str) -> list[Found] | str:
         """The objects, or kubectl's error."""
         if arguments not in self._answers:
-            command = [*self._kubectl, "--request-timeout=30s", "get", "--output=json", *arguments]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            done = self._cluster.run("get", "--output=json", *arguments)
             if done.returncode:
-                self._answers[arguments] = done.stderr.strip().rpartition("\n")[2].removeprefix("error: ")
+                self._answers[arguments] = last_line(done.stderr)
             else:
                 body = json.loads(done.stdout or '{"items": []}')
                 self._answers[arguments] = [Found(item) for item in body.get("items", [body])]
@@ -100,7 +99,7 @@ class Cluster:
 class Catalog:
     """The objects that were given, and behind them the cluster's."""
 
-    def __init__(self, cluster: Cluster | None = None) -> None:
+    def __init__(self, cluster: InCluster | None) -> None:
         self.scaled: list[Found] = []
         self.unreadable: list[str] = []
         self._others: dict[tuple[str, str], list[Found]] = {}
@@ -133,7 +132,7 @@ class Catalog:
             else:
                 self._others.setdefault((found.kind, found.name), []).append(found)
 
-    def find(self, kind: str, group: str, name: str, namespace: str, near: str) -> Found:
+    def find(self, kind: str, group: str, name: str, namespace: str, near: str) -> Found | NotFound:
         """Of several objects with one name, as in overlays, take the one nearest to the file `near`."""
         candidates = [
             found
@@ -142,11 +141,11 @@ class Catalog:
         ]
         if candidates:
             return max(candidates, key=lambda found: _nearness(found.file, near))
-        if self._cluster is None:
-            raise NotFound("is not in the input")
-        if (in_cluster := self._cluster.find(kind, group, name, namespace)) is None:
-            raise NotFound("was not found")
-        return in_cluster
+        return (
+            self._cluster.find(kind, group, name, namespace)
+            if self._cluster
+            else NotFound("is not in the input")
+        )
 
 
 def _nearness(file: str, other: str) -> int:

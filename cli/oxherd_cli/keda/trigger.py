@@ -5,25 +5,26 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from oxherd_api.limits import MOST_CONCURRENCY
+from oxherd_cli.keda.clues import Clues
 from oxherd_cli.keda.fields import Fields, check_rendered, parse_flag
 from oxherd_cli.keda.notes import Notes, Unconvertible
 from oxherd_cli.keda.sources import AUTHENTICATION_KINDS, NotFound
 from oxherd_cli.keda.values import InSecret, Unknown, Value
-from oxherd_cli.keda.workload import Workload
 
 _STORES = ("hashiCorpVault", "azureKeyVault", "gcpSecretManager", "awsSecretManager")
 # KEDA reads a parameter from the metadata, the authentication and a variable, in that order. These differ.
 _AUTHENTICATION_FIRST = ("postgresql", "nats-jetstream")
 _AUTHENTICATION_LAST = {"redis": ("host", "hosts", "port", "ports", "username", "password")}
-MAX_CONCURRENCY = 10_000
 
 
 class Trigger:
-    def __init__(self, fields: Fields, workload: Workload) -> None:
+    def __init__(self, fields: Fields, clues: Clues) -> None:
         self.fields = fields
         self.metadata = fields.child("metadata")
         self.type = fields.required("type")
-        self.workload = workload
+        self.clues = clues
+        self.workload = clues.workload
         self.notes = Notes()
         self.identity = Fields({})
         """The authentication's `podIdentity`."""
@@ -91,15 +92,27 @@ class Trigger:
             raise Unconvertible(f"{self.metadata.at(name)} must be a number above 0")
         if (target := default if text is None else float(text)) is None:
             return None
-        jobs = min(math.ceil(target), MAX_CONCURRENCY)
+        jobs = min(math.ceil(target), MOST_CONCURRENCY)
         if jobs != target:
-            self.notes.check(self.metadata.at(name), f"concurrency is a whole number up to {MAX_CONCURRENCY}")
+            self.notes.check(
+                self.metadata.at(name), f"concurrency is a whole number up to {MOST_CONCURRENCY}"
+            )
         return jobs
 
     def drop_unless(self, name: str, harmless: str, reason: str) -> None:
         """Report a field, unless its value asks for what Oxherd does anyway."""
         if (self.metadata.raw(name) or harmless).lower() != harmless:
             self.notes.dropped(self.metadata.at(name), reason)
+
+    def drop_mode(self, reason: str) -> None:
+        """Report a mode that measures something other than the queue's length, with its target."""
+        self.metadata.skip("value")
+        for name in ("mode", "value"):
+            self.notes.dropped(self.metadata.at(name), reason)
+
+    def refuse_patterns(self) -> None:
+        if self.metadata.flag("useRegex"):
+            raise Unconvertible("useRegex matches queues by a pattern, and a Worker names each of its queues")
 
     def unread(self) -> Iterator[str]:
         yield from self.fields.unread()
@@ -131,15 +144,13 @@ class Trigger:
         if kind not in AUTHENTICATION_KINDS:
             raise Unconvertible(f"{reference.at('kind')} is not one of KEDA's two kinds of authentication")
         self._authentication_name = f"{kind} {name}"
-        try:
-            self._authentication = self.workload.neighbours.find(kind, "keda.sh", name).child("spec")
-        except NotFound as error:
+        if isinstance(spec := self.workload.neighbours.find(kind, "keda.sh", name, "spec"), NotFound):
             self._missing_authentication = Unknown(f"what {kind} {name} gives")
             self.notes.to_do(
-                "", f"{kind} {name} {error}, so the connection lacks its credentials. Run again with it"
+                "", f"{kind} {name} {spec}, so the connection lacks its credentials. Run again with it"
             )
             return
-        self.identity = self._authentication.child("podIdentity")
+        self._authentication, self.identity = spec, spec.child("podIdentity")
         if (provider := self.identity.text("provider")) not in (None, "none"):
             self.notes.to_do(
                 "",

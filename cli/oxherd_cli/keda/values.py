@@ -1,9 +1,9 @@
 """A parameter's value is text, a key of a Secret, or something that this command cannot see."""
 
-import re
 from dataclasses import dataclass
 
-from oxherd_cli.keda.fields import Fields
+from oxherd_api.queue_server import SecretKey
+from oxherd_cli.keda.fields import Fields, refused_fields
 from oxherd_cli.keda.notes import Unconvertible
 
 
@@ -14,7 +14,7 @@ class InSecret:
 
     @classmethod
     def named_by(cls, reference: Fields) -> "InSecret":
-        if not re.fullmatch(r"[-._a-zA-Z0-9]{1,253}", key := reference.required("key")):
+        if "key" in refused_fields(SecretKey, key=(key := reference.required("key"))):
             raise Unconvertible(f"{reference.at('key')} is not the name of a Secret's key")
         return cls(reference.object_name("name"), key)
 

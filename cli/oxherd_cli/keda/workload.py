@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from oxherd_api.worker import ScaleTargetRef
 from oxherd_cli.keda.addresses import Address, parse_address
 from oxherd_cli.keda.environment import USUAL_VARIABLE, Environment, Neighbours
-from oxherd_cli.keda.fields import Fields, Json
+from oxherd_cli.keda.fields import Fields, Json, refused_fields, without_none
 from oxherd_cli.keda.notes import Notes, Unconvertible
 from oxherd_cli.keda.sources import NotFound
 from oxherd_cli.keda.values import Unknown, Value
@@ -81,29 +82,24 @@ class Workload:
 
 def scale_target(reference: Fields, neighbours: Neighbours, notes: Notes) -> tuple[Workload, Json]:
     """The workload that a ScaledObject names, and a Worker's reference to it."""
-    name, kind = reference.object_name("name"), reference.text("kind") or "Deployment"
-    kind, api_version = _BUILT_IN.get(kind.lower(), kind), reference.text("apiVersion") or "apps/v1"
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,62}", kind):
+    name, kind = reference.object_name("name"), reference.text("kind")
+    given = {"apiVersion": reference.text("apiVersion"), "kind": kind and _BUILT_IN.get(kind.lower(), kind)}
+    refused = refused_fields(ScaleTargetRef, **(given := without_none(given) | {"name": name}))
+    if "kind" in refused:
         raise Unconvertible(f"{reference.at('kind')} is not the name of a kind")
-    if not re.fullmatch(r"([a-z0-9][-.a-z0-9]{0,200}/)?[a-z0-9]{1,30}", api_version):
+    if refused:
         raise Unconvertible(f"{reference.at('apiVersion')} must be like apps/v1")
-    group = api_version.rpartition("/")[0]
+    target = ScaleTargetRef.model_validate(given)  # its defaults are KEDA's too
+    kind, group = target.kind, target.api_version.rpartition("/")[0]
     if group != "apps" or kind not in _BUILT_IN.values():
         notes.to_do(
             reference.path,
             f"allow the kind in the value scaleTargets of Oxherd's chart, with apiGroup {group!r} "
             f"and the resource of {kind}",
         )
-    pod: Fields | NotFound
     try:
-        pod = neighbours.find(kind, group, name).child("spec").child("template").child("spec")
-    except NotFound as error:
-        pod = error
+        pod = neighbours.find(kind, group, name, "spec", "template", "spec")
     except Unconvertible as error:
         pod = NotFound(f"could not be read ({error})")
-    converted = {"apiVersion": api_version, "kind": kind, "name": name}
-    defaults = {"apiVersion": "apps/v1", "kind": "Deployment"}
-    return (
-        Workload(kind, name, pod, reference.raw("envSourceContainerName"), neighbours),
-        {field: value for field, value in converted.items() if defaults.get(field) != value},
-    )
+    workload = Workload(kind, name, pod, reference.raw("envSourceContainerName"), neighbours)
+    return workload, target.model_dump(exclude_defaults=True)
