@@ -133,7 +133,7 @@ class Step(Reported):
     """When."""
 
 
-class Claim(Reported):
+class BudgetShare(Reported):
     needed: int
     """How many pods it has work for."""
     wanted: int
@@ -161,7 +161,7 @@ class Scaling(Reported):
     """Since when the queue's counts have been unknown."""
     steps: list[Step] | None = None
     """The pods added within `scaleUp.per`, oldest first."""
-    claim: Claim | None = None
+    claim: BudgetShare | None = None
     """What it asks of its QueueServer's `maxPods`."""
     recount_asked_at: datetime | None = None
     """When a scale-down asked the sidecar to count the queue again."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from oxherd_api.scaling import Claim, Scaling
+from oxherd_api.scaling import BudgetShare, Scaling
 
 TURN = timedelta(minutes=1)
 """How long a Worker keeps its only pod while others wait for their first."""
@@ -48,10 +48,10 @@ def _stopping(scaling: Scaling) -> int:
     return max(0, claim_of(scaling).pods - scaling.replicas)
 
 
-def claim_of(scaling: Scaling) -> Claim:
+def claim_of(scaling: Scaling) -> BudgetShare:
     """A Worker with no claim is not being scaled at present, and keeps what it has."""
     pods = scaling.replicas
-    return scaling.claim or Claim(needed=pods, wanted=pods, kept=pods, pods=pods)
+    return scaling.claim or BudgetShare(needed=pods, wanted=pods, kept=pods, pods=pods)
 
 
 def shares(max_pods: int, workers: Mapping[str, Scaling], now: datetime) -> dict[str, int]:

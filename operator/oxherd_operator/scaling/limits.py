@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from oxherd_api.scaling import Autoscaling, Claim, Scaling
+from oxherd_api.scaling import Autoscaling, BudgetShare, Scaling
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.evidence import Evidence
@@ -55,14 +55,14 @@ def _changed(scaling: Scaling, replicas: int, reason: str, message: str) -> Scal
 
 def _claim(
     policy: Autoscaling, scaling: Scaling, before: Scaling, pods: Pods, busy: int, now: datetime
-) -> Claim:
+) -> BudgetShare:
     wanted = max(scaling.replicas, busy)
     if scaling.unknown_since:
         needed, busy = wanted, before.replicas
     else:
         needed = min(wanted, scaling.demand or 0)
     since = before.claim and before.claim.since
-    return Claim(
+    return BudgetShare(
         needed=needed,
         wanted=wanted,
         kept=min(wanted, max(policy.min_replicas, busy)),
@@ -71,7 +71,9 @@ def _claim(
     )
 
 
-def _within_budget(budget: Budget, scaling: Scaling, before: Scaling, claim: Claim, now: datetime) -> Scaling:
+def _within_budget(
+    budget: Budget, scaling: Scaling, before: Scaling, claim: BudgetShare, now: datetime
+) -> Scaling:
     granted = budget.grant(before.model_copy(update={"claim": claim}), now)
     if granted >= scaling.replicas:
         return scaling
