@@ -1,6 +1,7 @@
-"""The operator's caches, and which resources to reconcile when a cached object changes.
+"""The operator's caches. A change to a resource or to one of its children wakes that resource.
 
-Every look-up goes through an index, so the work for one event does not grow with the cluster.
+Each kind adds the indexes and listeners that it needs. Every look-up goes through an index, so the work for
+one event does not grow with the cluster.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -8,15 +9,13 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from oxherd_api import kinds
-from oxherd_api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, READY
 from oxherd_api.job_scheduler import JobScheduler
 from oxherd_api.kinds import Json, Key, Kind
 from oxherd_api.names import OWNER_LABELS, label_value
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.resource import AnyResource, server_key
-from oxherd_api.worker import Worker, config_map_name
+from oxherd_api.worker import Worker
 from oxherd_operator.controller.rollout import Rollout, is_asleep, trim_pod
-from oxherd_operator.controller.worker.targets.identity import TargetId
 from oxherd_operator.kube.cache import Cache
 
 R = TypeVar("R", bound=AnyResource)
@@ -27,7 +26,6 @@ CHILD_KINDS = (
     *(kinds.LEASE, kinds.VOLUME_CLAIM, kinds.JOB),
 )
 _JOB_NAME = "batch.kubernetes.io/job-name"
-_PROTECTED = "protectBusyPods"
 
 
 class Item(NamedTuple):
@@ -50,56 +48,13 @@ def _owner_values(child: Json) -> list[tuple[Kind, str, str]]:
     return [(kind, namespace, labels[label]) for kind, label in OWNER_LABELS.items() if label in labels]
 
 
-def _child_index_values(kind: Kind, child: Json) -> Iterable[Hashable]:
-    """Finished Jobs and their pods can be many, so they are not found by their owner."""
-    if kind == kinds.POD and (job := child["metadata"].get("labels", {}).get(_JOB_NAME)):
-        return [(kinds.JOB, Key(child["metadata"]["namespace"], job))]
-    return [] if kind == kinds.JOB and "ttlSecondsAfterFinished" in child["spec"] else _owner_values(child)
+def _pod_values(pod: Json) -> Iterable[Hashable]:
+    job = pod["metadata"].get("labels", {}).get(_JOB_NAME)
+    return [(kinds.JOB, Key(pod["metadata"]["namespace"], job))] if job else _owner_values(pod)
 
 
-def trimmed(kind: Kind, body: Json) -> Json:
-    """The part of an object that is cached."""
-    if kind == kinds.JOB:
-        return body | {"spec": {name: value for name, value in body["spec"].items() if name != "template"}}
-    return trim_pod(body) if kind == kinds.POD else body
-
-
-def code_key(worker: Json) -> Key | None:
-    """The ConfigMap with a Worker's code."""
-    name = config_map_name(worker["spec"])
-    return Key(worker["metadata"]["namespace"], name) if name else None
-
-
-def target_id(worker: Json) -> TargetId | None:
-    reference = worker["spec"].get("scaleTargetRef")
-    return TargetId.parse(worker["metadata"]["namespace"], reference) if reference else None
-
-
-def _worker_index_values(body: Json) -> Iterable[Hashable]:
-    yield from (_owner_value(Worker.KIND, Key.of(body)), server_key(body))
-    if config_map := code_key(body):
-        yield kinds.CONFIG_MAP, config_map
-    if target := target_id(body):
-        yield target
-    if body["spec"].get(_PROTECTED):
-        yield _PROTECTED
-
-
-def _what_dependents_see(server: Json | None) -> object:
-    if server is None:
-        return None
-    relevant = (READY, BACKEND_REACHABLE, ACCEPTING_JOBS)
-    return (
-        server["metadata"]["uid"],
-        server["metadata"]["generation"],
-        [each for each in server["status"].get("conditions", []) if each["type"] in relevant],
-        server["status"].get("unprovisionedQueues"),
-        server["status"].get("sharedQueues"),
-        # On a broker, the list also has the queue of each Worker, and nobody waits for those.
-        {queue["name"] for queue in server["spec"].get("queues", ())}
-        & set(server["status"].get("provisionedQueues", ())),
-        server["status"].get("credentials", {}).get("rotatedAt"),
-    )
+def _trim_job(job: Json) -> Json:
+    return job | {"spec": {name: value for name, value in job["spec"].items() if name != "template"}}
 
 
 def _declared(deployment: Json) -> object:
@@ -109,8 +64,11 @@ def _declared(deployment: Json) -> object:
     return deployment["spec"], annotations, [metadata.get(name) for name in others]
 
 
-def _ready_pods(rollout: Json | None) -> int:
-    return int((rollout or {}).get("status", {}).get("readyReplicas", 0))
+_CHANGES_NO_PLAN: dict[Kind, Callable[[Json, Json], bool]] = {
+    kinds.LEASE: lambda old, new: True,  # it is only renewed
+    # Kubernetes writes to each new Deployment several times.
+    kinds.DEPLOYMENT: lambda old, new: is_asleep(old) and is_asleep(new) and _declared(old) == _declared(new),
+}
 
 
 class Caches:
@@ -118,21 +76,23 @@ class Caches:
         self._own_node = own_node
         self._wake = wake
         self._servers: dict[Key, QueueServer] = {}
-        self.cordoned: frozenset[str] | None = None
-        """The nodes that are being emptied. None while nodes are not watched, or may not be."""
         self.by_kind = {
             QueueServer.KIND: Cache(lambda body: [_owner_value(QueueServer.KIND, Key.of(body))]),
-            Worker.KIND: Cache(_worker_index_values),
+            Worker.KIND: Cache(lambda body: [_owner_value(Worker.KIND, Key.of(body)), server_key(body)]),
             JobScheduler.KIND: Cache(lambda body: [server_key(body)]),
-        } | {kind: Cache(partial(_child_index_values, kind)) for kind in CHILD_KINDS}
+            **{kind: Cache(_owner_values) for kind in CHILD_KINDS},
+            # Finished Jobs and their pods can be many, so they are not found by their owner.
+            kinds.POD: Cache(_pod_values, trim=trim_pod),
+            kinds.JOB: Cache(
+                lambda job: () if "ttlSecondsAfterFinished" in job["spec"] else _owner_values(job),
+                trim=_trim_job,
+            ),
+        }
+        self.by_kind[QueueServer.KIND].listeners.append(self._forget_parsed_server)
         for kind in RESOURCE_KINDS:
             self.by_kind[kind].listeners.append(partial(self._resource_changed, kind))
         for kind in CHILD_KINDS:
-            self.by_kind[kind].listeners.append(
-                self._lease_changed if kind == kinds.LEASE else self._child_changed
-            )
-        self.by_kind[QueueServer.KIND].listeners.append(self._server_changed)
-        self.by_kind[JobScheduler.KIND].listeners.append(self._schedule_changed)
+            self.by_kind[kind].listeners.append(partial(self._child_changed, kind))
 
     def resource(self, model: type[R], key: Key) -> R | None:
         body = self.by_kind[model.KIND].get(key)
@@ -147,13 +107,11 @@ class Caches:
             self._servers[key] = server
         return self._servers.get(key)
 
-    def schedulers_of(self, server: QueueServer) -> list[JobScheduler]:
-        return [
-            JobScheduler.model_validate(body) for body in self.by_kind[JobScheduler.KIND].by_index(server.key)
-        ]
-
     def children(self, owner: AnyResource, kind: Kind) -> list[Json]:
         return self.by_kind[kind].by_index(_owner_value(owner.KIND, owner.key))
+
+    def owners(self, child: Json, kind: Kind) -> list[Key]:
+        return [key for value in _owner_values(child) for key in self.by_kind[kind].keys_by_index(value)]
 
     def rollout(self, owner: AnyResource, kind: Kind, name: str) -> Rollout:
         live = self.by_kind[kind].get(Key(owner.key.namespace, name))
@@ -166,53 +124,27 @@ class Caches:
     def pods_of_job(self, job: Key) -> list[Json]:
         return self.by_kind[kinds.POD].by_index((kinds.JOB, job))
 
-    def protected_workers(self) -> list[Key]:
-        return self.by_kind[Worker.KIND].keys_by_index(_PROTECTED)
-
-    def users_of(self, config_map: Key) -> list[Key]:
-        return self.by_kind[Worker.KIND].keys_by_index((kinds.CONFIG_MAP, config_map))
-
     def wake(self, kind: Kind, keys: Iterable[Key]) -> None:
         for key in keys:
             self._wake(Item(kind, key))
 
-    def wake_with_dependents(self, server: Key) -> None:
-        self.wake(QueueServer.KIND, [server])
-        self._wake_dependents(server)
+    def wake_by_index(self, kind: Kind, value: Hashable) -> None:
+        self.wake(kind, self.by_kind[kind].keys_by_index(value))
 
-    def _lease_changed(self, old: Json | None, new: Json | None) -> None:
-        if not (old and new):  # a renewal changes no plan
-            self._child_changed(old, new)
+    def wake_dependents(self, server: Key) -> None:
+        for kind in (Worker.KIND, JobScheduler.KIND):
+            self.wake_by_index(kind, server)
 
     def _resource_changed(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        self.wake(kind, [Key.of(new or old or {})])
+        self._wake(Item(kind, Key.of(new or old or {})))
 
-    def _child_changed(self, old: Json | None, new: Json | None) -> None:
-        if old and new and is_asleep(old) and is_asleep(new) and _declared(old) == _declared(new):
-            return  # Kubernetes writes to each new Deployment several times
-        for owner_value in {
-            owner_value for body in (old, new) if body for owner_value in _owner_values(body)
-        }:
-            owners = self.by_kind[owner_value[0]].keys_by_index(owner_value)
-            self.wake(owner_value[0], owners)
-            if owner_value[0] == QueueServer.KIND and _ready_pods(old) != _ready_pods(new):
-                for server in owners:  # its scheduler pod has come or gone
-                    self._wake_dependents(server)
+    def _child_changed(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if not (old and new and kind in _CHANGES_NO_PLAN and _CHANGES_NO_PLAN[kind](old, new)):
+            for value in {value for body in (old, new) if body for value in _owner_values(body)}:
+                self.wake_by_index(value[0], value)
 
-    def _server_changed(self, old: Json | None, new: Json | None) -> None:
+    def _forget_parsed_server(self, old: Json | None, new: Json | None) -> None:
         self._servers.pop(Key.of(new or old or {}), None)
-        # The counts in a server's status change all the time, and no Worker's or JobScheduler's plan uses
-        # them.
-        if _what_dependents_see(old) != _what_dependents_see(new):
-            self._wake_dependents(Key.of(new or old or {}))
-
-    def _wake_dependents(self, server: Key) -> None:
-        for kind in (Worker.KIND, JobScheduler.KIND):
-            self.wake(kind, self.by_kind[kind].keys_by_index(server))
-
-    def _schedule_changed(self, old: Json | None, new: Json | None) -> None:
-        if old and "applied" in old["status"] and not (new and "applied" in new["status"]):
-            self.wake(QueueServer.KIND, [server_key(old)])  # its deletion may be waiting for this
 
 
 def owns(owner: AnyResource, live: Json) -> bool:

@@ -1,44 +1,45 @@
 """Applying a plan's children. A child that already matches the plan is not written."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from http import HTTPStatus
 
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.kinds import Json, Key, Kind
 from oxherd_api.names import digest
 from oxherd_api.resource import AnyResource
-from oxherd_operator.controller.caches import CHILD_KINDS, Caches, owns, trimmed
+from oxherd_operator.controller.caches import CHILD_KINDS, Caches, owns
 from oxherd_operator.controller.drift import satisfies
 from oxherd_operator.controller.plan import Deletion, Plan
-from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.client import ApiError, Client, ignoring
 from oxherd_operator.kube.events import Event
 from oxherd_operator.manifests.metadata import revision
 
+CREATED = "Created"
+
 
 class Children:
-    def __init__(
-        self, client: Client, caches: Caches, on_refusal: Callable[[Key, str, NotReady], None]
-    ) -> None:
-        """`on_refusal` is told the owner and the name of each creation that Kubernetes refuses."""
-        self._on_refusal = on_refusal
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self.on_refusal: Callable[[Key, str, NotReady], None] = lambda *_: None
+        """It is told the owner and the name of each creation that Kubernetes refuses."""
         self._client = client
         self._caches = caches
         # An admission policy may change what we apply, such as by raising requests, and would do so each
         # time. So for such a child, by its UID, this has the digest of what was asked and what was stored.
         self._mutated: dict[str, str] = {}
         for kind in CHILD_KINDS:
-            caches.by_kind[kind].listeners.append(self._forget_deleted)
+            caches.by_kind[kind].removal_listeners.append(
+                lambda gone: self._mutated.pop(gone["metadata"]["uid"], None)
+            )
 
     async def apply_plan(self, owner: AnyResource, plan: Plan, events: list[Event]) -> None:
         """Appends what it has done to `events`, also when a later step fails."""
         for kind, key, body, subresource in plan.patches:
-            with _unless_gone():
+            with ignoring(HTTPStatus.NOT_FOUND):
                 patched = await self._client.merge(kind, key, body, *subresource)
                 if not subresource:
-                    self._caches.by_kind[kind].refresh(trimmed(kind, patched))
-        for child in plan.children:
-            done = await self._apply(owner, child)
+                    self._caches.by_kind[kind].refresh(patched)
+        for child in plan.children + plan.optional_children:
+            done = await self._apply(owner, child, is_optional=child in plan.optional_children)
             # Scaling leaves the revision unchanged, so it would be reported as the repair of a manual edit.
             if done and not (plan.scaled and done.reason == "Repaired"):
                 events.append(done)
@@ -55,38 +56,38 @@ class Children:
         refusals = []
         for child in plan.creations:
             if refusal := await self._create(child):
-                self._on_refusal(owner.key, child["metadata"]["name"], refusal)
+                self.on_refusal(owner.key, child["metadata"]["name"], refusal)
                 refusals.append(refusal)
         if refusals:
             raise refusals[0]
 
     async def _delete(self, deletion: Deletion) -> None:
         kind, live, options = deletion
-        with _unless_gone():
+        with ignoring(HTTPStatus.NOT_FOUND):
             await self._client.delete(live | {"apiVersion": kind.api_version, "kind": kind.name}, **options)
 
     async def _create(self, wanted: Json) -> NotReady | None:
         kind = Kind.of(wanted)
         try:
-            self._caches.by_kind[kind].put(trimmed(kind, await self._client.create(wanted)))
+            self._caches.by_kind[kind].put(await self._client.create(wanted))
         except ApiError as error:
             if error.is_transient:
                 raise
             message = f"Kubernetes refuses a {kind.name}: {error}"
-            return (
-                TerminalError("InvalidSpec", message)
-                if _is_refusal(error)
-                else TransientError("PodsRefused", message)
-            )
+            if _is_refusal(error):
+                return TerminalError("InvalidSpec", message)
+            return TransientError("PodsRefused", message)
         return None
 
-    async def _apply(self, owner: AnyResource, wanted: Json) -> Event | None:
+    async def _apply(self, owner: AnyResource, wanted: Json, *, is_optional: bool) -> Event | None:
         """Returns an Event that describes the change, or None if nothing changed."""
         kind, key = Kind.of(wanted), Key.of(wanted)
         cache, title = self._caches.by_kind[kind], f"{kind.name} {key.name}"
         # The cache holds only objects with Oxherd's label, so a miss does not prove that the name is free.
         live = cache.get(key) or await self._client.get(kind, key)
         if live and not owns(owner, live):
+            if is_optional:
+                return None
             raise _name_taken(owner, live, title)
         if live and ("deletionTimestamp" in live["metadata"] or self._is_as_applied(live, wanted)):
             return None
@@ -100,7 +101,7 @@ class Children:
         if not satisfies(applied, wanted):
             self._mutated[applied["metadata"]["uid"]] = digest([wanted, _content(applied, wanted)])
         if live is None:
-            return Event("Created", f"Created {title}")
+            return Event(CREATED, f"Created {title}")
         if revision(live) != revision(wanted):
             return Event("Updated", f"Updated {title}")
         if "minAvailable" in wanted.get("spec", ()):
@@ -114,10 +115,6 @@ class Children:
             known is not None and known == digest([wanted, _content(live, wanted)])
         )
 
-    def _forget_deleted(self, old: Json | None, new: Json | None) -> None:
-        if old and not new:
-            self._mutated.pop(old["metadata"]["uid"], None)
-
 
 def _content(body: Json, wanted: Json) -> Json:
     """The parts of an object that hold what we apply."""
@@ -125,15 +122,6 @@ def _content(body: Json, wanted: Json) -> Json:
     for name in ("labels", "annotations"):
         parts[name] = {key: body["metadata"].get(name, {}).get(key) for key in wanted["metadata"][name]}
     return parts
-
-
-@contextmanager
-def _unless_gone() -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
 
 
 def _is_refusal(error: ApiError) -> bool:

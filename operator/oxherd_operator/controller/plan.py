@@ -1,8 +1,8 @@
 """A plan is data: what should exist, and what the status should say. Making one needs no cluster."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from oxherd_api.conditions import OPERATOR, READY, RECONCILING, STALLED, condition
 from oxherd_api.errors import NotReady, TerminalError, TransientError
@@ -10,10 +10,12 @@ from oxherd_api.kinds import Json, Key, Kind
 from oxherd_api.queue_server import QueueProblem
 from oxherd_api.resource import FINALIZER, AnyResource, Condition, Status
 from oxherd_operator.kube.events import Event
+from oxherd_operator.kube.work_queue import Urgency
 
 FINALIZER_TIMEOUT = timedelta(seconds=60)
 PROGRESSING = "Progressing"
 DELETING = "Deleting"
+_JOINED = ("optional_children", "unwanted", "creations", "deletions", "news", "patches", "caveats")
 _TERMINAL_REASONS = {
     "InvalidSettings",
     "InvalidSchedule",
@@ -56,10 +58,13 @@ class Caveat(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
-class Plan:
-    readiness: Readiness
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    """What a plan, or a part of one, writes."""
+
     children: list[Json] = field(default_factory=list)
+    optional_children: list[Json] = field(default_factory=list)
+    """If the name of one is taken, the resource goes without it."""
     status: dict[str, Any] = field(default_factory=dict)
     """The operator's fields of the status, beside its conditions."""
     unwanted: list[Kind] = field(default_factory=list)
@@ -72,10 +77,37 @@ class Plan:
     """They come before the children, so they take effect even if Kubernetes refuses one of those."""
     caveats: list[Caveat] = field(default_factory=list)
     scaled: Event | None = None
+    recheck_at: datetime | None = None
+
+    def plus(self, more: "Changes") -> Self:
+        """Where both have a child of the same name, or `scaled`, that of `more` is left out."""
+        named = {(Kind.of(each), Key.of(each)) for each in self.children}
+        others = [each for each in more.children if (Kind.of(each), Key.of(each)) not in named]
+        return replace(
+            self,
+            **{name: getattr(self, name) + getattr(more, name) for name in _JOINED},
+            children=self.children + others,
+            status=self.status | more.status,
+            scaled=self.scaled or more.scaled,
+            recheck_at=earliest(self.recheck_at, more.recheck_at),
+        )
+
+
+@dataclass(frozen=True)
+class Plan(Changes):
+    readiness: Readiness
+    urgency: Urgency = Urgency.HIGH
+    """That of recording the result in the status. All else is applied at once."""
     release: bool = False
     """Remove the finalizer."""
     warning: Event | None = None
-    recheck_at: datetime | None = None
+    has_failed: bool = False
+
+
+def usual_urgency(resource: AnyResource, readiness: Readiness) -> Urgency:
+    """A first status that is only Progressing can wait, since a resource with none reads as in progress."""
+    is_first = resource.status.condition(READY) is None
+    return Urgency.LOW if is_first and readiness.reason == PROGRESSING else Urgency.HIGH
 
 
 def progressing(message: str) -> TransientError:
@@ -147,15 +179,9 @@ def transition_event(resource: AnyResource, readiness: Readiness) -> Event | Non
     before = resource.status.condition(READY)
     if readiness.reason in (PROGRESSING, DELETING) or (before and before.reason == readiness.reason):
         return None
-    if isinstance(readiness, Ready) and before is None:
-        return None
-    if (
-        isinstance(readiness, Ready)
-        and before
-        and before.holds
-        and readiness.reason in ("Running", "ScaledToZero")
-    ):
-        return None  # ScaledUp and ScaledDown report this
+    has_only_scaled = before and before.holds and readiness.reason in ("Running", "ScaledToZero")
+    if isinstance(readiness, Ready) and (before is None or has_only_scaled):
+        return None  # Created, ScaledUp and ScaledDown report these
     return Event(readiness.reason, readiness.message[:1000], warning=isinstance(readiness, NotReady))
 
 

@@ -5,14 +5,13 @@ node's pods five minutes after that. So a Deployment gets spare pods until enoug
 ReplicaSet then removes those that are not. Nothing is deleted here: a node that is only slow drains as ever.
 """
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, repeat
 from operator import add
 
 from oxherd_api.kinds import POD, Json, Key
 from oxherd_api.names import GROUP
-from oxherd_operator.controller.plan import Patch
+from oxherd_operator.controller.plan import Changes, Patch
 from oxherd_operator.controller.rollout import DELETION_COST, Rollout, is_alive, is_ready, pod_condition
 from oxherd_operator.kube.events import Event
 from oxherd_operator.manifests.pods import merge
@@ -25,16 +24,8 @@ _IN_HASTE = [timedelta(seconds=4)] * 2
 _FIRST_TO_GO = {DELETION_COST: "-1"}
 
 
-@dataclass(frozen=True)
-class Spared:
-    deployment: Json
-    event: Event | None
-    recheck_at: datetime | None
-    patches: list[Patch]
-
-
-def with_spares(deployment: Json, rollout: Rollout, now: datetime, silent_pod: str | None = None) -> Spared:
-    """`silent_pod` names a pod that is known to be out of reach, although Kubernetes may call it ready."""
+def with_spares(deployment: Json, rollout: Rollout, now: datetime, silent_pod: str | None = None) -> Changes:
+    """The one child is the Deployment. `silent_pod` is out of reach, even if Kubernetes calls it ready."""
     replicas, alive = deployment["spec"]["replicas"], list(filter(is_alive, rollout.pods))
     elsewhere = [
         pod for pod in alive if pod.get("spec", {}).get("nodeName") not in (None, rollout.operator_node)
@@ -53,12 +44,12 @@ def with_spares(deployment: Json, rollout: Rollout, now: datetime, silent_pod: s
     before = (rollout.live or deployment)["metadata"].get("annotations", {}).get(SPARE_PODS, "0")
     message = f"Spare pods, for those on a node that does not answer: {spares}"
     change = {"metadata": {"annotations": {SPARE_PODS: str(spares)}}, "spec": {"replicas": replicas + spares}}
-    return Spared(
-        merge(deployment, change),
-        Event("NodeSilent", message, warning=spares > 0) if before != str(spares) else None,
-        min((moment for moment in moments if moment > now), default=None),
+    return Changes(
+        children=[merge(deployment, change)],
+        scaled=Event("NodeSilent", message, warning=spares > 0) if before != str(spares) else None,
+        recheck_at=min((moment for moment in moments if moment > now), default=None),
         # Between two ready pods, the ReplicaSet would remove the newer one.
-        [
+        patches=[
             Patch(POD, Key.of(pod), {"metadata": {"annotations": _FIRST_TO_GO}})
             for pod in silent
             if DELETION_COST not in pod["metadata"]["annotations"]

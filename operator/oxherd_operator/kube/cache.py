@@ -13,6 +13,8 @@ from oxherd_api.kinds import Json, Key
 
 Listener = Callable[[Json | None, Json | None], None]
 """Called with an object as it was and as it is. None stands for its absence."""
+Indexer = Callable[[Json], Iterable[Hashable]]
+"""Gives the values under which `by_index` finds an object."""
 
 
 class _Entry(NamedTuple):
@@ -26,12 +28,15 @@ def version_of(body: Json) -> int:
 
 
 class Cache:
-    def __init__(self, indexer: Callable[[Json], Iterable[Hashable]] = lambda _: ()) -> None:
-        """`indexer` gives the values under which `by_index` finds an object."""
-        self._indexer = indexer
+    def __init__(self, *indexers: Indexer, trim: Callable[[Json], Json] | None = None) -> None:
+        """`trim` gives the part of an object that is kept."""
+        self.indexers = [*indexers]
+        self._trim = trim
         self._entries: dict[Key, _Entry] = {}
         self._index: dict[Hashable, set[Key]] = {}
         self.listeners: list[Listener] = []
+        self.removal_listeners: list[Callable[[Json], object]] = []
+        """Called with an object that is gone, also if another has taken its name."""
 
     def __contains__(self, key: Key) -> bool:
         return key in self._entries
@@ -56,11 +61,12 @@ class Cache:
         return [from_json(self._entries[key].body) for key in self.keys_by_index(value)]
 
     def put(self, body: Json) -> None:
-        key, metadata = Key.of(body), body["metadata"]
+        key = Key.of(body)
         if key in self._entries and self._entries[key].version >= version_of(body):
             return
-        metadata.pop("managedFields", None)
-        metadata.get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        body = self._trim(body) if self._trim else body
+        body["metadata"].pop("managedFields", None)
+        body["metadata"].get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
         self._replace(key, body)
 
     def refresh(self, body: Json) -> None:
@@ -74,10 +80,10 @@ class Cache:
         if self._holds(body):
             self._replace(Key.of(body), None)
 
-    def keep_only(self, uids: set[str], listed_at: int) -> None:
+    def keep_only(self, uids: set[str], listed_at: int, namespace: str | None = None) -> None:
         """Drop what a list no longer shows: a deletion during a gap in a watch is never delivered."""
         for key, entry in list(self._entries.items()):
-            if entry.uid not in uids and entry.version <= listed_at:
+            if entry.uid not in uids and entry.version <= listed_at and namespace in (None, key.namespace):
                 self._replace(key, None)
 
     def _holds(self, body: Json) -> bool:
@@ -87,13 +93,16 @@ class Cache:
     def _replace(self, key: Key, new: Json | None) -> None:
         if old := self.get(key):
             del self._entries[key]
-            for value in set(self._indexer(old)):
+            for value in {value for indexer in self.indexers for value in indexer(old)}:
                 self._index[value].remove(key)
                 if not self._index[value]:
                     del self._index[value]
         if new:
             self._entries[key] = _Entry(new["metadata"]["uid"], version_of(new), to_json(new))
-            for value in self._indexer(new):
+            for value in (value for indexer in self.indexers for value in indexer(new)):
                 self._index.setdefault(value, set()).add(key)
+        if old and not self._holds(old):
+            for on_removal in self.removal_listeners:
+                on_removal(old)
         for listener in self.listeners:
             listener(old, new)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from http import HTTPStatus
 from typing import Self
@@ -43,6 +43,15 @@ class ApiError(Exception):
     def is_transient(self) -> bool:
         """It says nothing about the request, only about the server's state."""
         return self.status in (None, 401, 409, 429, 502, 503, 504)
+
+
+@contextmanager
+def ignoring(*statuses: HTTPStatus) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 def _accept(shape: str, metadata_only: bool) -> dict[str, str]:
@@ -135,12 +144,9 @@ class Client:
         return found
 
     async def _get(self, path: str) -> Json | None:
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             return await self._request("GET", path)
-        except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+        return None
 
     async def pages(
         self, kind: Kind, namespace: str | None, query: dict[str, str], *, metadata_only: bool = False

@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 
 from oxherd_api.kinds import LEASE, Json, Key
-from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.client import ApiError, Client, ignoring
 
 log = logging.getLogger(__name__)
 DURATION = 12
@@ -118,16 +118,11 @@ class Lease:
         self._held_until, self._has_led = float("-inf"), False
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(_REQUEST_TIMEOUT):
-                while (live := await self._client.get(LEASE, self._key)) and holder_of(
-                    live
-                ) == self._identity:
+                while holder_of(live := await self._client.get(LEASE, self._key)) == self._identity and live:
                     spec = {} if _signatures(live) - {self._signature} else {"holderIdentity": ""}
-                    try:
+                    with ignoring(HTTPStatus.CONFLICT):  # the pod's other process is stopping too
                         await self._update(live, {self._signature: None}, spec)
                         break
-                    except ApiError as error:
-                        if error.status != HTTPStatus.CONFLICT:  # the pod's other process is stopping too
-                            raise
 
     async def _renew(self, live: Json | None) -> None:
         now = datetime.now(UTC).isoformat(timespec="microseconds")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 
 from oxherd_api.kinds import Json, Kind
@@ -55,25 +56,23 @@ def record(cache: Cache, event_type: str | None, body: Json) -> None:
 async def mirror(
     client: Client,
     kind: Kind,
-    namespace: str,
+    namespace: str | None,
     query: dict[str, str],
     cache: Cache,
-    listed: asyncio.Event,
-    trim: Callable[[Json], Json] = lambda body: body,
+    listed: asyncio.Event | None = None,
 ) -> None:
-    """Keep a cache equal to the objects that a query selects. `trim` gives the part that is kept of each."""
+    """Keep what a cache has of a namespace equal to the objects that a query selects there."""
+    header = {"apiVersion": kind.api_version, "kind": kind.name}  # a list's items lack these
 
     async def load() -> int:
         uids = set()
         async for page in client.pages(kind, namespace, query):
             for body in page["items"]:
                 uids.add(body["metadata"]["uid"])
-                cache.put(trim(body))
-        cache.keep_only(uids, version_of(page))
-        listed.set()
+                cache.put(header | body)
+        cache.keep_only(uids, version_of(page), namespace)
+        if listed:
+            listed.set()
         return version_of(page)
 
-    def on_event(event_type: str, body: Json) -> None:
-        record(cache, event_type, trim(body))
-
-    await follow(client, kind, namespace, query, start=load, on_event=on_event)
+    await follow(client, kind, namespace, query, start=load, on_event=partial(record, cache))

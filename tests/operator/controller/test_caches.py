@@ -5,6 +5,8 @@ from oxherd_api.kinds import POD, Key
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches
+from oxherd_operator.controller.queue_server.reconciler import QueueServerReconciler
+from oxherd_operator.controller.reconciler import Context
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.manifests import managed_redis, scheduler_pod
 from tests.support.manifests import queue_server, worker
@@ -44,7 +46,10 @@ def woken():
 
 @pytest.fixture
 def stores(woken):
-    stores = Caches(lambda item: woken.append(item.key.name)).by_kind
+    context = Context(None, IMAGES)
+    context.caches = Caches(lambda item: woken.append(item.key.name))
+    QueueServerReconciler(context)
+    stores = context.caches.by_kind
     stores[QueueServer.KIND].put(stored(queue_server()))
     for body in (worker(), worker("other"), worker("elsewhere", server="second")):
         stores[Worker.KIND].put(stored(body))
@@ -53,7 +58,9 @@ def stores(woken):
 
 
 def test_a_pod_wakes_only_its_owner(stores, woken):
-    stores[POD].put(stored({"metadata": {"name": "pod", "labels": {"oxherd.dev/worker": "mailer"}}}))
+    stores[POD].put(
+        stored({"metadata": {"name": "pod", "labels": {"oxherd.dev/worker": "mailer"}}, "spec": {}})
+    )
     assert woken == ["mailer"]
 
 
@@ -75,6 +82,6 @@ def test_a_rollout_has_only_its_own_pods():
     for each in workloads:
         caches.by_kind[kinds.Kind.of(each)].put(stored(each))
         metadata = each["spec"]["template"]["metadata"] | {"name": each["kind"]}
-        caches.by_kind[kinds.POD].put(stored({"metadata": metadata}))
+        caches.by_kind[kinds.POD].put(stored({"metadata": metadata, "spec": {}}))
     (pod,) = caches.rollout(server, kinds.DEPLOYMENT, "jobs-scheduler").pods
     assert pod["metadata"]["name"] == "Deployment"

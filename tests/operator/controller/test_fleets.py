@@ -9,7 +9,6 @@ from oxherd_api.kinds import DEPLOYMENT, Key
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_operator.controller.bursts import Bursts
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
 from oxherd_operator.manifests import worker_pods
@@ -90,15 +89,6 @@ def test_a_server_is_parsed_once_for_each_change():
     assert caches.server(key).spec.max_pods == 3
     caches.by_kind[QueueServer.KIND].remove(changed)
     assert caches.server(key) is None
-
-
-def test_a_burst_is_many_different_resources_in_a_short_time():
-    now = SimpleNamespace(seconds=0)
-    bursts = Bursts(lambda: now.seconds)
-    assert not any(bursts.is_one_of_many("same") for _ in range(100))
-    assert [bursts.is_one_of_many(str(n)) for n in range(30)].count(True) == 11
-    now.seconds = 60
-    assert not bursts.is_one_of_many("late")
 
 
 async def test_a_queue_that_stays_empty_is_reported_once(monkeypatch):

@@ -5,14 +5,16 @@ import subprocess
 import sys
 
 import aiohttp
+import kopf
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer, unused_port
 
 from oxherd_api.worker import Worker
-from oxherd_operator.controller.caches import Caches
-from oxherd_operator.controller.watches import Watches
+from oxherd_operator.controller import kopf_watches
+from oxherd_operator.controller.kopf_watches import run_kopf
 from oxherd_operator.kube import client as client_module
+from oxherd_operator.kube.cache import Cache
 from tests.support.cluster.api import client_in_a_pod
 from tests.support.manifests import worker
 from tests.support.objects import stored
@@ -78,10 +80,10 @@ def _retry_at_once(monkeypatch):
 
 async def test_a_401_does_not_cut_off_the_requests_beside_it(monkeypatch):
     api, seen = Api(), asyncio.get_running_loop().create_future()
-    caches = Caches(lambda *_, **__: None, None)
-    caches.by_kind[Worker.KIND].listeners.append(lambda _, new: seen.set_result(new["metadata"]["name"]))
+    cache = Cache()
+    cache.listeners.append(lambda _, new: seen.set_result(new["metadata"]["name"]))
     async with RawTestServer(api.answer) as server, client_in_a_pod(server, monkeypatch) as client:
-        watching = asyncio.create_task(Watches(client, caches, []).run_kopf())
+        watching = asyncio.create_task(run_kopf(client, {Worker.KIND: cache}, {}, []))
         await asyncio.wait([watching, seen], return_when=asyncio.FIRST_COMPLETED)
         assert not watching.done()
         watching.cancel()
@@ -89,19 +91,37 @@ async def test_a_401_does_not_cut_off_the_requests_beside_it(monkeypatch):
     assert (seen.result(), api.has_refused) == ("mailer", True)
 
 
+async def test_kopf_builds_its_diffs_only_through_the_method_that_is_replaced(monkeypatch):
+    """If this fails after an upgrade of kopf, it copies each event's object again."""
+    built, seen, cache = [], asyncio.Event(), Cache()
+    monkeypatch.setattr(kopf.DiffBaseStorage, "build", lambda *_, **__: built.append("kopf's") or {})
+    replaced = kopf_watches._NoDiffs.build
+    monkeypatch.setattr(
+        kopf_watches._NoDiffs,
+        "build",
+        lambda *given, **named: built.append("ours") or replaced(*given, **named),
+    )
+    cache.listeners.append(lambda *_: seen.set())
+    async with RawTestServer(Api().answer) as server, client_in_a_pod(server, monkeypatch) as client:
+        watching = asyncio.create_task(run_kopf(client, {Worker.KIND: cache}, {}, []))
+        await asyncio.wait([watching, asyncio.create_task(seen.wait())], return_when=asyncio.FIRST_COMPLETED)
+        watching.cancel()
+        await asyncio.wait([watching])
+    assert (seen.is_set(), set(built)) == (True, {"ours"})
+
+
 async def test_a_failure_of_kopf_is_a_failure_of_the_process(monkeypatch):
     api = Api(cuts_the_answer=True)
     async with RawTestServer(api.answer) as server, client_in_a_pod(server, monkeypatch) as client:
         with pytest.raises(aiohttp.ClientPayloadError):
-            await Watches(client, Caches(lambda *_, **__: None, None), []).run_kopf()
+            await run_kopf(client, {Worker.KIND: Cache()}, {}, [])
 
 
 KOPF_THAT_CANNOT_STOP = """
 import asyncio, contextlib, os, signal, sys
 import kopf
 from oxherd_operator import process
-from oxherd_operator.controller.caches import Caches
-from oxherd_operator.controller.watches import Watches
+from oxherd_operator.controller.kopf_watches import run_kopf
 
 async def stuck():
     while True:
@@ -117,8 +137,9 @@ async def log_in(*_, **__):
     await stuck()
 
 process.SECONDS_TO_FINISH = 0.1
-Watches._log_in = log_in
-process.run(lambda ready: Watches(None, Caches(print, None), []).run_kopf(), int(sys.argv[1]))
+log_in_with = kopf.on.login
+kopf.on.login = lambda **options: lambda _: log_in_with(**options)(log_in)
+process.run(lambda ready: run_kopf(None, {}, {}, []), int(sys.argv[1]))
 """
 
 

@@ -1,18 +1,13 @@
 """Whole passes over a Worker, against a stand-in for the API."""
 
-import contextlib
-
 import pytest
 
 from oxherd_api.kinds import CONFIG_MAP, Key, Kind
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
-from oxherd_operator.controller.caches import Caches, Item
-from oxherd_operator.controller.queue_server.silence import Silence
-from oxherd_operator.controller.reconciler import Reconciler
-from oxherd_operator.controller.worker.handler_code import HandlerCode
+from oxherd_operator.controller.reconciler import Context
+from oxherd_operator.controller.worker.reconciler import WorkerReconciler
 from oxherd_operator.kube.client import ApiError
-from oxherd_operator.kube.work_queue import Retry
 from tests.support.kstatus import conditions
 from tests.support.manifests import code, queue_server, worker
 from tests.support.objects import IMAGES, reported, stored
@@ -36,6 +31,12 @@ class Api(StatusApi):
         pass
 
 
+def reconciler_with(api):
+    context = Context(api, IMAGES)
+    api.by_kind = context.caches.by_kind
+    return WorkerReconciler(context), context.caches
+
+
 @pytest.mark.parametrize(
     ("spec", "failure", "reason"),
     [
@@ -44,18 +45,13 @@ class Api(StatusApi):
     ],
 )
 async def test_a_pass_that_fails_does_not_forget_how_many_pods_were_chosen(spec, failure, reason):
-    caches = Caches(lambda item: None)
-    api = Api(caches.by_kind)
+    reconciler, caches = reconciler_with(api := Api())
     api.failure = failure
     scaling = {"replicas": 5, "demand": 5, "reason": "Backlog", "message": "busy"}
     caches.by_kind[QueueServer.KIND].put(stored(queue_server(), {"observedGeneration": 1}))
     caches.by_kind[Worker.KIND].put(stored(worker(autoscaling={}, **spec), {"scaling": scaling}))
-    reconciler = Reconciler(
-        api, caches, HandlerCode(api, caches), Silence(api, caches), IMAGES, lambda: False
-    )
 
-    with contextlib.suppress(Retry):
-        await reconciler.reconcile(Item(Worker.KIND, MAILER))
+    await reconciler.reconcile(MAILER)
 
     status = caches.by_kind[Worker.KIND].get(MAILER)["status"]
     assert (conditions(status)["Ready"]["reason"], status.get("scaling")) == (reason, scaling)
@@ -77,18 +73,16 @@ async def test_the_events_of_a_pass_whose_status_write_fails_are_posted_once_by_
         async def create(self, event):
             posted.append(event["reason"])
 
-    failures, posted, caches = [ApiError(500, "etcdserver: leader changed")], [], Caches(lambda item: None)
-    api, scaling = FailsOnce(caches.by_kind), {"replicas": 0, "reason": "Fixed", "message": ""}
+    failures, posted = [ApiError(500, "etcdserver: leader changed")], []
+    reconciler, caches = reconciler_with(FailsOnce())
+    scaling = {"replicas": 0, "reason": "Fixed", "message": ""}
     caches.by_kind[QueueServer.KIND].put(stored(queue_server(), {"observedGeneration": 1}))
     ready = reported("Ready", True, "ScaledToZero")
     caches.by_kind[Worker.KIND].put(stored(worker(), {"scaling": scaling, "conditions": [ready]}))
-    reconciler = Reconciler(
-        api, caches, HandlerCode(api, caches), Silence(api, caches), IMAGES, lambda: False
-    )
 
     with pytest.raises(ApiError):
-        await reconciler.reconcile(Item(Worker.KIND, MAILER))
+        await reconciler.reconcile(MAILER)
     assert posted == []
     for _ in range(2):
-        await reconciler.reconcile(Item(Worker.KIND, MAILER))
+        await reconciler.reconcile(MAILER)
     assert posted == ["Created", "ScaledUp"]

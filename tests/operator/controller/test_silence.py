@@ -5,7 +5,7 @@ import pytest
 from oxherd_api.kinds import LEASE
 from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.caches import Caches, Item
-from oxherd_operator.controller.queue_server.silence import SILENT_AFTER, Silence
+from oxherd_operator.controller.silence import SILENT_AFTER, Silence
 from oxherd_operator.kube.client import ApiError
 from oxherd_operator.manifests import scheduler_pod
 from tests.support.manifests import queue_server
@@ -74,3 +74,13 @@ async def test_a_restarted_operator_keeps_the_verdict_until_it_hears_a_renewal(w
     assert await world.is_silent_after(0, silent)
     world.renew()
     assert not await world.is_silent_after(0, silent)
+
+
+async def test_the_leases_that_nobody_renews_are_not_followed(world):
+    for lease in scheduler_pod.key_leases(SERVER):
+        world.caches.by_kind[LEASE].put(stored(lease))
+    world.now += SILENT_AFTER
+    world.renew()
+    world.woken.clear()
+    assert not await world.is_silent_after(1)
+    assert world.woken == []

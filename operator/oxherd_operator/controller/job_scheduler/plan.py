@@ -2,15 +2,28 @@
 
 from datetime import datetime
 
-from oxherd_api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, SCHEDULED
+from oxherd_api.conditions import ACCEPTING_JOBS, BACKEND_REACHABLE, EXCLUSIVE, SCHEDULED
 from oxherd_api.errors import NotReady
 from oxherd_api.job_scheduler import JobScheduler
 from oxherd_api.queue_server import QueueServer
 from oxherd_backends.contract.parts import NativeSchedules
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.controller.plan import Plan, Readiness, Ready, plan_deletion, reported_problem
-from oxherd_operator.controller.queue_server.dependents import shared_schedule
-from oxherd_operator.controller.queue_server.plan import awaiting_report, provisioning_problem, server_absence
+from oxherd_operator.controller.plan import (
+    Caveat,
+    Plan,
+    Readiness,
+    Ready,
+    plan_deletion,
+    reported_problem,
+    some,
+    usual_urgency,
+)
+from oxherd_operator.controller.queue_server.dependents import (
+    awaiting_report,
+    provisioning_problem,
+    server_absence,
+    shared_queues,
+)
 
 _INTENDED_STOPS = {"Suspended", "Finished"}
 
@@ -27,7 +40,8 @@ def plan_schedule(
     if absence := server_absence(scheduler.spec.server_ref.name, server):
         return Plan(absence)
     assert server
-    return Plan(_readiness(scheduler, server, scheduler_runs), caveats=shared_schedule(scheduler, server))
+    readiness = _readiness(scheduler, server, scheduler_runs)
+    return Plan(readiness, usual_urgency(scheduler, readiness), caveats=_sharing(scheduler, server))
 
 
 def _readiness(scheduler: JobScheduler, server: QueueServer, scheduler_runs: bool) -> Readiness:
@@ -54,3 +68,13 @@ def _why_nothing_sends(server: QueueServer, scheduler: JobScheduler, scheduler_r
     if missing := scheduler.current(BACKEND_REACHABLE):
         return provisioning_problem(server, [scheduler.spec.queue]) or reported_problem(missing)
     return None
+
+
+def _sharing(scheduler: JobScheduler, server: QueueServer) -> list[Caveat]:
+    if not (scheduler.status.shared_with and (key := scheduler.status.applied)):
+        return shared_queues(server, [scheduler.spec.queue])
+    message = (
+        f"A JobScheduler of QueueServer {some(scheduler.status.shared_with)} also has the id "
+        f"{key.scheduler_id} on the queue {key.queue}. Only the one that declared it first runs"
+    )
+    return [Caveat(EXCLUSIVE, "SharedSchedule", message)]

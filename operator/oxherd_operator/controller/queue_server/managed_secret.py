@@ -19,7 +19,7 @@ from oxherd_api.kinds import CONFIG_MAP, STATEFUL_SET, Json
 from oxherd_api.names import GROUP
 from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.caches import Caches
-from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.client import Client, ignoring
 from oxherd_operator.manifests import managed_redis
 
 # If someone has replaced the Secret, a marker that names the old one is garbage-collected at once. This
@@ -42,7 +42,10 @@ class ManagedSecrets:
         self._client = client
         self._caches = caches
         self._next_marker_at: dict[str, datetime] = {}
-        caches.by_kind[QueueServer.KIND].listeners.append(self._forget_deleted)
+        self._servers = caches.by_kind[QueueServer.KIND]
+        self._servers.removal_listeners.append(
+            lambda gone: self._next_marker_at.pop(gone["metadata"]["uid"], None)
+        )
 
     async def ensure(self, server: QueueServer, now: datetime) -> ManagedSecret:
         owner = server.metadata.uid
@@ -69,11 +72,11 @@ class ManagedSecrets:
 
     async def _record(self, server: QueueServer, uid: str | None) -> None:
         patch = {"metadata": {"annotations": {RECORD: uid and f"{server.metadata.uid}/{uid}"}}}
-        self._caches.by_kind[server.KIND].refresh(await self._client.merge(server.KIND, server.key, patch))
+        self._servers.refresh(await self._client.merge(server.KIND, server.key, patch))
 
     def _recorded(self, server: QueueServer) -> str | None:
         """A record that came with a copied manifest names another QueueServer, and counts for nothing."""
-        metadata = (self._caches.by_kind[server.KIND].get(server.key) or {}).get("metadata", {})
+        metadata = (self._servers.get(server.key) or {}).get("metadata", {})
         owner, _, uid = metadata.get("annotations", {}).get(RECORD, "").partition("/")
         return str(uid) if owner == server.metadata.uid else None
 
@@ -91,13 +94,6 @@ class ManagedSecrets:
 
     async def _create(self, body: Json, dry_run: bool = False) -> Json | None:
         """Returns the created object, or None if one of that name already exists."""
-        try:
+        with ignoring(HTTPStatus.CONFLICT):
             return await self._client.create(body, dry_run=dry_run)
-        except ApiError as error:
-            if error.status == HTTPStatus.CONFLICT:
-                return None
-            raise
-
-    def _forget_deleted(self, old: Json | None, new: Json | None) -> None:
-        if old and not new:
-            self._next_marker_at.pop(old["metadata"]["uid"], None)
+        return None

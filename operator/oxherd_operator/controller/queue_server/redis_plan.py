@@ -1,20 +1,19 @@
 """What a managed Redis should have, and what keeps it from running."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from datetime import datetime, timedelta
 
 from oxherd_api.conditions import DATA_INTACT
 from oxherd_api.errors import NotReady, TransientError
-from oxherd_api.kinds import STATEFUL_SET, VOLUME_CLAIM, Json, Key
+from oxherd_api.kinds import VOLUME_CLAIM, Json, Key
 from oxherd_api.queue_server import Managed, QueueServer
-from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.drift import amount
-from oxherd_operator.controller.latest_event import latest_event
-from oxherd_operator.controller.plan import Caveat, Patch
+from oxherd_operator.controller.plan import Caveat, Changes, Patch
 from oxherd_operator.controller.rollout import Rollout, rollout_problem
-from oxherd_operator.kube.client import Client
 from oxherd_operator.manifests import managed_redis
 from oxherd_operator.manifests.pods import Images
+
+_BETWEEN_LOOKS = timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
@@ -25,34 +24,15 @@ class RedisFacts:
     refusal: str | None = None
     """Why Kubernetes does not create the pod."""
 
-    @classmethod
-    async def observe(cls, server: QueueServer, secret_uid: str, caches: Caches, client: Client) -> Self:
-        rollout = caches.rollout(server, STATEFUL_SET, managed_redis.name(server))
-        claim = caches.by_kind[VOLUME_CLAIM].get(Key(server.key.namespace, managed_redis.claim_name(server)))
-        refusal = (
-            await _refusal(client, rollout.live) if rollout.live and not rollout.count("replicas") else None
-        )
-        return cls(secret_uid, rollout, claim, refusal)
-
 
 @dataclass(frozen=True)
-class RedisPlan:
+class RedisPlan(Changes):
     not_ready: NotReady | None = None
-    children: list[Json] = field(default_factory=list)
-    patches: list[Patch] = field(default_factory=list)
-    caveats: list[Caveat] = field(default_factory=list)
-    volume_bytes: int | None = None
     remark: str = ""
     """The end of the Ready condition's message."""
 
 
-async def _refusal(client: Client, stateful_set: Json) -> str | None:
-    """Unlike a Deployment, a StatefulSet tells only in an Event that its pod or its claim is refused."""
-    latest = await latest_event(client, stateful_set)
-    return str(latest["message"]) if latest.get("reason") == "FailedCreate" else None
-
-
-def plan_redis(server: QueueServer, facts: RedisFacts, images: Images) -> RedisPlan:
+def plan_redis(server: QueueServer, facts: RedisFacts, images: Images, now: datetime) -> RedisPlan:
     managed, live = server.spec.managed or Managed(), facts.rollout.live
     wanted_class = managed.storage_class_name
     size = facts.claim["status"].get("capacity", {}).get("storage") if facts.claim else None
@@ -76,9 +56,15 @@ def plan_redis(server: QueueServer, facts: RedisFacts, images: Images) -> RedisP
             not_ready = _volume_problem(claim, wanted_class, not_ready)
         elif wanted_class and _class_of(claim) != wanted_class:
             remark = f". Its volume already existed, and is not of the class {wanted_class}"
-    children = [managed_redis.service(server), redis]
     return RedisPlan(
-        not_ready, children, patches, _repairs(facts.rollout), size and int(amount(size)), remark
+        not_ready,
+        remark,
+        children=[managed_redis.service(server), redis],
+        patches=patches,
+        caveats=_repairs(facts.rollout),
+        status={"volume_bytes": size and int(amount(size))},
+        # Nothing that is watched changes when the pod of a StatefulSet is refused.
+        recheck_at=None if facts.rollout.count("replicas") else now + _BETWEEN_LOOKS,
     )
 
 

@@ -38,16 +38,14 @@ class Budgets:
         }
         return Budget(server.raw_spec["maxPods"], worker.name, others)
 
-    def turn_of(self, worker: Json) -> AbstractAsyncContextManager[None]:
+    def turn_of(self, worker: Json | None) -> AbstractAsyncContextManager[None]:
         """The Workers of one budget are reconciled one at a time, so that no two take the same room."""
-        server = server_key(worker)
-        if "autoscaling" in worker["spec"] and self._max_pods(server):
-            return self._locks.setdefault(server, asyncio.Lock())
+        server = (
+            self._caches.server(server_key(worker)) if worker and "autoscaling" in worker["spec"] else None
+        )
+        if server and server.raw_spec.get("maxPods"):
+            return self._locks.setdefault(server.key, asyncio.Lock())
         return contextlib.nullcontext()
-
-    def _max_pods(self, server: Key) -> int | None:
-        found = self._caches.server(server)
-        return found.raw_spec.get("maxPods") if found else None
 
     def _worker_changed(self, old: Json | None, new: Json | None) -> None:
         before, after = _stake(old), _stake(new)

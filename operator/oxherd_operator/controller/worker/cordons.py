@@ -13,6 +13,7 @@ from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.watching import follow
 
+_PROTECTED = "protectBusyPods"
 # Karpenter's from version 1 and before it, and the cluster autoscaler's. Neither has to cordon a node.
 _TAINTS = {"karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"}
 
@@ -22,36 +23,39 @@ def is_cordoned(node: Json) -> bool:
     return bool(spec.get("unschedulable")) or any(taint["key"] in _TAINTS for taint in spec.get("taints", ()))
 
 
-async def watch_cordons(client: Client, caches: Caches) -> None:
-    workers_changed = asyncio.Event()
-    caches.by_kind[Worker.KIND].listeners.append(lambda *_: workers_changed.set())
+class Cordons:
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self.nodes: frozenset[str] | None = None
+        """None while nodes are not watched, or may not be."""
+        self._client, self._caches, self._workers = client, caches, caches.by_kind[Worker.KIND]
+        self._workers_changed = asyncio.Event()
+        self._workers.indexers.append(lambda body: [_PROTECTED] if body["spec"].get(_PROTECTED) else [])
+        self._workers.listeners.append(lambda *_: self._workers_changed.set())
 
-    async def until_needed(is_needed: bool) -> None:
-        while bool(caches.protected_workers()) != is_needed:
-            workers_changed.clear()
-            await workers_changed.wait()
+    async def watch(self) -> None:
+        while True:
+            await self._until_needed(True)
+            following = follow(self._client, NODE, None, {}, start=self._list, on_event=self._node_changed)
+            await process.until_first_ends(following, self._until_needed(False))
+            self.nodes = None
 
-    while True:
-        await until_needed(True)
-        await process.until_first_ends(_follow_nodes(client, caches), until_needed(False))
-        caches.cordoned = None
+    async def _until_needed(self, is_needed: bool) -> None:
+        while bool(self._workers.keys_by_index(_PROTECTED)) != is_needed:
+            self._workers_changed.clear()
+            await self._workers_changed.wait()
 
-
-async def _follow_nodes(client: Client, caches: Caches) -> None:
-    def note(nodes: frozenset[str]) -> None:
-        if nodes != caches.cordoned:
-            caches.cordoned = nodes
-            caches.wake(Worker.KIND, caches.protected_workers())
-
-    async def start() -> int:
+    async def _list(self) -> int:
         names: set[str] = set()
-        async for page in client.pages(NODE, None, {}):
+        async for page in self._client.pages(NODE, None, {}):
             names.update(node["metadata"]["name"] for node in page["items"] or () if is_cordoned(node))
-        note(frozenset(names))
+        self._note(frozenset(names))
         return version_of(page)
 
-    def on_event(event_type: str, node: Json) -> None:
-        known, name = caches.cordoned or frozenset(), node["metadata"]["name"]
-        note(known | {name} if event_type != "DELETED" and is_cordoned(node) else known - {name})
+    def _node_changed(self, event_type: str, node: Json) -> None:
+        known, name = self.nodes or frozenset(), node["metadata"]["name"]
+        self._note(known | {name} if event_type != "DELETED" and is_cordoned(node) else known - {name})
 
-    await follow(client, NODE, None, {}, start=start, on_event=on_event)
+    def _note(self, nodes: frozenset[str]) -> None:
+        if nodes != self.nodes:
+            self.nodes = nodes
+            self._caches.wake_by_index(Worker.KIND, _PROTECTED)

@@ -4,15 +4,25 @@ They are users' objects and carry no label of Oxherd's, so all ConfigMaps have t
 their metadata is, and nothing of it is kept: a change just marks a digest as stale.
 """
 
-from oxherd_api.kinds import CONFIG_MAP, Json, Key
+from oxherd_api.kinds import CONFIG_MAP, Json, Key, Kind
 from oxherd_api.names import digest
 from oxherd_api.worker import Worker, config_map_name
-from oxherd_operator.controller.caches import Caches, code_key
+from oxherd_operator.controller.caches import Caches
 from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.watching import follow
 
 _BEING_READ = ""
+
+
+def _code_key(namespace: str, spec: Json) -> Key | None:
+    name = config_map_name(spec)
+    return Key(namespace, name) if name else None
+
+
+def _index_values(worker: Json | None) -> set[tuple[Kind, Key]]:
+    key = worker and _code_key(worker["metadata"]["namespace"], worker["spec"])
+    return {(CONFIG_MAP, key)} if key else set()
 
 
 class HandlerCode:
@@ -21,14 +31,14 @@ class HandlerCode:
         self._caches = caches
         self._digests: dict[Key, str | None] = {}
         self._changes = 0
-        caches.by_kind[Worker.KIND].listeners.append(self._worker_changed)
+        self._workers = caches.by_kind[Worker.KIND]
+        self._workers.indexers.append(_index_values)
+        self._workers.listeners.append(self._worker_changed)
 
     async def digest_of(self, worker: Worker) -> str | None:
-        name = config_map_name(worker.raw_spec)
-        return await self.digest(Key(worker.key.namespace, name)) if name else None
-
-    async def digest(self, key: Key) -> str | None:
-        """None if the ConfigMap does not exist."""
+        """None if the Worker names no ConfigMap, or if that does not exist."""
+        if (key := _code_key(worker.key.namespace, worker.raw_spec)) is None:
+            return None
         if (known := self._digests.setdefault(key, _BEING_READ)) != _BEING_READ:
             return known
         changes = self._changes
@@ -56,13 +66,13 @@ class HandlerCode:
         return version_of(page)
 
     def _forget(self, key: Key) -> None:
-        users = self._caches.users_of(key)
+        users = self._workers.keys_by_index((CONFIG_MAP, key))
         if users or key in self._digests:
             self._digests.pop(key, None)
             self._changes += 1
             self._caches.wake(Worker.KIND, users)
 
     def _worker_changed(self, old: Json | None, new: Json | None) -> None:
-        before = old and code_key(old)
-        if before and before != (new and code_key(new)) and not self._caches.users_of(before):
-            self._forget(before)
+        for value in _index_values(old) - _index_values(new):
+            if not self._workers.keys_by_index(value):
+                self._forget(value[1])

@@ -5,17 +5,12 @@ from datetime import datetime, timedelta
 
 from oxherd_api.conditions import READY
 from oxherd_api.errors import NotReady
-from oxherd_api.kinds import Key, Kind
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.scaling import Scaling
 from oxherd_api.worker import LONGEST_START, Revision, Worker, all_queue_names, queue_names
-from oxherd_operator.controller.plan import Plan, Ready, earliest
-from oxherd_operator.controller.queue_server.dependents import shared_queues
-from oxherd_operator.controller.queue_server.plan import (
-    stale_counts,
-)
+from oxherd_operator.controller.plan import Changes, Plan, Readiness, Ready, earliest, usual_urgency
+from oxherd_operator.controller.queue_server.dependents import shared_queues, stale_counts
 from oxherd_operator.controller.worker.readiness import (
-    ServerView,
     readiness_problem,
     usable_server,
     why_counts_are_unknown,
@@ -27,8 +22,9 @@ from oxherd_operator.controller.worker.revisions import (
     pod_problem,
 )
 from oxherd_operator.controller.worker.visibility import blind_spot, consumes_after_stop
-from oxherd_operator.controller.worker.workloads.base import Circumstances, Upkeep, Workload, WorkloadPlan
+from oxherd_operator.controller.worker.workloads.base import Circumstances, Workload, WorkloadPlan
 from oxherd_operator.kube.events import Event
+from oxherd_operator.kube.work_queue import Urgency
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.decision import suspended
 
@@ -46,30 +42,12 @@ class WorkerFacts:
     former: Workload | None = None
     """A way to run the Worker that its spec no longer names, and whose pods are seen to their end."""
 
-    @property
-    def view(self) -> ServerView:
-        return ServerView(self.server, self.sidecar_runs, self.sidecar_is_silent)
-
 
 def plan_worker(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
     plan = _plan_pods(worker, facts, now)
     for workload in filter(None, (facts.workload, facts.former)):
-        plan = _with_upkeep(plan, workload.upkeep(worker, now))
+        plan = plan.plus(workload.upkeep(worker, now))
     return plan
-
-
-def _with_upkeep(plan: Plan, upkeep: Upkeep) -> Plan:
-    children = {(Kind.of(each), Key.of(each)): each for each in (*upkeep.children, *plan.children)}
-    return replace(
-        plan,
-        status=plan.status | upkeep.status,
-        children=list(children.values()),
-        patches=plan.patches + upkeep.patches,
-        deletions=plan.deletions + upkeep.deletions,
-        caveats=plan.caveats + upkeep.caveats,
-        news=plan.news + upkeep.news,
-        recheck_at=earliest(plan.recheck_at, upkeep.recheck_at),
-    )
 
 
 def _plan_pods(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
@@ -77,77 +55,90 @@ def _plan_pods(worker: Worker, facts: WorkerFacts, now: datetime) -> Plan:
     pods, target = facts.workload.pods(worker), facts.workload.target()
     if target != worker.status.scale_target:  # the last decision was about other pods
         worker = _with_scaling(worker, None)
-    kept = worker.status.scaling
-    keeps_pods = facts.workload.keeps_pods
-    status = asdict(pods) | {
-        "consumes": ",".join(queue_names(worker.raw_spec)),
-        # With no claim, other Workers do not wait for this one to give up pods.
-        "scaling": kept and kept.model_copy(update={"claim": None}),
-        "scale_target": target,
-        "revision": worker.status.revision,
-    }
-    caveats = stale_counts(facts.server, facts.sidecar_is_silent)
-    caveats += shared_queues(facts.server, all_queue_names(worker.raw_spec))
-    # `suspend` is the emergency brake, so it works whatever else is wrong.
-    is_suspended = worker.raw_spec.get("suspend")
-    stop = facts.workload.stop() if is_suspended else []
     try:
-        adopted = facts.workload.replicas_to_adopt()
-        server = usable_server(worker, facts.view, has_pods=facts.workload.exists())
-        if adopted is not None and kept is None:
-            worker = _with_scaling(worker, Scaling(replicas=adopted, reason="", message=""))
-        why_unknown = why_counts_are_unknown(worker, server, facts.view)
-        occupancy = facts.workload.occupancy(worker, now)
-        given = Circumstances(server, occupancy, why_unknown, facts.budget)
-        decision = facts.workload.decide(worker, given, now)
-        workload = facts.workload.plan(worker, server, decision, now)
-    except NotReady as error:
-        if is_suspended:
-            status["scaling"] = suspended(kept)
-        scaled = (
-            _scaling_event(worker.status.scaling, suspended(kept)) if is_suspended and keeps_pods else None
-        )
-        return Plan(error, status=status, patches=stop, caveats=caveats, scaled=scaled)
-    policy = worker.spec.autoscaling
-    verifies = bool(
-        policy
-        and policy.verify
-        and not is_suspended
-        and judge_revision(worker, workload, None).state != "Started"
+        plan = _plan_workload(worker, facts, pods.ready_replicas, now)
+    except NotReady as problem:
+        plan = _plan_standstill(worker, facts.workload, problem)
+    in_any_case = Changes(
+        status=asdict(pods) | {"consumes": ",".join(queue_names(worker.raw_spec)), "scale_target": target},
+        caveats=stale_counts(facts.server, facts.sidecar_is_silent)
+        + shared_queues(facts.server, all_queue_names(worker.raw_spec)),
+        # `suspend` is the emergency brake, so it works whatever else is wrong.
+        patches=facts.workload.stop() if worker.raw_spec.get("suspend") else [],
     )
-    if verifies:
+    return plan.plus(in_any_case)
+
+
+def _plan_standstill(worker: Worker, workload: Workload, problem: NotReady) -> Plan:
+    before, scaled = worker.status.scaling, None
+    # With no claim, other Workers do not wait for this one to give up pods.
+    scaling = before and before.model_copy(update={"claim": None})
+    if worker.raw_spec.get("suspend"):
+        scaling = suspended(before)
+        scaled = _scaling_event(before, scaling) if workload.keeps_pods else None
+    status = {"scaling": scaling, "revision": worker.status.revision}
+    return Plan(problem, usual_urgency(worker, problem), status=status, scaled=scaled)
+
+
+def _plan_workload(worker: Worker, facts: WorkerFacts, ready_pods: int, now: datetime) -> Plan:
+    """Raises `NotReady` while something is missing."""
+    adopted, keeps_pods = facts.workload.replicas_to_adopt(), facts.workload.keeps_pods
+    server = usable_server(worker, facts.server, has_pods=facts.workload.exists())
+    if adopted is not None and worker.status.scaling is None:
+        worker = _with_scaling(worker, Scaling(replicas=adopted, reason="", message=""))
+    occupancy = facts.workload.occupancy(worker, now)
+    given = Circumstances(
+        server, occupancy, why_counts_are_unknown(worker, server, facts.sidecar_runs), facts.budget
+    )
+    decision = facts.workload.decide(worker, given, now)
+    workload = facts.workload.plan(worker, server, decision, now)
+    if verifies := _must_verify(worker, workload):
         decision = facts.workload.decide(worker, replace(given, is_verifying=True), now)
         workload = facts.workload.plan(worker, server, decision, now)
+
     scaling = decision.scaling
-    since = no_ready_pods_since(worker, scaling.replicas, pods.ready_replicas, now) if keeps_pods else None
+    since = no_ready_pods_since(worker, scaling.replicas, ready_pods, now) if keeps_pods else None
     problem = pod_problem(workload, since, now)
     revision = judge_revision(worker, workload, problem)
-    if not scaling.replicas and not is_suspended:
+    if not scaling.replicas and not worker.spec.suspend:
         problem = failed_start(worker, revision) or problem
     may_hide = not verifies and revision.state != "Failed" and _is_only_scaling(worker, workload)
+    readiness = (
+        consumes_after_stop(worker, occupancy)
+        or readiness_problem(worker, server, problem, may_hide, facts.sidecar_runs)
+        or _ready(worker, scaling.replicas if keeps_pods else None, ready_pods, revision)
+    )
+
     too_long_at = since and since + LONGEST_START
     unseen, look_again_at = blind_spot(worker, occupancy, now)
+    scaled = _scaling_event(worker.status.scaling, scaling) if keeps_pods else None
     return Plan(
-        consumes_after_stop(worker, occupancy)
-        or readiness_problem(worker, server, problem, may_hide, facts.view)
-        or _ready(worker, scaling.replicas if keeps_pods else None, pods.ready_replicas, revision),
-        children=workload.children,
-        creations=workload.creations,
-        unwanted=workload.unwanted,
-        patches=workload.patches + stop,
-        caveats=[*caveats, *filter(None, [unseen])],
-        status=status
-        | {"scaling": scaling, "revision": revision, "no_ready_pods_since": since}
+        readiness,
+        _urgency(worker, readiness, scaling, is_waking=workload.is_waking and scaled is not None),
+        caveats=[unseen] if unseen else [],
+        status={"scaling": scaling, "revision": revision, "no_ready_pods_since": since}
         | {"watched_pods": sorted(workload.watched, key=lambda pod: pod.name) or None},
         recheck_at=earliest(
             decision.recheck_at,
-            workload.recheck_at,
             look_again_at,
             now + _WHILE_PODS_STOP if occupancy.stopping and not occupancy.can_retire else None,
             too_long_at if too_long_at and too_long_at > now else None,
         ),
-        scaled=(_scaling_event(worker.status.scaling, scaling) if keeps_pods else None) or workload.scaled,
-    )
+        scaled=scaled,
+    ).plus(workload)
+
+
+def _must_verify(worker: Worker, workload: WorkloadPlan) -> bool:
+    is_wanted = worker.spec.autoscaling and worker.spec.autoscaling.verify and not worker.spec.suspend
+    return bool(is_wanted) and judge_revision(worker, workload, None).state != "Started"
+
+
+def _urgency(worker: Worker, readiness: Readiness, scaling: Scaling, *, is_waking: bool) -> Urgency:
+    if scaling.claim and (scaling.claim.wanted or scaling.claim.pods):
+        return Urgency.HIGH  # a budget learns only from the status what a Worker has taken
+    if is_waking:
+        return Urgency.NORMAL  # others may be waiting for their first pod too
+    return usual_urgency(worker, readiness)
 
 
 def _with_scaling(worker: Worker, scaling: Scaling | None) -> Worker:

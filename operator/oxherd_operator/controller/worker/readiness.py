@@ -1,7 +1,5 @@
 """What every Worker needs of its QueueServer, whatever runs its pods."""
 
-from dataclasses import dataclass
-
 from oxherd_api.conditions import BACKEND_REACHABLE, READY
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.queue_server import QueueServer
@@ -10,7 +8,7 @@ from oxherd_backends.contract.errors import InvalidJob, Unsupported
 from oxherd_backends.contract.parts import ConsumerFactory, FailureLog, refusal
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.controller.plan import PROGRESSING, progressing, reported_problem
-from oxherd_operator.controller.queue_server.plan import (
+from oxherd_operator.controller.queue_server.dependents import (
     awaiting_report,
     provisioning_problem,
     server_absence,
@@ -20,21 +18,13 @@ from oxherd_operator.controller.queue_server.plan import (
 _VAGUE_REASONS = (PROGRESSING, "ProgressDeadlineExceeded", "ContainerFailed", "NoReadyPods")
 
 
-@dataclass(frozen=True)
-class ServerView:
-    server: QueueServer | None
-    sidecar_runs: bool
-    sidecar_is_silent: bool
-
-
 def require_code(worker: Worker, code_digest: str | None) -> None:
     if (name := config_map_name(worker.raw_spec)) and code_digest is None:
         message = f"ConfigMap {name} does not exist (spec.handler.python.configMap)"
         raise TransientError("ConfigMapNotFound", message)
 
 
-def usable_server(worker: Worker, view: ServerView, *, has_pods: bool) -> QueueServer:
-    server = view.server
+def usable_server(worker: Worker, server: QueueServer | None, *, has_pods: bool) -> QueueServer:
     if absence := server_absence(worker.spec.server_ref.name, server):
         raise absence
     assert server
@@ -81,8 +71,8 @@ def _require_support(worker: Worker, server: QueueServer) -> None:
             raise TerminalError(InvalidJob.reason, f"{backend} allows no colon in a queue's name: {queue}")
 
 
-def why_counts_are_unknown(worker: Worker, server: QueueServer, view: ServerView) -> str | None:
-    if not view.sidecar_runs:
+def why_counts_are_unknown(worker: Worker, server: QueueServer, sidecar_runs: bool) -> str | None:
+    if not sidecar_runs:
         return f"the status sidecar of QueueServer {server.name} is not reporting"
     if (reachable := worker.current(BACKEND_REACHABLE)) is None:
         return "the status sidecar has not reported yet"
@@ -94,7 +84,7 @@ def readiness_problem(
     server: QueueServer,
     not_ready: NotReady | None,
     may_hide_progress: bool,
-    view: ServerView,
+    sidecar_runs: bool,
 ) -> NotReady | None:
     reachable = worker.status.condition(BACKEND_REACHABLE)
     if reachable and not reachable.holds:
@@ -104,7 +94,7 @@ def readiness_problem(
     if problem := provisioning_problem(server, all_queue_names(worker.raw_spec)):
         return problem  # it explains why the sidecar finds no queue
     needs_scheduler_pod = worker.spec.autoscaling or worker.spec.pod_per_job
-    if reachable is None or (needs_scheduler_pod and not view.sidecar_runs):
+    if reachable is None or (needs_scheduler_pod and not sidecar_runs):
         return not_ready if not_ready and not_ready.reason != PROGRESSING else awaiting_report(server)
     if not reachable.holds:
         return reported_problem(reachable)

@@ -8,7 +8,7 @@ from oxherd_backends.contract.counts import QueueCounts, ServerInfo, Usage
 from oxherd_operator.controller.queue_server.redis_plan import RedisFacts, plan_redis
 from oxherd_operator.sidecar.capacity import capacity_hazards
 from tests.support.manifests import queue_server
-from tests.support.objects import IMAGES, parsed, rolled_out
+from tests.support.objects import IMAGES, NOW, parsed, rolled_out
 
 pytestmark = pytest.mark.unit
 
@@ -18,14 +18,14 @@ UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulabl
 
 
 def first(server=SERVER):
-    return plan_redis(server, RedisFacts("secret"), IMAGES).children[-1]
+    return plan_redis(server, RedisFacts("secret"), IMAGES, NOW).children[-1]
 
 
 def plan(server, status, claim=None, live=None):
     live = live or first()
     pod = {"metadata": live["spec"]["template"]["metadata"] | {"name": "pod"}, "status": status}
     return plan_redis(
-        server, RedisFacts("secret", rolled_out(live, [pod], availableReplicas=0), claim), IMAGES
+        server, RedisFacts("secret", rolled_out(live, [pod], availableReplicas=0), claim), IMAGES, NOW
     )
 
 
@@ -45,7 +45,7 @@ def test_a_class_that_is_named_later_goes_on_a_pending_claim_and_never_on_a_boun
     assert named.children[-1] == first() != first(FAST)
     assert plan(FAST, UNSCHEDULABLE, claim("Pending", "typo")).not_ready.reason == "VolumePending"
     bound = plan(FAST, {}, claim("Bound", "slow", capacity={"storage": "2Gi"}))
-    assert (bound.patches, bound.volume_bytes) == ([], 2**31)
+    assert (bound.patches, bound.status["volume_bytes"]) == ([], 2**31)
     assert "not of the class fast" in bound.remark
 
 
@@ -85,7 +85,7 @@ def test_it_warns_at_four_fifths_and_names_what_fills_the_server(usage, reasons)
 
 def test_the_limit_on_memory_follows_a_volume_that_has_grown():
     def size_given(claim):
-        redis = plan_redis(SERVER, RedisFacts("uid", claim=claim), IMAGES).children[-1]
+        redis = plan_redis(SERVER, RedisFacts("uid", claim=claim), IMAGES, NOW).children[-1]
         return redis["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"]
 
     grown = {"spec": {}, "status": {"phase": "Bound", "capacity": {"storage": "4Gi"}}}

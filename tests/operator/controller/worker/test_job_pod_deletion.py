@@ -7,11 +7,9 @@ import pytest
 from oxherd_api.kinds import Key
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
-from oxherd_operator.controller.caches import Caches, Item
 from oxherd_operator.controller.plan import status_from_plan
-from oxherd_operator.controller.queue_server.silence import Silence
-from oxherd_operator.controller.reconciler import Reconciler
-from oxherd_operator.controller.worker.handler_code import HandlerCode
+from oxherd_operator.controller.reconciler import Context
+from oxherd_operator.controller.worker.reconciler import WorkerReconciler
 from oxherd_operator.controller.worker.workloads.job_pods.deleting import (
     JOB_PODS_FINALIZER,
     plan_worker_deletion,
@@ -96,16 +94,14 @@ class Api(StatusApi):
 
 
 async def test_the_operator_sets_the_finalizer_and_removes_it_once_the_claim_has_gone():
-    caches, key = Caches(lambda item: None), Key("shop", "mailer")
-    api, workers = Api(caches.by_kind), caches.by_kind[Worker.KIND]
-    reconciler = Reconciler(
-        api, caches, HandlerCode(api, caches), Silence(api, caches), IMAGES, lambda: False
-    )
+    context, key = Context(api := Api(), IMAGES), Key("shop", "mailer")
+    reconciler, caches = WorkerReconciler(context), context.caches
+    api.by_kind, workers = caches.by_kind, caches.by_kind[Worker.KIND]
     caches.by_kind[QueueServer.KIND].put(stored(queue_server(), {"observedGeneration": 1}))
 
     async def finalizers_after_a_pass(status, **metadata):
         workers.put(stored(MANIFEST, status, **metadata))
-        await reconciler.reconcile(Item(Worker.KIND, key))
+        await reconciler.reconcile(key)
         return workers.get(key) and workers.get(key)["metadata"]["finalizers"]
 
     assert await finalizers_after_a_pass({}) == [JOB_PODS_FINALIZER]

@@ -336,9 +336,8 @@ def released(seen=None, **spec):
     [
         ("Running", released(pod(0)), 10, Fate.COMPLETE),
         ("Running", released(pod(1)), 10, Fate.FAIL_ATTEMPT),
-        ("Running", released(pod()), 60, Fate.FAIL_ATTEMPT),
+        ("Running", released(pod()), 61, Fate.FAIL_ATTEMPT),
         ("Running", released(pod(0, deleted=1)), 10, Fate.RUN_AGAIN),
-        ("Pending", released(), 60, Fate.STEP_ASIDE),  # its pod would time the job out as it starts
         ("Stopping", Run("one", None, [pod(0, deleted=1)], claim()), 10, Fate.FAIL_ATTEMPT),
         ("Stopping", Run("one", claim=claim()), 10, Fate.STEP_ASIDE),
         ("Succeeded", Run("one", claim=claim()), 10, Fate.COMPLETE),

@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, SCALED_OBJECT
 from oxherd_operator.controller.worker.targets.identity import TargetId
-from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.client import Client, ignoring
 
 
 async def find_autoscalers(
@@ -17,13 +17,10 @@ async def find_autoscalers(
     """The kind and name of what scales each target. A ScaledObject is named before the HPA that it made."""
     found: dict[TargetId, str] = {}
     for kind in (SCALED_OBJECT, HORIZONTAL_POD_AUTOSCALER):
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             async for page in client.pages(kind, namespace, {}):
                 for body in page["items"] or ():
                     target = TargetId.parse(namespace, body.get("spec", {}).get("scaleTargetRef", {}))
                     if is_named(target):
                         found.setdefault(target, f"{kind.name} {body['metadata']['name']}")
-        except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
     return found

@@ -13,6 +13,11 @@ class TargetId(NamedTuple):
     name: str
 
     @classmethod
+    def named_by(cls, worker: Json | None) -> set[Self]:
+        reference = worker and worker["spec"].get("scaleTargetRef")
+        return {cls.parse(worker["metadata"]["namespace"], reference)} if worker and reference else set()
+
+    @classmethod
     def of(cls, namespace: str, reference: ScaleTargetRef) -> Self:
         return cls.parse(namespace, reference.model_dump())
 

@@ -8,7 +8,7 @@ forces its changes, and its `managedFieldsManagers` ignores the replicas only wh
 from http import HTTPStatus
 
 from oxherd_api.kinds import DEPLOYMENT, STATEFUL_SET, Json, Key, Kind
-from oxherd_operator.kube.client import ApiError, Client
+from oxherd_operator.kube.client import Client, ignoring
 
 _ARGO_CD = "argocd-controller"
 
@@ -25,9 +25,6 @@ async def disown_replicas(client: Client, kind: Kind, key: Key, managers: list[l
         return
     path = f"/metadata/managedFields/{managers.index(ours)}"
     is_ours = {"op": "test", "path": f"{path}/manager", "value": client.manager}
-    try:
+    # If the list has changed since it was read, that change brings another pass.
+    with ignoring(HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.NOT_FOUND):
         await client.edit(kind, key, [is_ours, {"op": "remove", "path": path}])
-    except ApiError as error:
-        # The list has changed since it was read, and that change brings another pass.
-        if error.status not in (HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.NOT_FOUND):
-            raise

@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, Json, Key, Kind
 from oxherd_api.names import GROUP
-from oxherd_api.worker import ScaleTargetRef, Worker
-from oxherd_operator.controller.caches import Caches, target_id
+from oxherd_api.worker import ScaleTargetRef, Worker, scale_target
+from oxherd_operator.controller.caches import Caches
+from oxherd_operator.controller.plan import Plan
 from oxherd_operator.controller.worker.targets.autoscalers import find_autoscalers
 from oxherd_operator.controller.worker.targets.identity import TargetId
 from oxherd_operator.controller.worker.targets.ownership import disown_replicas, managers_of
@@ -28,7 +29,9 @@ class Targets:
         self._watches: dict[TargetId, TargetWatch] = {}
         self._autoscalers: dict[TargetId, str | None] = {}
         self._unwatchable: set[TargetId] = set()
-        caches.by_kind[Worker.KIND].listeners.append(self._worker_changed)
+        self._workers = caches.by_kind[Worker.KIND]
+        self._workers.indexers.append(TargetId.named_by)
+        self._workers.listeners.append(self._worker_changed)
 
     async def observe(self, worker: Worker, reference: ScaleTargetRef) -> ScaleTarget:
         target = TargetId.of(worker.key.namespace, reference)
@@ -48,15 +51,16 @@ class Targets:
             return ScaleTarget(reference, state, TerminalError("TargetConflict", message))
         return ScaleTarget(reference, state)
 
-    async def is_free_to_resize(self, worker: Worker, reference: ScaleTargetRef) -> bool:
+    async def has_found_rival(self, worker: Worker, plan: Plan) -> bool:
         """Look again before each write, since an autoscaler that has just come may be why one seems due."""
-        target = TargetId.of(worker.key.namespace, reference)
+        if not (_resizes(plan) and (target := _target_of(worker))):
+            return False
         await self._survey(target.namespace)
-        return not self._autoscalers.get(target)
+        return bool(self._autoscalers.get(target))
 
-    async def after_pass(self, worker: Worker, reference: ScaleTargetRef, has_resized: bool) -> None:
-        if watch := self._watches.get(TargetId.of(worker.key.namespace, reference)):
-            if has_resized:
+    async def after_pass(self, worker: Worker, plan: Plan) -> None:
+        if (target := _target_of(worker)) and (watch := self._watches.get(target)):
+            if _resizes(plan):
                 watch.forget_scale()
             await watch.disown_replicas()
 
@@ -84,7 +88,7 @@ class Targets:
             if not self._is_named(target):  # the Worker has changed meanwhile
                 raise ApiError(HTTPStatus.CONFLICT, f"no Worker names {reference} any more")
             if target not in self._watches:
-                self._watches[target] = TargetWatch(self._client, kind, key, self._waker(target))
+                self._watches[target] = TargetWatch(self._client, kind, key, partial(self._wake, target))
         return self._watches[target]
 
     async def _locate(self, target: TargetId, reference: ScaleTargetRef) -> tuple[Kind, Key]:
@@ -114,7 +118,7 @@ class Targets:
         return kind, key
 
     def _claimants(self, target: TargetId) -> list[Json]:
-        workers = self._caches.by_kind[Worker.KIND].by_index(target)
+        workers = self._workers.by_index(target)
         return [each for each in workers if "deletionTimestamp" not in each["metadata"]]
 
     def _other_worker(self, worker: Worker, target: TargetId) -> str | None:
@@ -129,17 +133,17 @@ class Targets:
         return f"Worker {first[2]}" if first and first[2] != worker.name else None
 
     def _is_named(self, target: TargetId) -> bool:
-        return bool(self._caches.by_kind[Worker.KIND].keys_by_index(target))
+        return bool(self._workers.keys_by_index(target))
 
-    def _waker(self, target: TargetId) -> Callable[[], None]:
-        return lambda: self._caches.wake(Worker.KIND, self._caches.by_kind[Worker.KIND].keys_by_index(target))
+    def _wake(self, target: TargetId) -> None:
+        self._caches.wake_by_index(Worker.KIND, target)
 
     async def _survey(self, namespace: str) -> None:
         targets = [target for target in self._watches if target.namespace == namespace]
         found = await find_autoscalers(self._client, namespace, self._is_named)
         for target in filter(self._watches.__contains__, targets):
             if self._autoscalers.get(target) != found.get(target):
-                self._waker(target)()
+                self._wake(target)
             self._autoscalers[target] = found.get(target)
 
     async def survey_regularly(self) -> None:
@@ -147,7 +151,7 @@ class Targets:
         while True:
             await asyncio.sleep(_SURVEY_PERIOD)
             while self._unwatchable:
-                self._waker(self._unwatchable.pop())()
+                self._wake(self._unwatchable.pop())
             for namespace in {target.namespace for target in self._watches}:
                 try:
                     await self._survey(namespace)
@@ -155,14 +159,22 @@ class Targets:
                     log.warning("Cannot list the autoscalers of %s: %s", namespace, error)
 
     def _worker_changed(self, old: Json | None, new: Json | None) -> None:
-        before, after = (target_id(body) if body else None for body in (old, new))
-        for target in filter(None, {before, after}):
+        for target in TargetId.named_by(old) ^ TargetId.named_by(new):
             if not self._is_named(target):
                 self._autoscalers.pop(target, None)
                 if watch := self._watches.pop(target, None):
                     watch.close()
-            elif before != after:
-                self._waker(target)()
+            else:
+                self._wake(target)
+
+
+def _target_of(worker: Worker) -> TargetId | None:
+    reference = scale_target(worker.raw_spec)
+    return TargetId.of(worker.key.namespace, reference) if reference else None
+
+
+def _resizes(plan: Plan) -> bool:
+    return any(patch.subresource for patch in plan.patches)
 
 
 def _oxherd_owner(live: Json) -> str | None:

@@ -17,19 +17,10 @@ _KEPT_METADATA = ("namespace", "name", "uid", "resourceVersion", "generation", "
 
 class _Mirror:
     def __init__(
-        self,
-        client: Client,
-        kind: Kind,
-        namespace: str,
-        query: dict[str, str],
-        trim: Callable[[Json], Json],
-        on_change: Callable[[], None],
+        self, client: Client, kind: Kind, namespace: str, query: dict[str, str], cache: Cache
     ) -> None:
-        self._kind, self._cache, self._listed = kind, Cache(), asyncio.Event()
-        self._cache.listeners.append(lambda *_: on_change())
-        self._task = asyncio.create_task(
-            mirror(client, kind, namespace, query, self._cache, self._listed, trim)
-        )
+        self._kind, self._cache, self._listed = kind, cache, asyncio.Event()
+        self._task = asyncio.create_task(mirror(client, kind, namespace, query, cache, self._listed))
 
     async def bodies(self) -> list[Json]:
         if self._task.done():
@@ -48,10 +39,14 @@ class _Mirror:
 class TargetWatch:
     def __init__(self, client: Client, kind: Kind, key: Key, on_change: Callable[[], None]) -> None:
         self._client, self._kind, self._key, self._on_change = client, kind, key, on_change
-        query = {"fieldSelector": f"metadata.name={key.name}"}
-        self._target = _Mirror(client, kind, key.namespace, query, self._trim, on_change)
+        self._target = self._mirror(kind, {"fieldSelector": f"metadata.name={key.name}"}, self._trim)
         self._pods: dict[str, _Mirror] = {}  # by selector; at most one
         self._scale: Json | None = None
+
+    def _mirror(self, kind: Kind, query: dict[str, str], trim: Callable[[Json], Json]) -> _Mirror:
+        cache = Cache(trim=trim)
+        cache.listeners.append(lambda *_: self._on_change())
+        return _Mirror(self._client, kind, self._key.namespace, query, cache)
 
     def _trim(self, body: Json) -> Json:
         metadata, spec = body["metadata"], body.get("spec", {})
@@ -77,14 +72,9 @@ class TargetWatch:
     async def _pods_of(self, selector: str) -> list[Json]:
         if selector not in self._pods:
             self._close_pods()
-        if not selector:
-            return []
-        if selector not in self._pods:
-            query = {"labelSelector": selector}
-            self._pods[selector] = _Mirror(
-                self._client, POD, self._key.namespace, query, trim_pod, self._on_change
-            )
-        return await self._pods[selector].bodies()
+            if selector:
+                self._pods[selector] = self._mirror(POD, {"labelSelector": selector}, trim_pod)
+        return await self._pods[selector].bodies() if selector else []
 
     def forget_scale(self) -> None:
         """After a write, which the watch has yet to deliver."""

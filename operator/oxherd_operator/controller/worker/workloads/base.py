@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from oxherd_api.errors import NotReady
-from oxherd_api.kinds import Json, Kind
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_api.worker_pods import WatchedPod
-from oxherd_operator.controller.plan import Caveat, Deletion, Patch
-from oxherd_operator.kube.events import Event
+from oxherd_operator.controller.plan import Changes, Patch
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.decision import decide_replicas
 from oxherd_operator.scaling.guard import Decision
@@ -39,21 +37,7 @@ class Circumstances:
 
 
 @dataclass(frozen=True)
-class Upkeep:
-    """What is done for the pods that exist, whatever is wrong with the spec or the QueueServer."""
-
-    status: dict[str, Any] = field(default_factory=dict)
-    children: list[Json] = field(default_factory=list)
-    """A child of the same name in the `WorkloadPlan` takes its place."""
-    patches: list[Patch] = field(default_factory=list)
-    deletions: list[Deletion] = field(default_factory=list)
-    caveats: list[Caveat] = field(default_factory=list)
-    news: list[Event] = field(default_factory=list)
-    recheck_at: datetime | None = None
-
-
-@dataclass(frozen=True)
-class WorkloadPlan:
+class WorkloadPlan(Changes):
     not_ready: NotReady | None
     """None once exactly the wanted pods are there and ready."""
     changes_pods: bool
@@ -62,13 +46,9 @@ class WorkloadPlan:
     """It changes with whatever makes the pods different."""
     has_started: bool
     """Whether a pod of that revision is ready."""
-    children: list[Json] = field(default_factory=list)
-    creations: list[Json] = field(default_factory=list)
-    unwanted: list[Kind] = field(default_factory=list)
-    patches: list[Patch] = field(default_factory=list)
+    is_waking: bool = False
+    """Whether it gives a first pod to a Deployment that has none."""
     watched: list[WatchedPod] = field(default_factory=list)
-    scaled: Event | None = None
-    recheck_at: datetime | None = None
 
 
 class Workload(ABC):
@@ -91,8 +71,9 @@ class Workload(ABC):
         """The user's workload that this Worker has to itself."""
         return None
 
-    def upkeep(self, worker: Worker, now: datetime) -> Upkeep:
-        return Upkeep()
+    def upkeep(self, worker: Worker, now: datetime) -> Changes:
+        """What is done for the pods that exist, whatever is wrong with the spec or the QueueServer."""
+        return Changes()
 
     def replicas_to_adopt(self) -> int | None:
         """What a Worker with no decision yet starts from. Raises `NotReady` if it may not scale this."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Self
 
 from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Key
 from oxherd_api.names import selector_text
@@ -10,12 +9,11 @@ from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_api.worker_pods import WatchedPod
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.controller.caches import Caches
-from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import Rollout, is_alive, is_ready, rollout_problem
+from oxherd_operator.controller.plan import Changes, Patch
+from oxherd_operator.controller.rollout import Rollout, is_alive, is_asleep, is_ready, rollout_problem
 from oxherd_operator.controller.spare_pods import SPARE_PODS, with_spares
 from oxherd_operator.controller.worker.readiness import require_code
-from oxherd_operator.controller.worker.workloads.base import ScaleStatus, Upkeep, Workload, WorkloadPlan
+from oxherd_operator.controller.worker.workloads.base import ScaleStatus, Workload, WorkloadPlan
 from oxherd_operator.controller.worker.workloads.busy_marks import busy_marks, protected_pods
 from oxherd_operator.controller.worker.workloads.crashes import crash_marks, recent_crashes
 from oxherd_operator.controller.worker.workloads.leaving import deletion_costs, retiring_marks
@@ -35,11 +33,6 @@ class OwnDeployment(Workload):
     """The digest of the handler's ConfigMap. None if the Worker names none, or if it does not exist."""
     cordoned: frozenset[str] | None = None
 
-    @classmethod
-    def observe(cls, worker: Worker, caches: Caches, code_digest: str | None, images: Images) -> Self:
-        rollout = caches.rollout(worker, DEPLOYMENT, worker_pods.name(worker))
-        return cls(images, rollout, code_digest, caches.cordoned)
-
     def exists(self) -> bool:
         return self.rollout.live is not None
 
@@ -55,10 +48,10 @@ class OwnDeployment(Workload):
         pods = occupancy_of(live, replicas, self.rollout.pods, worker.spec.drain_timeout, now)
         return replace(pods, can_retire=worker.spec.handler is not None)
 
-    def upkeep(self, worker: Worker, now: datetime) -> Upkeep:
+    def upkeep(self, worker: Worker, now: datetime) -> Changes:
         pods = self.rollout.pods if "handler" in worker.raw_spec else []
         crashes = recent_crashes(worker.status.recent_crashes or [], pods, now)
-        return Upkeep(status={"recent_crashes": crashes or None}, patches=crash_marks(crashes, pods))
+        return Changes(status={"recent_crashes": crashes or None}, patches=crash_marks(crashes, pods))
 
     def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
         require_code(worker, self.code_digest)
@@ -74,15 +67,16 @@ class OwnDeployment(Workload):
         elif replicas > 1:
             budgets = [disruption_budget(worker, worker_pods.name(worker), worker_pods.COMPONENT)]
         return WorkloadPlan(
-            not_ready=rollout_problem(spared.deployment, self.rollout),
+            not_ready=rollout_problem(spared.children[0], self.rollout),
             changes_pods=live is None or revision(live) != revision(deployment),
             revision=str(revision(deployment["spec"]["template"])),
             has_started=any(map(is_ready, self.rollout.pods_of(deployment))),
-            children=[spared.deployment, *budgets],
+            is_waking=replicas > 0 and is_asleep(live or {}),
+            children=[*spared.children, *budgets],
             unwanted=[DISRUPTION_BUDGET],
             patches=marks + retiring_marks(pods, decision, now) + deletion_costs(worker, pods, decision, now),
             watched=self._watched(worker, server, decision, now),
-            scaled=spared.event,
+            scaled=spared.scaled,
             recheck_at=spared.recheck_at,
         )
 

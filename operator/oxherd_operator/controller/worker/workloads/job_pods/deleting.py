@@ -14,9 +14,9 @@ from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import (
     DELETING,
     FINALIZER_TIMEOUT,
+    Changes,
     Deletion,
     Plan,
-    earliest,
     plan_deletion,
     plan_no_change,
     some,
@@ -43,17 +43,12 @@ def plan_worker_deletion(worker: Worker, runs: list[Run], has_server: bool, now:
     names, deadline = some(sorted(awaited)), max(awaited.values())
     if now >= deadline or not has_server:
         message = f"No scheduler pod has settled the jobs of {names}, so they will run again"
-        return replace(
-            plan_deletion(worker, None, now), warning=Event("JobsNotSettled", message, warning=True)
-        )
+        warning = Event("JobsNotSettled", message, warning=True)
+        return replace(plan_deletion(worker, None, now), warning=warning)
     waiting = plan_no_change(worker, TransientError(DELETING, f"Waiting to settle the jobs of {names}"))
-    upkeep = follow(worker, verdicts, now)
-    return replace(
-        waiting,
-        status=waiting.status | upkeep.status,
-        deletions=upkeep.deletions + [stop for each in verdicts for stop in _drain(each)],
-        recheck_at=earliest(deadline, upkeep.recheck_at),
-    )
+    upkeep, drains = follow(worker, verdicts, now), [stop for each in verdicts for stop in _drain(each)]
+    followed = Changes(status=upkeep.status, deletions=upkeep.deletions, recheck_at=upkeep.recheck_at)
+    return waiting.plus(followed).plus(Changes(deletions=drains, recheck_at=deadline))
 
 
 def _awaited_until(worker: Worker, verdict: Verdict) -> datetime | None:

@@ -8,8 +8,7 @@ from oxherd_api.job_pod_states import Phase
 from oxherd_api.kinds import JOB, POD, Key
 from oxherd_api.pod_per_job import JobPod
 from oxherd_api.worker import Worker
-from oxherd_operator.controller.plan import Deletion, Patch, earliest
-from oxherd_operator.controller.worker.workloads.base import Upkeep
+from oxherd_operator.controller.plan import Changes, Deletion, Patch, earliest
 from oxherd_operator.controller.worker.workloads.job_pods import messages, pods
 from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.kube.events import Event
@@ -35,7 +34,7 @@ def within_the_status(verdicts: Iterable[Verdict]) -> list[Verdict]:
     return fitting
 
 
-def follow(worker: Worker, verdicts: list[Verdict], now: datetime) -> Upkeep:
+def follow(worker: Worker, verdicts: list[Verdict], now: datetime) -> Changes:
     reports, patches, deletions = [], [], list[Deletion]()
     for verdict in verdicts:
         run = verdict.run
@@ -48,7 +47,7 @@ def follow(worker: Worker, verdicts: list[Verdict], now: datetime) -> Upkeep:
             # Kubernetes gets to delete a Job only now, since it is the one record of how its pod ended.
             seconds = math.ceil(run.terms.keep_finished / timedelta(seconds=1))
             patches.append(Patch(JOB, Key.of(run.job), {"spec": {"ttlSecondsAfterFinished": seconds}}))
-    return Upkeep(
+    return Changes(
         status={"job_pods": reports or None},
         patches=patches,
         deletions=deletions,

@@ -9,10 +9,10 @@ from oxherd_api.errors import NotReady
 from oxherd_api.kinds import JOB, Json, Key
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.caches import Caches, owns
-from oxherd_operator.controller.latest_event import latest_event
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.kube.client import Client
+from oxherd_operator.kube.events import latest_event
 from oxherd_operator.manifests.job_pods import Terms
 
 # In seconds. A healthy Job has its pod, and a healthy pod its first container, before the first look.
@@ -33,12 +33,11 @@ class Observer:
         self._client, self._caches, self._clock = client, caches, clock
         self._looks: dict[Key, dict[str, _Look]] = {}  # by the Worker, then by the UID of a Job or a pod
         self._refusals: dict[Key, dict[str, NotReady]] = {}
-        caches.by_kind[Worker.KIND].listeners.append(self._forget_deleted)
+        caches.by_kind[Worker.KIND].removal_listeners.append(self._forget)
 
-    def _forget_deleted(self, old: Json | None, new: Json | None) -> None:
-        if old and not new:
-            self._looks.pop(Key.of(old), None)
-            self._refusals.pop(Key.of(old), None)
+    def _forget(self, worker: Json) -> None:
+        self._looks.pop(Key.of(worker), None)
+        self._refusals.pop(Key.of(worker), None)
 
     def note_refusal(self, worker: Key, job: str, refusal: NotReady) -> None:
         self._refusals.setdefault(worker, {})[job] = refusal

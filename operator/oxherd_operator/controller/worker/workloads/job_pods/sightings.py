@@ -182,4 +182,4 @@ def _outlasted_its_holder(pod: Json, terms: Terms) -> bool:
     started_at, ended_at = pods.started_at(pod), pods.finished_at(pod)
     if terms.has_handler or not (terms.timeout and started_at and ended_at):
         return False
-    return ended_at >= (terms.deadline or started_at + terms.timeout) + HOLDERS_LEEWAY
+    return ended_at >= started_at + terms.timeout + HOLDERS_LEEWAY

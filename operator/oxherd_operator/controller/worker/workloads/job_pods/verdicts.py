@@ -111,12 +111,11 @@ def _limits(run: Run, report: JobPod, now: datetime) -> list[Limit]:
     if report.reason is Reason.WORKING and terms.timeout and terms.is_claimed:
         assert report.started_at
         began = None if terms.has_handler or not run.pod else pods.started_at(run.pod)
-        deadline = terms.deadline or (began or report.started_at) + _ROUNDING + terms.timeout
+        deadline = (began or report.started_at) + _ROUNDING + terms.timeout
         leeway = _FOR_A_HANDLER_TO_EXIT if terms.has_handler else timedelta()
         limits.append(Limit(deadline + leeway, Reason.TIMED_OUT, timed_out(terms)))
     if report.row.phase is Phase.WAITING and run.job:
-        limit = _start_limit(run, run.job, report)
-        limits.append(limit._replace(at=min(limit.at, terms.deadline or limit.at)))
+        limits.append(_start_limit(run, run.job, report))
     return limits
 
 

@@ -1,6 +1,6 @@
 """`podPerJob`, as a `Workload`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -16,12 +16,11 @@ from oxherd_api.worker import Crash, Worker, queue_names
 from oxherd_backends.contract.errors import Unsupported
 from oxherd_backends.contract.parts import Handover
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.controller.plan import Caveat, earliest, some
+from oxherd_operator.controller.plan import Caveat, Changes, some
 from oxherd_operator.controller.worker.readiness import require_code
 from oxherd_operator.controller.worker.workloads.base import (
     Circumstances,
     ScaleStatus,
-    Upkeep,
     Workload,
     WorkloadPlan,
 )
@@ -90,17 +89,14 @@ class JobPods(Workload):
             selector=selector_text(selector(worker, job_pods.COMPONENT)),
         )
 
-    def upkeep(self, worker: Worker, now: datetime) -> Upkeep:
-        followed = follow(worker, self.verdicts, now)
-        if "podPerJob" in worker.raw_spec:
-            followed = self._with_crashes(followed, self._crashes(worker, now))
-        return replace(
-            followed,
-            patches=followed.patches + protecting.marks(worker, self.verdicts),
+    def upkeep(self, worker: Worker, now: datetime) -> Changes:
+        own = Changes(
+            patches=protecting.marks(worker, self.verdicts),
             children=protecting.budgets(worker, self.verdicts),
             caveats=list(filter(None, [self.ignored_sigterm])),
-            recheck_at=earliest(followed.recheck_at, self.look_again_at),
+            recheck_at=self.look_again_at,
         )
+        return follow(worker, self.verdicts, now).plus(self._tell_of_crashes(worker, now)).plus(own)
 
     def _crashes(self, worker: Worker, now: datetime) -> list[Crash]:
         """A broker shows only that a message came back. A claimed job's pod is judged by its own report."""
@@ -111,18 +107,17 @@ class JobPods(Workload):
         ]
         return recent_crashes(worker.status.recent_crashes or [], failed, now)
 
-    def _with_crashes(self, upkeep: Upkeep, crashes: list[Crash]) -> Upkeep:
+    def _tell_of_crashes(self, worker: Worker, now: datetime) -> Changes:
         """A pod that already has its message has no use for later news."""
+        if "podPerJob" not in worker.raw_spec:
+            return Changes()
+        crashes = self._crashes(worker, now)
         waiting = [
             each.run.pod
             for each in self.verdicts
             if each.run.pod and not each.run.terms.is_claimed and each.report.row.phase is Phase.WAITING
         ]
-        return replace(
-            upkeep,
-            status=upkeep.status | {"recent_crashes": crashes or None},
-            patches=upkeep.patches + crash_marks(crashes, waiting),
-        )
+        return Changes(status={"recent_crashes": crashes or None}, patches=crash_marks(crashes, waiting))
 
     def decide(self, worker: Worker, given: Circumstances, now: datetime) -> Decision:
         policy, asked_at, recheck_at = _policy(worker), None, None

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from oxherd_api.conditions import BACKEND_REACHABLE, COUNTS_CURRENT, SIDECAR
-from oxherd_api.kinds import LEASE, Json, Key
+from oxherd_api.kinds import DEPLOYMENT, LEASE, Json, Key
+from oxherd_api.names import child_name
 from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.kube.client import ApiError, Client
@@ -40,8 +41,13 @@ class Silence:
         self._heard: dict[Key, _Heard] = {}
         self._leases.listeners.append(self._lease_changed)
 
-    def is_silent(self, server: QueueServer) -> bool:
-        if server.status.condition(BACKEND_REACHABLE) is None:
+    def scheduler_runs(self, server: QueueServer | None) -> bool:
+        if server is None or self.is_silent(server):
+            return False
+        return self._caches.rollout(server, DEPLOYMENT, scheduler_pod.name(server)).count("readyReplicas") > 0
+
+    def is_silent(self, server: QueueServer | None) -> bool:
+        if server is None or server.status.condition(BACKEND_REACHABLE) is None:
             return False  # it has yet to report, so nothing is stale
         heard = self._heard.get(Key(server.key.namespace, scheduler_pod.name(server)))
         if heard is None or heard.silent is None:
@@ -65,9 +71,9 @@ class Silence:
                 return
             if live:
                 self._leases.refresh(live)
-            if self._is_overdue(key):
+            if self._is_overdue(key) and (lease := self._leases.get(key)):
                 self._heard[key].silent = True
-                self._wake_owner(self._leases.get(key))
+                self._wake_owner(lease)
 
     def _is_overdue(self, key: Key) -> bool:
         heard = self._heard.get(key)
@@ -76,7 +82,8 @@ class Silence:
     def _lease_changed(self, old: Json | None, new: Json | None) -> None:
         key = Key.of(new or old or {})
         if new is None:
-            del self._heard[key]
+            self._heard.pop(key, None)
+        if new is None or _server_of(new) is None:
             return
         renewal = new["metadata"].get("annotations", {}).get(RENEWED_BY + SIDECAR.manager)
         if (before := self._heard.get(key)) is None:
@@ -86,7 +93,14 @@ class Silence:
             if before.silent is not False:
                 self._wake_owner(new)
 
-    def _wake_owner(self, lease: Json | None) -> None:
-        if lease:
-            for owner in lease["metadata"].get("ownerReferences", []):
-                self._caches.wake_with_dependents(Key(lease["metadata"]["namespace"], owner["name"]))
+    def _wake_owner(self, lease: Json) -> None:
+        if server := _server_of(lease):
+            self._caches.wake(QueueServer.KIND, [server])
+            self._caches.wake_dependents(server)
+
+
+def _server_of(lease: Json) -> Key | None:
+    """None for a QueueServer's other Leases, which nobody renews."""
+    key, owners = Key.of(lease), [each["name"] for each in lease["metadata"].get("ownerReferences", [])]
+    is_scheduler_pods = owners and child_name(owners[0], scheduler_pod.COMPONENT) == key.name
+    return Key(key.namespace, owners[0]) if is_scheduler_pods else None
