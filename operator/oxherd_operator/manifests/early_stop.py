@@ -5,6 +5,7 @@ deleted as it starts would go on taking jobs, and be killed with them when its g
 """
 
 from oxherd_api.kinds import Json
+from oxherd_operator.manifests.templates import container_in
 
 # The kubelet signals when the hook ends. SigCgt is the mask of the signals that the process handles.
 _UNTIL_SIGTERM_IS_HANDLED = """import sys, time
@@ -16,8 +17,7 @@ for _ in range(3000):
 
 def signal_guard(pod: Json, container: str, template: Json | None) -> Json:
     """The fields to add to that container of Oxherd's `pod`, given the user's `template`."""
-    theirs = (template or {}).get("spec", {})
-    own: Json = next((each for each in theirs.get("containers", ()) if each["name"] == container), {})
+    theirs, own = (template or {}).get("spec", {}), container_in(template, container)
     is_first = not any((pod | theirs).get(each) for each in ("shareProcessNamespace", "hostPID"))
     # With a command of the user's, the first process may be an init, which waits for signals in another way.
     if not is_first or "command" in own or "preStop" in own.get("lifecycle", {}):

@@ -6,7 +6,7 @@ itself.
 """
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import Self
 
@@ -21,6 +21,7 @@ from oxherd_backends.helpers.durations import Duration, format_duration
 from oxherd_operator.manifests import protection, worker_pods
 from oxherd_operator.manifests.metadata import child
 from oxherd_operator.manifests.pods import Images, container, literal, merge
+from oxherd_operator.manifests.templates import container_in
 from oxherd_operator.manifests.worker_pods import CONTAINER
 
 COMPONENT = JOB_COMPONENT
@@ -52,8 +53,6 @@ class Terms(Reported):
     timeout: Duration | None = None
     finishes_after_sigterm: bool = False
     revision: str | None = None
-    deadline: datetime | None = None
-    """Stored by release 0.1, whose pods time their job out at this moment, however late they start."""
 
     @classmethod
     def of(cls, job_or_pod: Json) -> Self | None:
@@ -95,10 +94,7 @@ def check_templates(worker: Worker, policy: PodPerJob) -> None:
         f"podPerJob.sizes[{index}].template": each.template for index, each in enumerate(policy.sizes or ())
     }
     for field, template in ({"template": worker.spec.template or {}} | templates).items():
-        containers = template.get("spec", {}).get("containers", [])
-        if not worker.spec.handler and any(
-            each["name"] == CONTAINER and "livenessProbe" in each for each in containers
-        ):
+        if not worker.spec.handler and "livenessProbe" in container_in(template, CONTAINER):
             message = (
                 f"spec.{field}: Oxherd needs the livenessProbe of the container worker; use timeout instead"
             )

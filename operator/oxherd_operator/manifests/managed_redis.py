@@ -3,15 +3,16 @@
 from importlib.resources import files
 
 from oxherd_api.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Json
-from oxherd_api.names import child_name, host_name
+from oxherd_api.names import GROUP, child_name, host_name
 from oxherd_api.queue_server import Managed, QueueServer
 from oxherd_operator.manifests.metadata import child, selector
 from oxherd_operator.manifests.pods import Images, container, literal, pod_template
+from oxherd_operator.manifests.templates import container_in
 
 COMPONENT = "redis"
 PORT = 6379
-SECRET_UID = "oxherd.dev/secret-uid"
-IMAGE_WITHOUT_SHELL = "oxherd.dev/image-without-shell"
+SECRET_UID = f"{GROUP}/secret-uid"
+IMAGE_WITHOUT_SHELL = f"{GROUP}/image-without-shell"
 START_SCRIPT = files(__package__).joinpath("start_redis.sh").read_text()
 TAIL_DROPPED = 75
 """The exit code with which the script reports a repair."""
@@ -75,13 +76,8 @@ def service(server: QueueServer) -> Json:
 
 
 def image(server: QueueServer, images: Images) -> str:
-    template = (server.spec.managed or Managed()).template or {}
-    named = (
-        each.get("image")
-        for each in template.get("spec", {}).get("containers", [])
-        if each["name"] == COMPONENT
-    )
-    return next(named, None) or images.redis
+    template = (server.spec.managed or Managed()).template
+    return container_in(template, COMPONENT).get("image") or images.redis
 
 
 def redis_settings(volume_bytes: int) -> dict[str, str]:

@@ -37,10 +37,12 @@ from oxherd_operator.manifests.pods import (
     probes,
     stoppable_at_once,
 )
+from oxherd_operator.manifests.templates import container_in
 
 COMPONENT = "worker"
 CONTAINER = WORKER_CONTAINER
 CRASHES = f"{GROUP}/crashes"
+"""The annotation by which the operator tells a Worker's pods which containers crashed."""
 RETIRING = f"{GROUP}/retiring"
 _BULLMQ_BACKENDS = ("redis", "postgres")
 _FIRST_PROBE_PORT = 9750
@@ -187,8 +189,7 @@ def free_port(template: Json | None) -> int:
 
 
 def _runtime_image(images: Images, server: QueueServer, template: Json | None) -> str:
-    containers = (template or {}).get("spec", {}).get("containers", ())
-    own: Json = next((each for each in containers if each["name"] == CONTAINER), {})
+    own = container_in(template, CONTAINER)
     may_trace = "envFrom" in own or any(each["name"].startswith("OTEL_") for each in own.get("env", ()))
     annotations = (template or {}).get("metadata", {}).get("annotations", ())
     may_trace |= any(each.startswith("instrumentation.opentelemetry.io/") for each in annotations)

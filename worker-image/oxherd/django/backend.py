@@ -8,7 +8,6 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
-from django.tasks import TaskResult, TaskResultStatus
 from django.tasks.backends.base import BaseTaskBackend
 from django.tasks.exceptions import TaskResultDoesNotExist
 from django.tasks.signals import task_enqueued
@@ -76,20 +75,7 @@ class OxherdBackend(BaseTaskBackend):  # type: ignore[misc]
             delay=timedelta(milliseconds=math.ceil(wait * 1000) + 1) if wait > 0 else None,
             transaction=connections[database] if database else None,
         )
-        result = TaskResult(
-            task=task,
-            id=jobs.result_id(task.queue_name, job_id),
-            status=TaskResultStatus.READY,
-            enqueued_at=now,
-            started_at=None,
-            last_attempted_at=None,
-            finished_at=None,
-            args=args,
-            kwargs=kwargs,
-            backend=self.alias,
-            errors=[],
-            worker_ids=[],
-        )
+        result = jobs.new_result(task, job_id, args, kwargs, "READY", enqueued_at=now, backend=self.alias)
         task_enqueued.send(type(self), task_result=result)
         return result
 

@@ -34,8 +34,24 @@ def job_priority(task: Any) -> int:
     return int(TASK_MAX_PRIORITY + 1 - task.priority)
 
 
-def result_id(queue: str, job_id: str) -> str:
-    return f"{queue}:{job_id}"
+def new_result(task: Any, job_id: str, args: Any, kwargs: Any, status: str, **known: Any) -> Any:
+    """What is not among the `known` fields has not happened yet."""
+    defaults = {
+        "backend": task.backend,
+        "started_at": None,
+        "finished_at": None,
+        "errors": [],
+        "worker_ids": [],
+    }
+    return TaskResult(
+        task=task,
+        id=f"{task.queue_name}:{job_id}",
+        status=TaskResultStatus(status),
+        args=args,
+        kwargs=kwargs,
+        last_attempted_at=known.get("started_at"),
+        **defaults | known,
+    )
 
 
 def find_task(path: str, queue: str, call: Call) -> Any:
@@ -67,19 +83,16 @@ def _errors(job: JobRecord) -> list[Any]:
 
 def task_result(queue: str, job: JobRecord) -> Any:
     call = Call.model_validate(job.data)
-    task = find_task(job.name, queue, call)
     attempts = (job.attempts_made or 0) + (job.state == "active")
-    result = TaskResult(
-        task=task,
-        id=result_id(queue, job.id),
-        status=TaskResultStatus(_STATUSES.get(job.state, "READY")),
+    result = new_result(
+        find_task(job.name, queue, call),
+        job.id,
+        call.args,
+        call.kwargs,
+        _STATUSES.get(job.state, "READY"),
         enqueued_at=moment(job.added_at),
         started_at=moment(job.started_at),
-        last_attempted_at=moment(job.started_at),
         finished_at=moment(job.finished_at),
-        args=call.args,
-        kwargs=call.kwargs,
-        backend=task.backend,
         errors=_errors(job),
         worker_ids=[job.worker or ""] * attempts,  # a job records only its last worker
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import django
 from django.db import close_old_connections, reset_queries
-from django.tasks import TaskContext, TaskResult, TaskResultStatus
+from django.tasks import TaskContext, TaskResultStatus
 from django.tasks.base import TaskError
 from django.tasks.exceptions import InvalidTask
 from django.tasks.signals import task_finished, task_started
@@ -39,21 +39,12 @@ def run(job: Job[jobs.Call]) -> Any:
 
 
 def _running(task: Any, job: Job[jobs.Call]) -> Any:
-    now = timezone.now()
-    return TaskResult(
-        task=task,
-        id=jobs.result_id(job.queue, job.id),
-        status=TaskResultStatus.RUNNING,
-        enqueued_at=jobs.moment(round(job.added_at.timestamp() * 1000)),
-        started_at=now,
-        last_attempted_at=now,
-        finished_at=None,
-        args=job.data.args,
-        kwargs=job.data.kwargs,
-        backend=task.backend,
-        errors=[],
-        worker_ids=[_WORKER] * job.attempt,
-    )
+    known = {
+        "enqueued_at": jobs.moment(round(job.added_at.timestamp() * 1000)),
+        "started_at": timezone.now(),
+        "worker_ids": [_WORKER] * job.attempt,
+    }
+    return jobs.new_result(task, job.id, job.data.args, job.data.kwargs, "RUNNING", **known)
 
 
 def _storable(returned: Any) -> Any:

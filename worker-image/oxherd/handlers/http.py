@@ -14,7 +14,15 @@ from yarl import URL
 from oxherd.handlers.acks import Acks
 from oxherd.handlers.application import REASON_LENGTH, Answer, Application, describe_status, open_session
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import BadHandler, Handler, ResultRefused, body_of, completed, metadata_of
+from oxherd.handlers.base import (
+    NO_RESULT,
+    BadHandler,
+    Handler,
+    ResultRefused,
+    body_of,
+    completed,
+    metadata_of,
+)
 from oxherd.handlers.callbacks import CALLBACK_HEADER, Callbacks
 from oxherd.handlers.output import completed_with_output, read_json
 from oxherd.tracing import current_trace
@@ -42,13 +50,6 @@ class _BatchItem(Model):
 
 
 _ITEMS = TypeAdapter(list[_BatchItem])
-
-
-class _RequestFailed(Exception):
-    """A request did not succeed. It carries the outcome for every job in that request."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
 
 
 def _escaped(text: str) -> str:
@@ -129,17 +130,19 @@ class HttpHandler(Handler):
         else:
             await asyncio.sleep(RECONNECT_SECONDS)
 
-    async def _post(self, attempts: Sequence[Attempt], body: bytes, headers: dict[str, str]) -> Answer:
-        """The answer, if it is a success."""
+    async def _post(
+        self, attempts: Sequence[Attempt], body: bytes, headers: dict[str, str]
+    ) -> Answer | Outcome:
+        """The answer if it is a success, or else the outcome of every job in the request."""
         answer = await self._application.post(attempts, body, headers)
         if not isinstance(answer, Answer):
-            raise _RequestFailed(answer)
+            return answer
         if answer.hands_back:
-            raise _RequestFailed(HandedBack())
+            return HandedBack()
         if not 200 <= answer.status < 300:
-            raise _RequestFailed(_failure(answer.status, answer.text, answer.retry_after))
+            return _failure(answer.status, answer.text, answer.retry_after)
         if len(answer.body) > MAX_PAYLOAD_BYTES:
-            raise _RequestFailed(ResultRefused("the application's answer is larger than 16 MiB", retry=False))
+            return ResultRefused("the application's answer is larger than 16 MiB", retry=False)
         return answer
 
     async def run(self, attempt: Attempt) -> Outcome:
@@ -150,18 +153,16 @@ class HttpHandler(Handler):
         callback_url = headers[CALLBACK_HEADER] = self._callbacks.begin([attempt])
         try:
             if self._acks is None:
-                return completed_with_output((await self._post([attempt], body_of(delivery), headers)).body)
-            with self._acks.expecting(attempt) as (ack_headers, acknowledged):
-                try:
+                answer = await self._post([attempt], body_of(delivery), headers)
+            else:
+                with self._acks.expecting(attempt) as (ack_headers, acknowledged):
                     answer = await self._post([attempt], body_of(delivery), headers | ack_headers)
-                    if answer.status != HTTPStatus.ACCEPTED and not acknowledged.done():
-                        return completed_with_output(answer.body)
-                except _RequestFailed:
-                    if not acknowledged.done():  # an accepted ack wins over a later error
-                        raise
-                return await acknowledged
-        except _RequestFailed as failure:
-            return failure.outcome
+                    # An accepted ack wins over a later answer or error.
+                    if acknowledged.done() or (
+                        isinstance(answer, Answer) and answer.status == HTTPStatus.ACCEPTED
+                    ):
+                        return await acknowledged
+            return completed_with_output(answer.body) if isinstance(answer, Answer) else answer
         finally:
             self._callbacks.end(callback_url)
 
@@ -171,36 +172,36 @@ class HttpHandler(Handler):
         for attempt in attempts:
             delivery = attempt.delivery
             try:
-                jobs[attempt] = {
-                    **metadata_of(delivery),
-                    "attempt": delivery.attempt,
-                    "data": data_to_pass_on(delivery),
-                }
+                data = data_to_pass_on(delivery)
+                jobs[attempt] = {**metadata_of(delivery), "attempt": delivery.attempt, "data": data}
             except (ValueError, RecursionError) as error:
                 outcomes[attempt] = Failed(f"the job's data is not valid JSON: {error}", retry=False)
         if jobs:
-            outcomes.update(zip(jobs, await self._post_batch(jobs), strict=True))
+            answer = await self._post_batch(jobs)
+            outcomes.update(
+                zip(jobs, answer if isinstance(answer, list) else [answer] * len(jobs), strict=True)
+            )
         return [outcomes[attempt] for attempt in attempts]
 
-    async def _post_batch(self, jobs: Mapping[Attempt, object]) -> list[Outcome]:
+    async def _post_batch(self, jobs: Mapping[Attempt, object]) -> list[Outcome] | Outcome:
+        """An outcome for each job, or one for all."""
         callback_url = self._callbacks.begin(list(jobs))
         try:
-            body = _batch_body(list(jobs.values()))
             headers = {"Content-Type": JSON, CALLBACK_HEADER: callback_url}
-            answer = (await self._post(list(jobs), body, headers)).body
-            items = (
-                _ITEMS.validate_python(read_json(answer)) if answer.strip() else [_BatchItem()] * len(jobs)
-            )
-        except _RequestFailed as failure:
-            if isinstance(outcome := failure.outcome, ResultRefused):  # it may have told of failures too
-                outcome = Failed(outcome.reason, retry=False)
-            return [outcome] * len(jobs)
+            answer = await self._post(list(jobs), _batch_body(list(jobs.values())), headers)
+            if isinstance(answer, ResultRefused):  # it may have told of failures too
+                return Failed(answer.reason, retry=False)
+            if not isinstance(answer, Answer):
+                return answer
+            if not answer.body.strip():
+                return NO_RESULT
+            items = _ITEMS.validate_python(read_json(answer.body))
         except ValidationError as error:
-            return [Failed(explain(error, "the application's answer")[:REASON_LENGTH])] * len(jobs)
+            return Failed(explain(error, "the application's answer")[:REASON_LENGTH])
         except (ValueError, RecursionError) as error:
-            return [Failed(f"the application's answer: Invalid JSON: {error}")] * len(jobs)
+            return Failed(f"the application's answer: Invalid JSON: {error}")
         finally:
             self._callbacks.end(callback_url)
         if len(items) != len(jobs):
-            return [Failed(f"the application answered {len(jobs)} jobs with {len(items)} items")] * len(jobs)
+            return Failed(f"the application answered {len(jobs)} jobs with {len(items)} items")
         return [_outcome_of(item) for item in items]

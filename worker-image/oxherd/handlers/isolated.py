@@ -101,10 +101,8 @@ class _Child:
         """A job's own methods, and its producer's, reach the backend through the worker."""
         try:
             if isinstance(arguments[0], PortableDelivery):
-                attempt = self._attempts[arguments[0].index]
-                value = await getattr(attempt.services.calls, method)(attempt.delivery, *arguments[1:])
-            else:
-                value = await getattr(self._attempts[0].services.producer.publisher, method)(*arguments)
+                arguments = (self._attempts[arguments[0].index].delivery, *arguments[1:])
+            value = await getattr(self._attempts[0].services.calls, method)(*arguments)
         except Exception as error:
             value = error
         self._channel.send("reply", number, value)

@@ -43,15 +43,9 @@ def serve_probes(
         def log_message(self, *_: Any) -> None:
             pass
 
-    class Server(ThreadingHTTPServer):
-        def server_bind(self) -> None:
-            # HTTPServer would look up the host's name here, which can take seconds.
-            self.socket.close()
-            self.socket = socket.create_server(("", port), **_both_families())
-
-    server = Server(("", port), Probe)
+    # The server's own way to bind would look up the host's name, which can take seconds.
+    server = ThreadingHTTPServer(("", port), Probe, bind_and_activate=False)
+    server.socket.close()
+    family = socket.AF_INET6 if (has_both := socket.has_dualstack_ipv6()) else socket.AF_INET
+    server.socket = socket.create_server(("", port), family=family, dualstack_ipv6=has_both)
     threading.Thread(target=server.serve_forever, args=(3600,), name="oxherd-probes", daemon=True).start()
-
-
-def _both_families() -> dict[str, Any]:
-    return {"family": socket.AF_INET6, "dualstack_ipv6": True} if socket.has_dualstack_ipv6() else {}
