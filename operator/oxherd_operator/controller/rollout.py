@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.kinds import Json
+from oxherd_api.names import WORKER_CONTAINER
 from oxherd_operator.controller.last_words import last_words
 from oxherd_operator.controller.plan import progressing
-from oxherd_operator.manifests import worker_pods
 from oxherd_operator.manifests.metadata import revision
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -115,7 +115,7 @@ def why_pods_lack(title: str, live: Json, pods: list[Json]) -> NotReady:
 
 def _has_stopped_taking_jobs(pod: Json) -> bool:
     return "deletionTimestamp" not in pod["metadata"] and any(
-        each["name"] == worker_pods.CONTAINER and not each["ready"] and _has_been_ready(pod, each)
+        each["name"] == WORKER_CONTAINER and not each["ready"] and _has_been_ready(pod, each)
         for each in pod["status"].get("containerStatuses", [])
     )
 
@@ -144,12 +144,7 @@ def _container_problem(pod: Json, container: Json) -> NotReady | None:
     if not ended or ended["exitCode"] == 0 or _has_been_ready(pod, container):
         return None
     said = last_words(ended.get("message", ""))
-    if (
-        container["name"] == worker_pods.CONTAINER
-        and ended["exitCode"] == 1
-        and said.text
-        and not said.is_log
-    ):
+    if container["name"] == WORKER_CONTAINER and ended["exitCode"] == 1 and said.text and not said.is_log:
         return TerminalError("HandlerFailed", ended["message"].strip())
     reason = ended.get("reason", "see its log")
     cause = f"{reason}. {said.text}" if said.text and reason == "OOMKilled" else said.text or reason

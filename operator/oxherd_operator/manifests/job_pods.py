@@ -12,7 +12,7 @@ from typing import Self
 
 from oxherd_api.errors import TerminalError
 from oxherd_api.kinds import JOB, Json
-from oxherd_api.names import GROUP, JOB_COMPONENT, digest
+from oxherd_api.names import GROUP, JOB_COMPONENT, WORKER_CONTAINER, digest
 from oxherd_api.pod_per_job import ClaimedJob, PodPerJob
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.resource import Reported
@@ -22,7 +22,6 @@ from oxherd_operator.manifests import protection, worker_pods
 from oxherd_operator.manifests.metadata import child
 from oxherd_operator.manifests.pods import Images, container, literal, merge
 from oxherd_operator.manifests.templates import container_in
-from oxherd_operator.manifests.worker_pods import CONTAINER
 
 COMPONENT = JOB_COMPONENT
 HOLDER = "oxherd-holder"
@@ -94,7 +93,7 @@ def check_templates(worker: Worker, policy: PodPerJob) -> None:
         f"podPerJob.sizes[{index}].template": each.template for index, each in enumerate(policy.sizes or ())
     }
     for field, template in ({"template": worker.spec.template or {}} | templates).items():
-        if not worker.spec.handler and "livenessProbe" in container_in(template, CONTAINER):
+        if not worker.spec.handler and "livenessProbe" in container_in(template, WORKER_CONTAINER):
             message = (
                 f"spec.{field}: Oxherd needs the livenessProbe of the container worker; use timeout instead"
             )
@@ -140,7 +139,7 @@ def _template(blueprint: Blueprint, claim: ClaimedJob | None, is_anchored: bool)
     if spec.handler:
         # Being ready is how it tells the operator that it has its job.
         probe = runner["readinessProbe"] | {"periodSeconds": 1, "failureThreshold": 30}
-        containers.append({"name": CONTAINER, "readinessProbe": probe})
+        containers.append({"name": WORKER_CONTAINER, "readinessProbe": probe})
     elif claim:
         pod, holders = _beside_a_holder(pod, claim, worker_pods.free_port(theirs))
     template = worker_pods.draining_template(worker, COMPONENT, pod, blueprint.images, theirs, None)
@@ -189,7 +188,7 @@ def _beside_a_holder(pod: Json, claim: ClaimedJob, port: int) -> tuple[Json, lis
     facts = {"FILE": _JOB_FILE, "ID": claim.job_id, "NAME": claim.job_name, "QUEUE": claim.queue}
     variables = facts | {"ATTEMPT": str(claim.attempt)}
     own = container(
-        CONTAINER,
+        WORKER_CONTAINER,
         "",
         env=[{"name": f"OXHERD_JOB_{name}", "value": literal(text)} for name, text in variables.items()],
         volumeMounts=[mount | {"readOnly": True}],

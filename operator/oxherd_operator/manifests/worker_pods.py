@@ -40,7 +40,6 @@ from oxherd_operator.manifests.pods import (
 from oxherd_operator.manifests.templates import container_in
 
 COMPONENT = "worker"
-CONTAINER = WORKER_CONTAINER
 CRASHES = f"{GROUP}/crashes"
 """The annotation by which the operator tells a Worker's pods which containers crashed."""
 RETIRING = f"{GROUP}/retiring"
@@ -71,9 +70,9 @@ def deployment(
     pod = runtime_pod(worker, server, images) if handler else _own_image_pod(worker, server)
     if handler:
         pod = with_crash_log(pod)
-        pod = merge(pod, annotation_file(CONTAINER, "retiring", RETIRING, RETIRING_FILE_VARIABLE))
+        pod = merge(pod, annotation_file(WORKER_CONTAINER, "retiring", RETIRING, RETIRING_FILE_VARIABLE))
     if worker.spec.protect_busy_pods:
-        pod = merge(pod, protection.pause_file(CONTAINER))
+        pod = merge(pod, protection.pause_file(WORKER_CONTAINER))
     theirs = with_sidecars(worker.spec.template) if handler and handler.http else worker.spec.template
     rolls_with = code_digest if handler else _rotation(server)
     spec = {
@@ -87,7 +86,7 @@ def deployment(
 
 
 def with_crash_log(pod: Json) -> Json:
-    return merge(pod, annotation_file(CONTAINER, "crashes", CRASHES, CRASHES_FILE_VARIABLE))
+    return merge(pod, annotation_file(WORKER_CONTAINER, "crashes", CRASHES, CRASHES_FILE_VARIABLE))
 
 
 def _rolling_update(strategy: Strategy | None) -> Json:
@@ -127,7 +126,9 @@ def _rotation(server: QueueServer) -> str:
 def _own_image_pod(worker: Worker, server: QueueServer) -> Json:
     """The template supplies the image. An existing one may need to write to its file system."""
     variables = [*own_image.environment(worker, server), _POD_NAME]
-    consumer = container(CONTAINER, "", env=variables, volumeMounts=[CREDENTIALS_MOUNT], resources=_RESOURCES)
+    consumer = container(
+        WORKER_CONTAINER, "", env=variables, volumeMounts=[CREDENTIALS_MOUNT], resources=_RESOURCES
+    )
     del consumer["securityContext"]["readOnlyRootFilesystem"]
     del consumer["terminationMessagePolicy"]  # we cannot know that its log is fit for a status
     return {"containers": [consumer], "volumes": [credentials_volume(server)]}
@@ -139,9 +140,9 @@ def with_sidecars(template: Json | None) -> Json | None:
         return template
     spec = template["spec"]
     containers = spec.get("containers", [])
-    sidecars = [each | {"restartPolicy": "Always"} for each in containers if each["name"] != CONTAINER]
+    sidecars = [each | {"restartPolicy": "Always"} for each in containers if each["name"] != WORKER_CONTAINER]
     moved = {
-        "containers": [each for each in containers if each["name"] == CONTAINER],
+        "containers": [each for each in containers if each["name"] == WORKER_CONTAINER],
         "initContainers": spec.get("initContainers", []) + sidecars,
     }
     return template | {"spec": spec | moved}
@@ -189,7 +190,7 @@ def free_port(template: Json | None) -> int:
 
 
 def _runtime_image(images: Images, server: QueueServer, template: Json | None) -> str:
-    own = container_in(template, CONTAINER)
+    own = container_in(template, WORKER_CONTAINER)
     may_trace = "envFrom" in own or any(each["name"].startswith("OTEL_") for each in own.get("env", ()))
     annotations = (template or {}).get("metadata", {}).get("annotations", ())
     may_trace |= any(each.startswith("instrumentation.opentelemetry.io/") for each in annotations)
@@ -218,7 +219,7 @@ def runtime_pod(
     queues = [only_queue] if only_queue else queue_names(worker.raw_spec)
     failures = failure_queue(worker.raw_spec)
     consumer = container(
-        CONTAINER,
+        WORKER_CONTAINER,
         _runtime_image(images, server, template),
         command=["oxherd"],
         args=_arguments(spec, {**own, **(options or {})}, only_queue),
@@ -236,4 +237,4 @@ def runtime_pod(
     if handler and (handler.exec or (handler.python and handler.python.isolation == "process")):
         pod["shareProcessNamespace"] = True  # so that the pod's first process reaps the orphans
     pod |= stoppable_at_once([consumer], template)
-    return pod | {"containers": [consumer | signal_guard(pod, CONTAINER, template)]}
+    return pod | {"containers": [consumer | signal_guard(pod, WORKER_CONTAINER, template)]}

@@ -3,11 +3,12 @@
 from datetime import datetime, timedelta
 
 from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.names import WORKER_CONTAINER
 from oxherd_api.worker import Crash
 from oxherd_backends.contract.crashes import MOST_CRASHES, CrashLog, lone_job_in
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, is_alive
-from oxherd_operator.manifests.worker_pods import CONTAINER, CRASHES
+from oxherd_operator.manifests.worker_pods import CRASHES
 
 _REMEMBERED = timedelta(days=1)
 
@@ -21,7 +22,9 @@ def recent_crashes(known: list[Crash], pods: list[Json], now: datetime) -> list[
 
 def _crashes_of(pod: Json) -> list[Crash]:
     """With no disruption, a container that has ended did so by itself, or was killed for its own limits."""
-    statuses = [each for each in pod["status"].get("containerStatuses", []) if each["name"] == CONTAINER]
+    statuses = [
+        each for each in pod["status"].get("containerStatuses", []) if each["name"] == WORKER_CONTAINER
+    ]
     endings = [
         each.get(state, {}).get("terminated", {}) for each in statuses for state in ("state", "lastState")
     ]

@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 
 from oxherd_api.kinds import Json
+from oxherd_api.names import WORKER_CONTAINER
 from oxherd_backends.contract.job_pods import NO_JOB_YET
 from oxherd_operator.controller.rollout import disruption_of, pod_condition
 from oxherd_operator.controller.spare_pods import cut_off_since
-from oxherd_operator.manifests.worker_pods import CONTAINER
 
 _FOR_A_KUBELET_TO_REPORT = timedelta(seconds=45)
 # Kubernetes gives whole seconds, and a node's clock differs a little from the API server's.
@@ -17,7 +17,7 @@ def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
 
 
-def status_of(pod: Json, name: str = CONTAINER) -> Json:
+def status_of(pod: Json, name: str = WORKER_CONTAINER) -> Json:
     containers = pod["status"].get("initContainerStatuses", []) + pod["status"].get("containerStatuses", [])
     return next((each for each in containers if each["name"] == name), {"state": {}})
 
@@ -27,7 +27,7 @@ def ending(pod: Json) -> Json:
     return ended
 
 
-def started_at(pod: Json, name: str = CONTAINER) -> datetime | None:
+def started_at(pod: Json, name: str = WORKER_CONTAINER) -> datetime | None:
     state = status_of(pod, name)["state"]
     return _time((state.get("running") or state.get("terminated") or {}).get("startedAt"))
 
@@ -68,7 +68,7 @@ def companions(pod: Json) -> set[str]:
     return {
         each["name"]
         for each in pod["status"].get("containerStatuses", [])
-        if each["name"] != CONTAINER and "terminated" not in each["state"]
+        if each["name"] != WORKER_CONTAINER and "terminated" not in each["state"]
     }
 
 
