@@ -9,7 +9,7 @@ substitute: polling in place of a watch, and the scheduler pod's ticks in place 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
@@ -49,7 +49,35 @@ from oxherd_backends.ticks import TickScheduler
 PartT = TypeVar("PartT", bound=Part)
 
 
+class _Required(Generic[PartT]):
+    """An attribute of a backend that gives one part of its driver, or raises `Unsupported`."""
+
+    def __init__(self, part: type[PartT]) -> None:
+        self._part = part
+
+    def __get__(self, backend: "Backend", _: type) -> PartT:
+        return backend._require(self._part)
+
+
 class Backend:
+    consumers = _Required(ConsumerFactory)
+    handover = _Required(Handover)
+    provisioner = _Required(Provisioner)
+    queue_creator = _Required(QueueCreator)
+    controls = _Required(QueueControls)
+    native_schedules = _Required(NativeSchedules)
+    dead_letters = _Required(DeadLetters)
+    job_admin = _Required(JobAdmin)
+    cleanup = _Required(Cleanup)
+    trimming = _Required(Trimming)
+    storage = _Required(Storage)
+    declarations = _Required(Declarations)
+    discovery = _Required(Discovery)
+    worker_control = _Required(WorkerControl)
+    event_log = _Required(EventLog)
+    failure_log = _Required(FailureLog)
+    backups = _Required(Backups)
+
     def __init__(self, name: str, capabilities: Capabilities, driver: Observer) -> None:
         listed: list[type] = [*capabilities.parts, *([] if capabilities.poll_seconds else [Watcher])]
         if lacking := [part.__name__ for part in listed if not isinstance(driver, part)]:
@@ -65,74 +93,6 @@ class Backend:
         if not self.offers(part):
             raise Unsupported(refusal(self.name, part))
         return cast(PartT, self.driver)
-
-    @property
-    def consumers(self) -> ConsumerFactory:
-        return self._require(ConsumerFactory)
-
-    @property
-    def handover(self) -> Handover:
-        return self._require(Handover)
-
-    @property
-    def provisioner(self) -> Provisioner:
-        return self._require(Provisioner)
-
-    @property
-    def queue_creator(self) -> QueueCreator:
-        return self._require(QueueCreator)
-
-    @property
-    def controls(self) -> QueueControls:
-        return self._require(QueueControls)
-
-    @property
-    def native_schedules(self) -> NativeSchedules:
-        return self._require(NativeSchedules)
-
-    @property
-    def dead_letters(self) -> DeadLetters:
-        return self._require(DeadLetters)
-
-    @property
-    def job_admin(self) -> JobAdmin:
-        return self._require(JobAdmin)
-
-    @property
-    def cleanup(self) -> Cleanup:
-        return self._require(Cleanup)
-
-    @property
-    def trimming(self) -> Trimming:
-        return self._require(Trimming)
-
-    @property
-    def storage(self) -> Storage:
-        return self._require(Storage)
-
-    @property
-    def declarations(self) -> Declarations:
-        return self._require(Declarations)
-
-    @property
-    def discovery(self) -> Discovery:
-        return self._require(Discovery)
-
-    @property
-    def worker_control(self) -> WorkerControl:
-        return self._require(WorkerControl)
-
-    @property
-    def event_log(self) -> EventLog:
-        return self._require(EventLog)
-
-    @property
-    def failure_log(self) -> FailureLog:
-        return self._require(FailureLog)
-
-    @property
-    def backups(self) -> Backups:
-        return self._require(Backups)
 
     @property
     def scheduler(self) -> Scheduler:

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.unit
 
 @pytest.fixture
 def spool(monkeypatch, tmp_path):
-    monkeypatch.setitem(DRIVERS, "spool", Driver(SpoolSettings, CAPABILITIES, ("spool",)))
+    monkeypatch.setitem(DRIVERS, "spool", Driver(SpoolSettings, CAPABILITIES, ("spool",), "Spool"))
     (tmp_path / "mail:urgent").mkdir()
     (tmp_path / "mail:urgent/first").touch()
     return ServerSettings(backend="spool", options={"folder": str(tmp_path)})
@@ -102,7 +102,7 @@ def test_it_gets_admission_rules_and_a_row_in_the_manual(spool):
 
 def test_a_part_that_is_listed_and_not_there_is_noticed_at_once(spool, monkeypatch):
     boastful = replace(CAPABILITIES, parts=(Publisher,), poll_seconds=None)
-    monkeypatch.setitem(DRIVERS, "spool", Driver(SpoolSettings, boastful, ()))
+    monkeypatch.setitem(DRIVERS, "spool", Driver(SpoolSettings, boastful, (), "Spool"))
     with pytest.raises(TypeError, match="Publisher, Watcher"):
         open_backend(spool)
 

@@ -1,10 +1,13 @@
-"""A server's address and credentials, as they are at this moment."""
+"""A server's address and credentials, as they are at this moment, and trying its hosts."""
 
+import contextlib
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 from urllib.parse import parse_qsl, unquote
 
-from oxherd_backends.contract.errors import InvalidSettings
+from oxherd_backends.contract.errors import InvalidSettings, NotConnected, Unreachable
 from oxherd_backends.contract.settings import ServerSettings
 
 # urlsplit would take part of a password such as p@ss/w#rd for the host, and errors would show it.
@@ -16,6 +19,7 @@ _URL = re.compile(
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>[0-9]{1,5}))?")
 
 Address = tuple[str, int]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,17 @@ def _address(text: str, default_port: int) -> Address:
     if not host or not 0 < (port := int(host["port"] or default_port)) < 65536:
         raise InvalidSettings("the connection's url needs HOST or HOST:PORT, with a port from 1 to 65535")
     return host["ipv6"] or host["name"], port
+
+
+async def first_reachable(url: ServerUrl, connect: Callable[[Address], Awaitable[T]]) -> T:
+    """Try the URL's hosts in order. If none can be reached, the last one's error is raised."""
+    for address in url.addresses[:-1]:
+        with contextlib.suppress(Unreachable):
+            return await connect(address)
+    return await connect(url.addresses[-1])
+
+
+def not_connected(server: str, cause: BaseException | None) -> NotConnected:
+    """It leaves out the error's own text, which can quote the URL."""
+    detail = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None)
+    return NotConnected(f"cannot connect to {server}: {detail or type(cause).__name__}")

@@ -4,9 +4,8 @@ Credentials are not in it. It names the files that hold them, and drivers read t
 connect, so a corrected or rotated Secret needs no restart.
 """
 
-from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -20,23 +19,26 @@ SecretName = Literal["url", "username", "password", "ca", "cert", "key"]
 Options = TypeVar("Options", bound=Model)
 
 
-class BackendSettings(Model, ABC):
+class BackendSettings(Model):
     """A backend's own block in a QueueServer. Its module imports no client library."""
 
-    @abstractmethod
-    def default_port(self) -> int: ...
+    standard_port: ClassVar[int]
+    tls_schemes: ClassVar[tuple[str, ...]] = ()
+
+    def default_port(self) -> int:
+        return self.standard_port
 
     def port_of(self, scheme: str) -> int:
         """The default port, for a backend whose URL picks the kind of server."""
         return self.default_port()
 
-    @abstractmethod
     def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
         """Whether a URL asks for TLS by itself."""
+        return scheme in self.tls_schemes
 
-    @abstractmethod
     def environment(self) -> dict[str, str | None]:
         """The environment variables for a user's own consumer, without their OXHERD_ prefix."""
+        return {}
 
 
 class DeliveryRules(Model):

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
+from oxherd_backends.helpers.tasks import cancel_and_wait
+
 T = TypeVar("T")
 
 
@@ -24,6 +26,4 @@ class SingleFlight(Generic[T]):
             flight.exception()  # every caller may have left
 
     async def close(self) -> None:
-        for flight in (flights := list(self._flights.values())):
-            flight.cancel()
-        await asyncio.gather(*flights, return_exceptions=True)
+        await cancel_and_wait(*self._flights.values())

@@ -1,7 +1,6 @@
 """Keeping the claims on jobs, which are BullMQ's locks and the brokers' leases, and noticing a lost one."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Generic, TypeVar
 from oxherd_backends.contract.consuming import Delivery, Failed
 from oxherd_backends.contract.errors import BackendError, JobLost, Unavailable
 from oxherd_backends.contract.parts import Handover
+from oxherd_backends.helpers.tasks import wait_at_most
 from oxherd_backends.reliability.outage import Outage
 
 log = logging.getLogger(__name__)
@@ -77,9 +77,7 @@ class ClaimKeeper(Generic[ClaimT]):
     async def keep(self) -> None:
         """Until cancelled."""
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._lease.check_every):
-                    await self._hurried.wait()
+            await wait_at_most(self._lease.check_every, self._hurried)
             if due := self._due():
                 await self._renew_all(due)
             elif not self._renewed:

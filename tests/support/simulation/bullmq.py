@@ -185,4 +185,4 @@ class BullMq(Server):
     async def _nothing(self, *_):
         return None
 
-    has_groups = meta_field = wake_others = close = _nothing
+    meta_field = wake_others = close = _nothing

@@ -7,13 +7,9 @@ from oxherd_backends.contract.parts import Observer
 from tests.support.spool.settings import CAPABILITIES, SpoolSettings
 
 
-def open_spool(settings):
-    return Spool(Path(settings.backend_options(SpoolSettings).folder))
-
-
 class Spool(Observer):
-    def __init__(self, folder):
-        self._folder = folder
+    def __init__(self, settings):
+        self._folder = Path(settings.backend_options(SpoolSettings).folder)
 
     async def describe(self):
         return ServerInfo("1")

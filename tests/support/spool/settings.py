@@ -9,13 +9,9 @@ CAPABILITIES = Capabilities(
 
 
 class SpoolSettings(BackendSettings):
+    standard_port = 0
+
     folder: str
-
-    def default_port(self):
-        return 0
-
-    def requires_tls(self, scheme, query):
-        return False
 
     def environment(self):
         return {"FOLDER": self.folder}

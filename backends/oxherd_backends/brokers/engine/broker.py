@@ -126,7 +126,24 @@ class NoDeadLetters(BackendError):
     """Someone else's queue has no place for a failed job, or none that can be seen."""
 
 
-class Receiver(ABC):
+class Reader(ABC):
+    """Reads dead letters. They can be released any number of times."""
+
+    @abstractmethod
+    async def receive(self, limit: int) -> Sequence[Received]:
+        """Return as soon as there are messages, and after 5 s at the latest. One task calls it at a time."""
+
+    @abstractmethod
+    async def ack(self, received: Received) -> None: ...
+
+    async def release(self, received: Received) -> None:  # noqa: B027
+        """Give it back for the next reader. That is needless if only `ack` removes or hides a message."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Send the acknowledgements that are still buffered."""
+
+
+class Receiver(Reader):
     """Receives one queue's messages for one worker. Settling raises `JobLost` if a message was taken back."""
 
     redelivery: Releasing | Copying | Requeueing = Releasing()
@@ -140,13 +157,6 @@ class Receiver(ABC):
     """After a message has been held for this long, its job needs a new delivery to have time to run."""
     on_lost: Callable[[Received, str], None] = staticmethod(lambda received, reason: None)
     """The driver calls it when it learns, between calls, that the broker has taken a message back."""
-
-    @abstractmethod
-    async def receive(self, limit: int) -> Sequence[Received]:
-        """Return as soon as there are messages, and after 5 s at the latest. One task calls it at a time."""
-
-    @abstractmethod
-    async def ack(self, received: Received) -> None: ...
 
     @abstractmethod
     async def release(self, received: Received, delay_ms: int = 0) -> None:
@@ -172,32 +182,28 @@ class Receiver(ABC):
         """Start their visibility timeouts again. Returns those for which that was not all that happened."""
         return {}
 
-    async def set_capacity(self, jobs: int) -> None:  # noqa: B027
+    async def set_capacity(self, jobs: int) -> None:
         """Cancel any request for more messages than this. It is never called during `receive`."""
 
-    async def leave(self) -> None:  # noqa: B027
+    async def leave(self) -> None:
         """Give up this worker's assignments until the next `receive`. It is called when nothing is held."""
 
-    async def flush(self) -> None:  # noqa: B027
+    async def flush(self) -> None:
         """Return once the broker has the acknowledgements that were buffered."""
 
-    async def begin_alone(self, received: Received) -> None:  # noqa: B027
+    async def begin_alone(self, received: Received) -> None:
         """Record that this job is about to run alone. Only a driver that is `Rerunning` needs it."""
 
     async def excuse(self, held: Sequence[Received]) -> bool:
         """Store that a death of this worker must not count against these. False if that cannot be stored."""
         return False
 
-    async def stop(self) -> None:  # noqa: B027
+    async def stop(self) -> None:
         """Stop requesting messages, and make `receive` return soon. Messages can still be settled."""
 
     def unread(self) -> Sequence[Received]:
         """Remove and return the messages that the broker has pushed and `receive` has not returned."""
         return ()
-
-    @abstractmethod
-    async def close(self) -> None:
-        """Send the acknowledgements that are still buffered."""
 
 
 class Broker(ABC):
@@ -207,12 +213,11 @@ class Broker(ABC):
     @abstractmethod
     async def describe(self) -> ServerInfo: ...
 
-    @abstractmethod
-    async def provision(self, queue: Queue) -> None:
+    async def provision(self, queue: Queue) -> None:  # noqa: B027
         """Create the queue and its dead-letter queue, for `retry_limit` + 1 deliveries.
 
         Mark what is created, and change what exists only as `ownership.changes` allows.
-        Raises `QueueConflict`.
+        Raises `QueueConflict`. Where a queue is only keys that its first message creates, it does nothing.
         """
 
     async def mark_released(self, queue: Queue, since: int) -> None:  # noqa: B027
@@ -254,11 +259,7 @@ class Broker(ABC):
         """Return a receiver. At most `prefetch` messages are requested or unsettled at any time."""
 
     @abstractmethod
-    def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
-        """Return a receiver of dead letters.
-
-        They can be released any number of times, and are never extended or dead-lettered.
-        """
+    def dead_letters(self, queue: Queue, prefetch: int) -> Reader: ...
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -268,15 +269,21 @@ ID_HEADER = "oxherd-job-id"
 REASON_HEADER = "oxherd-failed-reason"
 
 
+def header_name(given: str) -> str:
+    """Producers spell `content-type` in any letter case."""
+    return "content-type" if given.lower() == "content-type" else given
+
+
+def short_reason(reason: str) -> str:
+    """One line of ASCII, which every broker takes in a header."""
+    return " ".join(reason.encode("ascii", "replace").decode().split())[:500] or "failed"
+
+
 def as_dead_letter(received: Received, reason: str) -> Message:
     """Build a message's dead letter. The id moves to a header, so that it is not dropped as a duplicate."""
     message = received.message
-    one_line = " ".join(reason.encode("ascii", "replace").decode().split())[:500] or "failed"
-    headers = {
-        ID_HEADER: quote(message.id or ""),
-        **without_history(message.headers),
-        REASON_HEADER: one_line,
-    }
+    headers = {ID_HEADER: quote(message.id or ""), **without_history(message.headers)}
+    headers[REASON_HEADER] = short_reason(reason)
     return Message(message.body, headers, group=message.group, properties=message.properties)
 
 

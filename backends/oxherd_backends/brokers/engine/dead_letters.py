@@ -4,8 +4,16 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 
-from oxherd_backends.brokers.engine.broker import REASON_HEADER, Broker, Message, Queue, Received, Receiver
-from oxherd_backends.brokers.engine.messages import SPENT_HEADER, BrokerJob
+from oxherd_backends.brokers.engine.broker import (
+    REASON_HEADER,
+    Broker,
+    Message,
+    Queue,
+    Reader,
+    Received,
+)
+from oxherd_backends.brokers.engine.history import SPENT_HEADER
+from oxherd_backends.brokers.engine.messages import BrokerJob
 from oxherd_backends.contract.errors import InvalidJob, Unsupported
 from oxherd_backends.contract.parts import DeadLetters
 from oxherd_backends.contract.records import JobRecord
@@ -17,11 +25,11 @@ _BYTES_AT_ONCE = 2**20
 
 
 @contextlib.asynccontextmanager
-async def _closing(receiver: Receiver) -> AsyncIterator[Receiver]:
+async def _closing(reader: Reader) -> AsyncIterator[Reader]:
     try:
-        yield receiver
+        yield reader
     finally:
-        await receiver.close()
+        await reader.close()
 
 
 class BrokerDeadLetters(DeadLetters):
@@ -48,10 +56,10 @@ class BrokerDeadLetters(DeadLetters):
         known = await self._dead_letter_count(source := self._source(queue))
         held: list[Received] = []  # released any sooner, they would be received again
         step = 1
-        async with _closing(self._broker.dead_letters(source, wanted)) as receiver:
+        async with _closing(self._broker.dead_letters(source, wanted)) as reader:
             try:
                 while len(held) < min(wanted, known or wanted) and (
-                    more := await receiver.receive(min(step, wanted - len(held)))
+                    more := await reader.receive(min(step, wanted - len(held)))
                 ):
                     first, step = len(held), _next_step(step, more)
                     held += more
@@ -60,7 +68,7 @@ class BrokerDeadLetters(DeadLetters):
                             yield _record(BrokerJob.of(queue, letter, now_ms()))
                         letter.message.body = b""
             finally:
-                await asyncio.gather(*map(receiver.release, held))
+                await asyncio.gather(*map(reader.release, held))
 
     async def retry_failed(self, queue: str) -> AsyncIterator[int]:
         began, target = now_ms(), self._source(queue)
@@ -69,23 +77,23 @@ class BrokerDeadLetters(DeadLetters):
         left = await self._dead_letter_count(target) or float("inf")
         # Jobs that fail again during the replay are held aside, since older dead letters may follow them.
         new: list[Received] = []
-        async with _closing(self._broker.dead_letters(target, REPLAY_STEP)) as receiver:
+        async with _closing(self._broker.dead_letters(target, REPLAY_STEP)) as reader:
             try:
                 while (
                     left > 0
                     and len(new) < MOST_LISTED
-                    and (found := await receiver.receive(int(min(left, REPLAY_STEP))))
+                    and (found := await reader.receive(int(min(left, REPLAY_STEP))))
                 ):
                     # Without a count, only the timestamp shows that a job has failed again during this
                     # replay.
                     old = [each for each in found if left < float("inf") or (each.sent_at or 0) <= began]
                     new += [each for each in found if each not in old]
                     await self._send_back(target, old)
-                    await asyncio.gather(*map(receiver.ack, old))
+                    await asyncio.gather(*map(reader.ack, old))
                     left -= len(old)
                     yield len(old)
             finally:
-                await asyncio.gather(*map(receiver.release, new), return_exceptions=True)
+                await asyncio.gather(*map(reader.release, new), return_exceptions=True)
 
     async def _send_back(self, queue: Queue, letters: Sequence[Received]) -> None:
         try:

@@ -28,6 +28,7 @@ from oxherd_backends.contract.parts import (
     Watcher,
 )
 from oxherd_backends.contract.settings import DeliveryRules, ServerSettings
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.helpers.loop_thread import LoopThread
 
@@ -95,8 +96,7 @@ class BrokerDriver(
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         observed: dict[str, QueueCounts] = {}
-        for start in range(0, len(queues), COUNTS_AT_ONCE):
-            some = queues[start : start + COUNTS_AT_ONCE]
+        for some in batches(queues, COUNTS_AT_ONCE):
             found = await asyncio.gather(*map(self._broker.count, [self._resolve(name) for name in some]))
             observed.update(zip(some, found, strict=True))
         return observed

@@ -71,3 +71,9 @@ NO_HISTORY = History()
 
 def without_history(headers: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in headers.items() if name not in (*HISTORY_HEADERS, DUE_HEADER)}
+
+
+def due_at_in(headers: Mapping[str, str]) -> int:
+    """When a delayed copy is due, or 0 for any other message."""
+    value = headers.get(DUE_HEADER, "")
+    return int(value[:15]) if value.isdecimal() and SPENT_HEADER in headers else 0

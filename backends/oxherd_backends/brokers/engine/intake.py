@@ -24,6 +24,7 @@ from oxherd_backends.brokers.engine.terms import TermsReader
 from oxherd_backends.contract.consuming import Failed, HandedBack, Outcome
 from oxherd_backends.contract.errors import BackendError, InvalidSettings
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.tasks import wait_at_most
 from oxherd_backends.reliability.outage import Outage, pause_before_fetching
 
 log = logging.getLogger(__name__)
@@ -113,7 +114,7 @@ class Intake:
                 self.outage.failed(_RECEIVE, error)
                 await self._hand_back_surplus()
                 self._at_rest.set()
-                await self._pause(pause_before_fetching(failures := failures + 1))
+                await wait_at_most(pause_before_fetching(failures := failures + 1), self._stopping)
         # Hand back messages that are still arriving. Closing with them unsettled would count as a crash.
         await self._receiver_stopped.wait()
         unread = self._hold(self._receiver.unread())
@@ -125,10 +126,6 @@ class Intake:
         await asyncio.gather(self._hand_back_surplus(), self._parking.empty())
         self._emptied.set()
         self._at_rest.set()
-
-    async def _pause(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._stopping.wait(), seconds)
 
     async def _take_a_step(self) -> None:
         self._at_rest.clear()
@@ -158,8 +155,8 @@ class Intake:
         self._room.clear()
         self._at_rest.set()
         if not (self.capacity or self._held.jobs):
-            with contextlib.suppress(TimeoutError):  # it may be only for one short job of another queue
-                await asyncio.wait_for(self._room.wait(), LINGER_SECONDS)
+            # It may be only for one short job of another queue.
+            await wait_at_most(LINGER_SECONDS, self._room)
             if not self._room.is_set():
                 await self._receiver.leave()
         if not self._stopping.is_set():
@@ -190,7 +187,7 @@ class Intake:
         while any(map(self._redeliveries.awaits_news, jobs)):
             if self._stopping.is_set() or time.monotonic() > give_up_at:
                 break
-            await self._pause(LOOK_FOR_NEWS_SECONDS)
+            await wait_at_most(LOOK_FOR_NEWS_SECONDS, self._stopping)
         for job in jobs:
             self._redeliveries.assess(job)
         self._surplus += [job for job in jobs if job.is_early]
@@ -337,7 +334,6 @@ class Intake:
         patience = (
             self._stopped_at + LAST_RECEIVE_SECONDS - time.monotonic() if self.outage.is_connected else 0
         )
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._emptied.wait(), max(0.5, patience))
+        await wait_at_most(max(0.5, patience), self._emptied)
         with contextlib.suppress(BackendError, TimeoutError):
             await asyncio.wait_for(self._receiver.close(), CLOSE_SECONDS)

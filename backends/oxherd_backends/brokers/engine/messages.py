@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, unquote
 
-from oxherd_backends.brokers.engine.broker import ID_HEADER as ID_HEADER
-from oxherd_backends.brokers.engine.broker import Message, Received
-from oxherd_backends.brokers.engine.history import DUE_HEADER, History
-from oxherd_backends.brokers.engine.history import SPENT_HEADER as SPENT_HEADER
+from oxherd_backends.brokers.engine.broker import ID_HEADER, Message, Received
+from oxherd_backends.brokers.engine.history import SPENT_HEADER, History, due_at_in
 from oxherd_backends.contract import payloads
 from oxherd_backends.contract.consuming import BINARY, JSON, Delivery, Failed
 from oxherd_backends.contract.errors import BackendError
@@ -108,9 +106,7 @@ class BrokerJob(Delivery):
 
     @property
     def due_at(self) -> int:
-        """When a delayed copy is due, or 0 for any other message."""
-        value = self.headers.get(DUE_HEADER, "")
-        return int(value[:15]) if value.isdecimal() and SPENT_HEADER in self.headers else 0
+        return due_at_in(self.headers)
 
     @property
     def message_key(self) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from oxherd_backends.brokers.engine.broker import Broker, Queue
 from oxherd_backends.contract.errors import QueueConflict, QueueDenied, QueueMissing
 from oxherd_backends.contract.parts import Declarations
+from oxherd_backends.helpers.batches import batches
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ class BrokerNotes(Declarations):
 
     async def read_notes(self, subjects: Sequence[str]) -> dict[str, dict[str, str]]:
         found: list[dict[str, str]] = []
-        for start in range(0, len(subjects), READ_AT_ONCE):
-            found += await asyncio.gather(*map(self._read, subjects[start : start + READ_AT_ONCE]))
+        for some in batches(subjects, READ_AT_ONCE):
+            found += await asyncio.gather(*map(self._read, some))
         return dict(zip(subjects, found, strict=True))
 
     async def _read(self, name: str) -> dict[str, str]:

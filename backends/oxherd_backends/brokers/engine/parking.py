@@ -1,13 +1,13 @@
 """Messages that wait in this worker without using a slot: for a delay, or until the broker takes a copy."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable
 
 from oxherd_backends.brokers.engine.messages import BrokerJob, Comeback
 from oxherd_backends.brokers.engine.settling import Settler
 from oxherd_backends.contract.errors import BackendError
+from oxherd_backends.helpers.tasks import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +64,7 @@ class Parking:
         while True:
             comeback = job.fate if isinstance(job.fate, Comeback) else None
             seconds = min(comeback.delay_ms / 1000, RETRY_SECONDS) if comeback else RETRY_SECONDS
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(woken.wait(), seconds)
+            await wait_at_most(seconds, woken)
             woken.clear()
             if comeback and not (comeback.delay_ms or job.lost) and self._settler.reruns_here(job, comeback):
                 return comeback

@@ -1,4 +1,4 @@
-"""The base of each broker's block in a QueueServer. Its delivery rules are the defaults of all its queues."""
+"""What the settings of all brokers share."""
 
 from oxherd_backends.contract.parts import (
     ConsumerFactory,
@@ -14,5 +14,4 @@ BROKER_PARTS = (Publisher, ConsumerFactory, Provisioner, QueueCreator, DeadLette
 
 
 class BrokerSettings(BackendSettings, DeliveryRules):
-    def environment(self) -> dict[str, str | None]:
-        return {}
+    """A broker's block in a QueueServer. Its delivery rules are the defaults of all its queues."""

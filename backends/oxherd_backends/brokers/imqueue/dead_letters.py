@@ -4,16 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from oxherd_backends.brokers.engine.broker import REASON_HEADER, Message, Received, Receiver, as_dead_letter
+from oxherd_backends.brokers.engine.broker import REASON_HEADER, Message, Reader, Received, short_reason
 from oxherd_backends.brokers.imqueue.packets import UNREADABLE, Unreadable, unpack
 from oxherd_backends.brokers.imqueue.shards import Servers
-from oxherd_backends.contract.errors import Unsupported
 from oxherd_backends.helpers.clock import now_ms
 
 
 def letter_of(packet: bytes, reason: str) -> bytes:
-    short = as_dead_letter(Received(Message(packet), 1, None, None), reason).headers[REASON_HEADER]
-    return b"%b\n%b" % (json.dumps({"failedAt": now_ms(), "reason": short}).encode(), packet)
+    return b"%b\n%b" % (json.dumps({"failedAt": now_ms(), "reason": short_reason(reason)}).encode(), packet)
 
 
 def _read(letter: bytes) -> tuple[Message, int]:
@@ -27,7 +25,7 @@ def _read(letter: bytes) -> tuple[Message, int]:
     return message, failure["failedAt"]
 
 
-class DeadLetterReceiver(Receiver):
+class DeadLetterReader(Reader):
     """Reads dead letters without removing them, so that none is lost if the reader dies."""
 
     def __init__(self, servers: Servers, queue: str) -> None:
@@ -50,12 +48,3 @@ class DeadLetterReceiver(Receiver):
         shard, letter = received.receipt
         await shard.command("LREM", shard.dead, 1, letter)
         self._passed[shard.slot] -= 1
-
-    async def release(self, received: Received, delay_ms: int = 0) -> None:
-        """Nothing to do: reading did not remove it from the list."""
-
-    async def dead_letter(self, received: Received, reason: str) -> None:
-        raise Unsupported("it is a dead letter already")
-
-    async def close(self) -> None:
-        """Nothing to close: this receiver holds no messages."""

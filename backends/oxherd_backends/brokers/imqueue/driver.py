@@ -6,14 +6,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from oxherd_backends.brokers.engine import redis_notes
-from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
+from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Reader, Receiver
 from oxherd_backends.brokers.imqueue import scripts
-from oxherd_backends.brokers.imqueue.dead_letters import DeadLetterReceiver
+from oxherd_backends.brokers.imqueue.dead_letters import DeadLetterReader
 from oxherd_backends.brokers.imqueue.node_leases import NodeLeases
 from oxherd_backends.brokers.imqueue.packets import pack
 from oxherd_backends.brokers.imqueue.receiver import ImqueueReceiver
-from oxherd_backends.brokers.imqueue.settings import CAPABILITIES, ImqueueSettings
+from oxherd_backends.brokers.imqueue.settings import ImqueueSettings
 from oxherd_backends.brokers.imqueue.shards import Servers, Shard
 from oxherd_backends.connections.redis import health
 from oxherd_backends.connections.redis.wire import Part
@@ -21,11 +20,6 @@ from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.reliability.outage import Steadiness
-
-
-def open_imqueue(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(ImqueueSettings)
-    return BrokerDriver(lambda: Imqueue(settings, options), CAPABILITIES, settings, options)
 
 
 class Imqueue(Broker):
@@ -43,9 +37,6 @@ class Imqueue(Broker):
         blocked = next((server.blocked for server in servers if server.blocked), None)
         hazards = dict.fromkeys(hazard for server in servers for hazard in server.hazards)
         return ServerInfo(servers[0].version, tuple(hazards), blocked)
-
-    async def provision(self, queue: Queue) -> None:
-        """Nothing to create: Redis creates the keys with the first message."""
 
     async def delete(self, queue: Queue) -> bool:
         await asyncio.gather(
@@ -113,8 +104,8 @@ class Imqueue(Broker):
     def receiver(self, queue: Queue, prefetch: int) -> Receiver:
         return ImqueueReceiver(self._servers, queue, self._options.safe_delivery, self._steadiness)
 
-    def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
-        return DeadLetterReceiver(self._servers, queue.name)
+    def dead_letters(self, queue: Queue, prefetch: int) -> Reader:
+        return DeadLetterReader(self._servers, queue.name)
 
     async def close(self) -> None:
         await self._servers.close()

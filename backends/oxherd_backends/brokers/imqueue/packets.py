@@ -7,8 +7,7 @@ import zlib
 from typing import Any, NoReturn
 from urllib.parse import unquote
 
-from oxherd_backends.brokers.engine.broker import Message
-from oxherd_backends.brokers.engine.messages import ID_HEADER
+from oxherd_backends.brokers.engine.broker import ID_HEADER, Message
 from oxherd_backends.brokers.imqueue.settings import CAPABILITIES
 from oxherd_backends.contract import json_text, payloads
 from oxherd_backends.contract.consuming import JSON

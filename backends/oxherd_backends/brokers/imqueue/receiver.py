@@ -18,6 +18,7 @@ from oxherd_backends.brokers.imqueue.shards import Servers, Shard
 from oxherd_backends.connections.redis.wire import Part, Wire, pack
 from oxherd_backends.contract.errors import BackendError, JobLost
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.tasks import cancel_and_wait
 from oxherd_backends.reliability.outage import Steadiness
 
 log = logging.getLogger(__name__)
@@ -147,10 +148,7 @@ class ImqueueReceiver(Receiver):
             raise shard.failure(wire, reply)
 
     async def _end_waits(self) -> None:
-        waits = list(self._waits.values())
-        for wait in waits:
-            wait.cancel()
-        await asyncio.gather(*waits, return_exceptions=True)
+        await cancel_and_wait(*self._waits.values())
         self._waits.clear()
         for wire in self._blocking.values():
             wire.abort()

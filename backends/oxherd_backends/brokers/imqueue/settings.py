@@ -26,18 +26,15 @@ CAPABILITIES = Capabilities(
 class ImqueueSettings(BrokerSettings):
     """Settings of the `imqueue` backend. Its delivery rules are the defaults of all queues."""
 
+    standard_port = 6379
+    tls_schemes = ("rediss",)
+
     prefix: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.]{1,100}$")] = "imq"
     """What imqueue's keys begin with: its `prefix` option."""
     safe_delivery: bool = True
     """Whether the message of a killed worker comes back. False is imqueue's quick mode, which loses it."""
     gzip: bool = False
     """Publish gzipped messages, for consumers with imqueue's `useGzip`. Oxherd's handlers read both kinds."""
-
-    def default_port(self) -> int:
-        return 6379
-
-    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
-        return scheme == "rediss"
 
     def environment(self) -> dict[str, str | None]:
         return {

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, errors  # type: ignore[import-untyped]
 from aiokafka.conn import create_conn  # type: ignore[import-untyped]
@@ -15,13 +15,14 @@ from oxherd_backends.brokers.kafka.refusals import explained, is_bad_login, is_t
 from oxherd_backends.brokers.kafka.settings import KafkaSettings
 from oxherd_backends.brokers.kafka.tokens import Tokens
 from oxherd_backends.connections.tls import tls_context
-from oxherd_backends.connections.urls import Address, ServerUrl, resolve_url
+from oxherd_backends.connections.urls import Address, ServerUrl, first_reachable, not_connected, resolve_url
 from oxherd_backends.contract.errors import AuthenticationFailed, InvalidSettings, Unreachable
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.single_flight import SingleFlight
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 RETRY = ExponentialBackoff(0.05, 0.4)
 
@@ -67,23 +68,17 @@ class Link:
             options["ssl_context"] = tls_context(self._settings, pin_name=True)
         options |= (sasl := await self._sasl(url))
         options["security_protocol"] = ("SASL_" if sasl else "") + ("SSL" if is_secure else "PLAINTEXT")
-        for address in url.addresses:
-            try:
-                name = await _knock(
-                    address, options, max(1, self.limits.connect_seconds / len(url.addresses))
-                )
-                return options | {"bootstrap_servers": name, "connections_max_idle_ms": IDLE_CONNECTION_MS}
-            except AuthenticationFailed:
-                self._tokens.forget()
-                raise
-            except Unreachable:
-                if address is url.addresses[-1]:
-                    raise
-        raise AssertionError("a URL has a host")
+        seconds = max(1, self.limits.connect_seconds / len(url.addresses))
+        try:
+            name = await first_reachable(url, lambda address: _knock(address, options, seconds))
+        except AuthenticationFailed:
+            self._tokens.forget()
+            raise
+        return options | {"bootstrap_servers": name, "connections_max_idle_ms": IDLE_CONNECTION_MS}
 
     async def _connect_anew(self) -> Any:
         options = await self._way_in()
-        client = AIOKafkaClient(request_timeout_ms=int(self.limits.answer_seconds * 1000), **options)
+        client = AIOKafkaClient(request_timeout_ms=self.limits.answer_ms, **options)
         await self._start(client)
         self._client = client
         return client
@@ -122,6 +117,16 @@ class Link:
         if client is self._client:
             await self._hang_up()
         raise Unreachable("Kafka stopped answering")
+
+    async def about(
+        self,
+        request: Callable[Concatenate[Any, str, P], Awaitable[T]],
+        topic: str,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Make one of the requests in `topics`."""
+        return await self.ask(topic, lambda client: request(client, topic, *args, **kwargs))
 
     async def _persist(self, client: Any, question: Callable[[Any], Awaitable[T]]) -> T:
         now = asyncio.get_running_loop().time
@@ -168,8 +173,7 @@ async def _knock(address: Address, options: dict[str, Any], seconds: float) -> s
     except (errors.KafkaError, OSError) as error:
         if is_bad_login(error):
             raise explained(error, "") from None
-        detail = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
-        raise Unreachable(f"cannot connect to Kafka at {name}: {detail or type(error).__name__}") from None
+        raise not_connected(f"Kafka at {name}", error) from None
     return name
 
 

@@ -7,16 +7,15 @@ from typing import Any
 from aiokafka import TopicPartition  # type: ignore[import-untyped]
 from aiokafka.errors import KafkaError  # type: ignore[import-untyped]
 
-from oxherd_backends.brokers.engine.broker import Received, Receiver
+from oxherd_backends.brokers.engine.broker import Reader, Received
 from oxherd_backends.brokers.kafka import patches, topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.offsets import Offsets
 from oxherd_backends.brokers.kafka.records import message_of
 from oxherd_backends.brokers.kafka.refusals import explained
-from oxherd_backends.contract.errors import Unsupported
 
 
-class DeadLetterReceiver(Receiver):
+class DeadLetterReader(Reader):
     def __init__(self, link: Link, topic: str, group: str) -> None:
         self._link = link
         self._topic = topic
@@ -27,9 +26,7 @@ class DeadLetterReceiver(Receiver):
         self._has_acks = False
 
     async def _open(self) -> None:
-        found = await self._link.ask(
-            self._topic, lambda client: topics.unread(client, self._topic, self._group)
-        )
+        found = await self._link.about(topics.unread, self._topic, self._group)
         unread = {TopicPartition(self._topic, n): each for n, each in found.items() if each.start < each.end}
         if unread:
             self._consumer = await self._link.consumer(fetch_max_wait_ms=100)
@@ -63,21 +60,13 @@ class DeadLetterReceiver(Receiver):
         offsets.finish(offset)
         self._has_acks = True
 
-    async def release(self, received: Received, delay_ms: int = 0) -> None:
-        """Nothing to do: its offset is not committed, so the next reader gets it again."""
-
-    async def dead_letter(self, received: Received, reason: str) -> None:
-        raise Unsupported("it is a dead letter already")
-
     async def _commit(self) -> None:
         if self._has_acks:
             self._has_acks = False
             places = {
                 n: at for n, offsets in self._offsets.items() if (at := offsets.committable()) is not None
             }
-            await self._link.ask(
-                self._topic, lambda client: topics.commit(client, self._topic, self._group, places)
-            )
+            await self._link.about(topics.commit, self._topic, self._group, places)
 
     async def close(self) -> None:
         try:

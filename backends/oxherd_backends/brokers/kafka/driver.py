@@ -7,16 +7,15 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
+from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Reader, Receiver
 from oxherd_backends.brokers.kafka import patches, topics
 from oxherd_backends.brokers.kafka.connection import Link
-from oxherd_backends.brokers.kafka.dead_letters import DeadLetterReceiver
+from oxherd_backends.brokers.kafka.dead_letters import DeadLetterReader
 from oxherd_backends.brokers.kafka.provisioning import Provisioner, dead
 from oxherd_backends.brokers.kafka.receiver import KafkaReceiver
 from oxherd_backends.brokers.kafka.replayed import ReplayedLetters
 from oxherd_backends.brokers.kafka.sending import Sender
-from oxherd_backends.brokers.kafka.settings import CAPABILITIES, KafkaSettings
+from oxherd_backends.brokers.kafka.settings import KafkaSettings
 from oxherd_backends.contract.counts import Hazard, QueueCounts, ScalingHints, ServerInfo
 from oxherd_backends.contract.errors import BackendError, QueueDenied, QueueMissing, Unavailable
 from oxherd_backends.contract.settings import ServerSettings
@@ -24,13 +23,7 @@ from oxherd_backends.contract.settings import ServerSettings
 log = logging.getLogger(__name__)
 
 MOST_AWAITING_RETRY = 1000
-SENT_AT_ONCE = 500
 RETENTION_CHECK_SECONDS = 300
-
-
-def open_kafka(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(KafkaSettings)
-    return BrokerDriver(lambda: Kafka(settings, options), CAPABILITIES, settings, options)
 
 
 def _lag(partitions: dict[int, topics.Unread]) -> int:
@@ -81,9 +74,7 @@ class Kafka(Broker):
         await self._provisioner.provision(queue.name)
         self._tend_replayed(queue)
         if self._start_from == "latest" and self._stores_start:  # before the first job can be added
-            await self._link.ask(
-                queue.name, partial(topics.start_at_end, topic=queue.name, group=self._group(queue))
-            )
+            await self._link.about(topics.start_at_end, queue.name, self._group(queue))
 
     def _tend_replayed(self, queue: Queue) -> None:
         if not queue.is_provisioned:
@@ -108,9 +99,7 @@ class Kafka(Broker):
         await self._provisioner.write_notes(queue.name, changes)
 
     async def _unread(self, topic: str, group: str, start_from: str = "earliest") -> dict[int, topics.Unread]:
-        return await self._link.ask(
-            topic, lambda client: topics.unread(client, topic, group, start_from, self._stores_start)
-        )
+        return await self._link.about(topics.unread, topic, group, start_from, self._stores_start)
 
     async def _count_dead_letters(self, queue: Queue) -> int | None:
         """Return None if they cannot be counted, so that the queue's workers still scale."""
@@ -136,10 +125,7 @@ class Kafka(Broker):
         return QueueCounts(_lag(partitions), dead_lettered=dead_lettered, hints=hints)
 
     async def send(self, queue: Queue, messages: Sequence[Message]) -> list[str]:
-        ids: list[str] = []
-        for start in range(0, len(messages), SENT_AT_ONCE):
-            ids += await self._send(queue.name, messages[start : start + SENT_AT_ONCE])
-        return ids
+        return await self._send(queue.name, messages)
 
     async def _send(self, topic: str, messages: Sequence[Message]) -> list[str]:
         if topic not in self._senders:
@@ -158,8 +144,8 @@ class Kafka(Broker):
             partial(self._tend_replayed, queue),
         )
 
-    def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
-        return DeadLetterReceiver(self._link, dead(queue.name), dead(self._group(queue)))
+    def dead_letters(self, queue: Queue, prefetch: int) -> Reader:
+        return DeadLetterReader(self._link, dead(queue.name), dead(self._group(queue)))
 
     async def close(self) -> None:
         await asyncio.gather(*(each.close() for each in self._replayed.values()))

@@ -23,6 +23,10 @@ class Limits:
     commit_seconds: float = 0.25
     largest_record: int = 2**25
 
+    @property
+    def answer_ms(self) -> int:
+        return int(self.answer_seconds * 1000)
+
 
 # Event Hubs throttles commits, and closes the connection on a request of more than 1,046,528 bytes.
 EVENT_HUBS = Limits(

@@ -18,6 +18,7 @@ from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.limits import Limits
 from oxherd_backends.brokers.kafka.partition import FULL_BYTES, Partition
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._committing = asyncio.Lock()
 
     async def join(self, link: Link, group: str, start_from: str) -> None:
-        answer_ms = int(self._limits.answer_seconds * 1000)
+        answer_ms = self._limits.answer_ms
         rebalance_ms = min(int(1000 * self._drain_seconds) + 3 * answer_ms, 2**31 - 1)
         self._consumer = await link.consumer(
             start_from,
@@ -248,9 +249,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def leave(self) -> None:
         try:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await cancel_and_wait(*self._tasks)
             self.is_leaving = True
             await self.commit(LAST_COMMIT_SECONDS)
         finally:

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from aiokafka import errors  # type: ignore[import-untyped]
 
@@ -68,10 +67,6 @@ class Provisioner:
         self._options = options
         self._next_upkeep_at: dict[str, float] = {}
 
-    @property
-    def _wait_ms(self) -> int:
-        return int(self._link.limits.answer_seconds * 1000)
-
     async def provision(self, queue: str) -> None:
         await self._provision(dead(queue), 1, _DEAD_LETTER_CONFIGS)
         await self._provision(queue, self._options.partitions, _QUEUE_CONFIGS)
@@ -84,7 +79,7 @@ class Provisioner:
         letters = await self._config(topic)
         if letters and _has_mark(letters, DEAD_LETTER_MARK) and _has_default_limit(letters):
             try:
-                await self._configure(topic, _FOR_EVER | letters.own)
+                await self._link.about(topics.configure, topic, _FOR_EVER | letters.own)
             except (QueueDenied, Refused) as error:
                 log.warning("the dead letters in topic %s expire: %s", topic, error)
 
@@ -95,26 +90,22 @@ class Provisioner:
     async def are_dead_letters_marked(self, queue: str) -> bool:
         return _has_mark(await self._config(dead(queue)), DEAD_LETTER_MARK)
 
-    async def _configure(self, topic: str, own: Mapping[str, str]) -> None:
-        await self._link.ask(topic, partial(topics.configure, topic=topic, own=own))
-
     async def mark_released(self, queue: str) -> None:
         """Only the first release set no marks. Kafka tells no time of creation."""
         jobs, letters = await self._config(queue), await self._config(dead(queue))
         if not (letters and _is_as_released(letters, _PLAIN | _LARGE, 1)):
             return
         if jobs and _is_as_released(jobs, _PLAIN, self._options.partitions):
-            await self._configure(queue, jobs.own | {MARK: QUEUE_MARK})
+            await self._link.about(topics.configure, queue, jobs.own | {MARK: QUEUE_MARK})
         # This comes last, so that after an interruption it still shows who made the pair.
         marked = letters.own | {MARK: DEAD_LETTER_MARK}
         try:
-            await self._configure(dead(queue), marked | _FOR_EVER)
+            await self._link.about(topics.configure, dead(queue), marked | _FOR_EVER)
         except Refused:  # the service limits retention
-            await self._configure(dead(queue), marked)
+            await self._link.about(topics.configure, dead(queue), marked)
 
     async def _packed_notes(self, queue: str) -> str:
-        read = partial(topics.first_metadata, topic=queue, group=_group_of_notes(queue))
-        return await self._link.ask(queue, read)
+        return await self._link.about(topics.first_metadata, queue, _group_of_notes(queue))
 
     async def notes(self, queue: str) -> dict[str, str]:
         return notes.unpack(await self._packed_notes(queue))
@@ -124,13 +115,11 @@ class Provisioner:
             return
         if _has_mark(jobs, QUEUE_MARK) or await self.are_dead_letters_marked(queue):
             packed, group = notes.repack(await self._packed_notes(queue), changes), _group_of_notes(queue)
-            await self._link.ask(
-                queue, lambda client: topics.commit(client, queue, group, {0: _NO_OFFSET}, packed)
-            )
+            await self._link.about(topics.commit, queue, group, {0: _NO_OFFSET}, packed)
 
     async def _config(self, topic: str) -> topics.Config | None:
         try:
-            return await self._link.ask(topic, partial(topics.config, topic=topic))
+            return await self._link.about(topics.config, topic)
         except QueueMissing:
             return None
 
@@ -150,12 +139,10 @@ class Provisioner:
     async def _create(self, topic: str, partitions: int, configs: Sequence[dict[str, str]]) -> None:
         """Create the topic with the first of the configs that the service accepts."""
         replicas, (config, *others) = self._options.replication_factor or USUAL_REPLICAS, configs
+        wait_ms = self._link.limits.answer_ms
         while True:
-            create = partial(
-                topics.create, topic=topic, partitions=partitions, replicas=replicas, config=config
-            )
             try:
-                return await self._link.ask(topic, partial(create, wait_ms=self._wait_ms))
+                return await self._link.about(topics.create, topic, partitions, replicas, config, wait_ms)
             except Refused as refusal:
                 if refusal.code in _CONFIG_REFUSALS and others:
                     log.info("trying other settings: %s", refusal)
@@ -184,5 +171,5 @@ class Provisioner:
         if found := await self._config(topic):
             if not ownership.may_delete(f"topic {topic}", is_marked=_has_mark(found, mark)):
                 return False
-            await self._link.ask(topic, partial(topics.delete, topic=topic, wait_ms=self._wait_ms))
+            await self._link.about(topics.delete, topic, self._link.limits.answer_ms)
         return True

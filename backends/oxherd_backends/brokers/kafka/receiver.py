@@ -105,18 +105,14 @@ class KafkaReceiver(Receiver):
         return taken
 
     async def _find_topic(self) -> None:
-        await self._link.ask(
-            self._queue.name, lambda client: topics.leaders(client, self._queue.name, "Read")
-        )
+        await self._link.about(topics.leaders, self._queue.name, "Read")
 
     async def _join(self) -> Member:
         await self._find_topic()
         self._credentials = self._link.credentials()
         topic, group, start_from = self._queue.name, self._group, self._start_from
         # Once the start is stored, a partition without an offset is a new one, and none of it may be skipped.
-        if start_from == "latest" and await self._link.ask(
-            topic, lambda client: topics.start_at_end(client, topic, group)
-        ):
+        if start_from == "latest" and await self._link.about(topics.start_at_end, topic, group):
             start_from = "earliest"
         member = Member(self._queue, self._width, self._link.limits, self._offer, self.on_lost)
         await member.join(self._link, group, start_from)

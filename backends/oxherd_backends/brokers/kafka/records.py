@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oxherd_backends.brokers.engine.broker import Message
+from oxherd_backends.brokers.engine.broker import Message, header_name
 from oxherd_backends.helpers.text import id_of, text_of
 
 Headers = Sequence[tuple[str, bytes | None]]
@@ -26,12 +26,8 @@ class Record(NamedTuple):
         return len(self.key or b"") + len(self.value or b"") + headers + 36
 
 
-def _shown_name(name: str) -> str:
-    return "content-type" if name.lower() == "content-type" else name
-
-
 def _shown(headers: Headers) -> dict[str, str]:
-    return {_shown_name(name): text_of(value or b"") for name, value in headers}
+    return {header_name(name): text_of(value or b"") for name, value in headers}
 
 
 def message_of(record: Any) -> Message:
@@ -51,6 +47,6 @@ def record_of(message: Message) -> Record:
         None if message.group is None else message.group.encode(), (), False
     )
     same = {name for name, value in _shown(original.headers).items() if message.headers.get(name) == value}
-    headers = [each for each in original.headers if _shown_name(each[0]) in same]
+    headers = [each for each in original.headers if header_name(each[0]) in same]
     headers += [(name, value.encode()) for name, value in message.headers.items() if name not in same]
     return Record(original.key, None if original.is_tombstone else message.body, headers)

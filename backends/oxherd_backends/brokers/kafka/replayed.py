@@ -9,7 +9,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 from oxherd_backends.brokers.kafka import topics
@@ -17,6 +16,7 @@ from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.refusals import Refused
 from oxherd_backends.contract.errors import BackendError, QueueDenied
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class ReplayedLetters:
     async def _tend(self) -> None:
         topic, group = self._topic, self._group
         try:
-            if not (passed := await self._link.ask(topic, partial(topics.passed, topic=topic, group=group))):
+            if not (passed := await self._link.about(topics.passed, topic, group)):
                 return
             denial = await self._keep_offsets()
             if not await self._delete(passed, now_ms() - (0 if denial else KEPT_MS)) and denial:
@@ -59,7 +59,7 @@ class ReplayedLetters:
 
     async def _keep_offsets(self) -> QueueDenied | None:
         try:
-            await self._link.ask(self._topic, partial(_commit_again, topic=self._topic, group=self._group))
+            await self._link.about(_commit_again, self._topic, self._group)
         except QueueDenied as denial:
             return denial
         except Refused:  # the group has members, so its offsets stay
@@ -67,16 +67,12 @@ class ReplayedLetters:
         return None
 
     async def _delete(self, passed: dict[int, int], failed_before: int) -> bool:
-        topic, wait_ms = self._topic, int(self._link.limits.answer_seconds * 1000)
+        topic, wait_ms = self._topic, self._link.limits.answer_ms
         with contextlib.suppress(QueueDenied, Refused):
             if await self._is_marked():
-                await self._link.ask(
-                    topic, lambda client: topics.delete_records(client, topic, passed, failed_before, wait_ms)
-                )
+                await self._link.about(topics.delete_records, topic, passed, failed_before, wait_ms)
                 return True
         return False
 
     async def close(self) -> None:
-        if self._tending:
-            self._tending.cancel()
-            await asyncio.wait([self._tending])
+        await cancel_and_wait(self._tending)

@@ -24,9 +24,18 @@ from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.records import Record, record_of
 from oxherd_backends.brokers.kafka.refusals import NO_CONNECTION, check
 from oxherd_backends.brokers.kafka.sequences import FORGOTTEN, Sequences
-from oxherd_backends.contract.errors import BackendError, InvalidJob, PublishingBlocked, Unreachable
+from oxherd_backends.contract.errors import (
+    BackendError,
+    InvalidJob,
+    NotConnected,
+    PublishingBlocked,
+    Unreachable,
+)
+from oxherd_backends.helpers.batches import batches
+from oxherd_backends.helpers.tasks import cancel_and_wait, gather_to_the_end
 
 REQUEST_BYTES, BATCH_OVERHEAD = 900_000, 80
+SENT_AT_ONCE = 500
 LEADERS_SECONDS = 30
 _ALL_REPLICAS = -1
 _TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno)
@@ -50,7 +59,7 @@ class Sender:
         self._topic = topic
         # From a random start, or each short-lived producer would fill the first partition.
         self._round_robin = itertools.count(random.getrandbits(16))
-        self._waiting: list[tuple[list[_Entry], asyncio.Future[None]]] = []
+        self._waiting: list[tuple[Sequence[_Entry], asyncio.Future[None]]] = []
         self._writing: asyncio.Task[None] | None = None
         self._leaders: dict[int, int] = {}
         self._leaders_until = 0.0
@@ -63,6 +72,15 @@ class Sender:
 
     async def send(self, messages: Sequence[Message]) -> list[str]:
         entries = [_Entry(record, record.size()) for record in map(record_of, messages)]
+        try:
+            for some in batches(entries, SENT_AT_ONCE):
+                await self._store(some)
+        except NotConnected as error:
+            # That error promises that nothing was stored.
+            raise (Unreachable(str(error)) if any(entry.outcome for entry in entries) else error) from None
+        return [str(entry.outcome) for entry in entries]
+
+    async def _store(self, entries: Sequence[_Entry]) -> None:
         self._waiting.append((entries, done := asyncio.get_running_loop().create_future()))
         if not self._writing or self._writing.done():
             self._writing = asyncio.create_task(self._keep_writing())
@@ -70,7 +88,6 @@ class Sender:
         for entry in entries:
             if isinstance(entry.outcome, BackendError):
                 raise entry.outcome
-        return [str(entry.outcome) for entry in entries]
 
     async def _keep_writing(self) -> None:
         while self._waiting:
@@ -120,10 +137,8 @@ class Sender:
             await self._sequences.prepare(client)
         requests, until, self._leaders_until = self._share_out(entries), self._leaders_until, 0
         self._silent.clear()
-        writes = [self._produce(client, broker, batches) for broker, batches in requests.items()]
-        for result in await asyncio.gather(*writes, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
+        writes = [self._produce(client, broker, sent) for broker, sent in requests.items()]
+        await gather_to_the_end(writes)
         self._leaders_until = until  # any failure has them looked up again
 
     def _share_out(self, entries: list[_Entry]) -> dict[int, dict[int, list[_Entry]]]:
@@ -157,16 +172,19 @@ class Sender:
                 batch.append(line.popleft())
         return requests
 
-    async def _produce(self, client: Any, broker: int, batches: dict[int, list[_Entry]]) -> None:
+    async def _produce(self, client: Any, broker: int, sent: dict[int, list[_Entry]]) -> None:
         if broker < 0:
             raise errors.LeaderNotAvailableError
         # Shorter than our own wait, so that the broker says why before we give up.
         wait_ms = int(self._link.limits.answer_seconds * 600)
         data = [
-            (self._topic, [(n, _packed(batch, self._sequences.stamp(n))) for n, batch in batches.items()])
+            (
+                self._topic,
+                [(n, _packed(batch, self._sequences.stamp(n))) for n, batch in sent.items()],
+            )
         ]
-        first_tries = batches.keys() - self._in_doubt.keys()
-        self._in_doubt |= batches
+        first_tries = sent.keys() - self._in_doubt.keys()
+        self._in_doubt |= sent
         try:
             # Use a second connection, so that other requests do not queue behind a write that waits for
             # replicas.
@@ -181,7 +199,7 @@ class Sender:
             raise
         failures = []
         for partition, error_code, offset, *_ in answer.topics[0][1]:
-            batch = batches[partition]
+            batch = sent[partition]
             if error_code in (0, *_TOO_LARGE) or (error_code in _NOT_STORED and partition in first_tries):
                 del self._in_doubt[partition]
             if not error_code:
@@ -209,9 +227,7 @@ class Sender:
         for _, done in waiting:
             if not done.done():
                 done.set_exception(Unreachable("the connection to Kafka was closed"))
-        if self._writing:
-            self._writing.cancel()
-            await asyncio.wait([self._writing])
+        await cancel_and_wait(self._writing)
 
 
 def _packed(batch: list[_Entry], stamp: dict[str, int]) -> bytes:

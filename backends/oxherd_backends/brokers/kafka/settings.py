@@ -35,6 +35,8 @@ class OAuth(Model):
 class KafkaSettings(BrokerSettings):
     """Settings of the `kafka` backend. Its delivery rules are the defaults of all queues."""
 
+    standard_port = 9092
+
     partitions: Annotated[int, Field(ge=1, le=1000)] = 6
     """How many partitions a topic that Oxherd creates has. At most that many workers can take its jobs."""
     replication_factor: Annotated[int, Field(ge=1, le=9)] | None = None
@@ -58,9 +60,6 @@ class KafkaSettings(BrokerSettings):
     none. With false it writes nothing, and a partition with no offset counts as one job. Default: true."""
     event_hubs: bool | None = None
     """Use the timeouts and the size limit of Azure Event Hubs. Default: true for its host names."""
-
-    def default_port(self) -> int:
-        return 9092
 
     def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
         return scheme == "kafkas" or self.sasl_mechanism == "AWS_MSK_IAM"

@@ -8,6 +8,7 @@ from oxherd_backends.brokers.engine.broker import Message, Received, store_dead_
 from oxherd_backends.brokers.kafka.partition import Partition
 from oxherd_backends.contract.errors import BackendError, InvalidJob
 from oxherd_backends.helpers.backoff import ExponentialBackoff
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,5 @@ class DeadLetterWriter:
                     return
 
     async def close(self) -> None:
-        if self._retrying:
-            self._retrying.cancel()
-            await asyncio.wait([self._retrying])
+        await cancel_and_wait(self._retrying)
         self._lanes, self._refusal = set(), None

@@ -13,7 +13,7 @@ from oxherd_backends.brokers.nats.credentials import credentials
 from oxherd_backends.brokers.nats.patches import NatsClient, PublishDenied
 from oxherd_backends.brokers.nats.refusals import NoLeader, denied, refusal
 from oxherd_backends.connections.tls import tls_context
-from oxherd_backends.connections.urls import resolve_url
+from oxherd_backends.connections.urls import first_reachable, not_connected, resolve_url
 from oxherd_backends.contract.errors import AuthenticationFailed, NotConnected, Unavailable, Unreachable
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.single_flight import SingleFlight
@@ -42,14 +42,8 @@ class Link:
         options = credentials(url)
         if url.scheme == "tls" or self._settings.tls:
             options |= {"tls": tls_context(self._settings), "tls_hostname": self._settings.tls_server_name}
-        for address in url.addresses:
-            try:
-                self._client = await self._open(*address, options)
-                return self._client
-            except Unreachable:
-                if address is url.addresses[-1]:
-                    raise
-        raise AssertionError("a URL has a host")
+        self._client = await first_reachable(url, lambda address: self._open(*address, options))
+        return self._client
 
     async def _open(self, host: str, port: int, options: dict[str, Any]) -> NatsClient:
         self._server, client = f"NATS at {host}:{port}", NatsClient(self._tell_of_denial)
@@ -87,8 +81,7 @@ class Link:
         if "maximum" in str(error):  # of connections, for the server or the account
             return NotConnected(f"cannot connect to {self._server}: {str(error).removeprefix('nats: ')}")
         cause = client.noted_error if isinstance(error, errors.NoServersError) else error
-        detail = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None)
-        return NotConnected(f"cannot connect to {self._server}: {detail or type(cause).__name__}")
+        return not_connected(self._server, cause)
 
     def _tell_of_denial(self, subject: str) -> None:
         for listener in self.denial_listeners:

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.nats.connection import ANSWER_SECONDS, Link
 from oxherd_backends.brokers.nats.patches import NatsClient
 from oxherd_backends.brokers.nats.places import checked_consumer_info, places_of
@@ -14,10 +13,11 @@ from oxherd_backends.brokers.nats.provisioning import Provisioner
 from oxherd_backends.brokers.nats.publishing import publish
 from oxherd_backends.brokers.nats.receiver import NatsReceiver
 from oxherd_backends.brokers.nats.refusals import NoLeader
-from oxherd_backends.brokers.nats.settings import CAPABILITIES, NatsSettings
+from oxherd_backends.brokers.nats.settings import NatsSettings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, QueueDenied, QueueMissing, Unreachable
 from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,6 @@ LOOK_AGAIN_SECONDS = (0.02, 0.3)
 POLL_SECONDS = 1
 # An account never quite reaches its limit, since the message that would pass it is refused.
 LEAST_ROOM_BYTES = 1024
-
-
-def open_nats(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(NatsSettings)
-    return BrokerDriver(lambda: Nats(settings, options), CAPABILITIES, settings, options)
 
 
 class Nats(Broker):
@@ -105,9 +100,7 @@ class Nats(Broker):
                 await asyncio.sleep(1)
             raise Unreachable("the connection that listens to NATS was lost")
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_and_wait(*tasks)
 
     async def _listen(
         self, client: NatsClient, queue: Queue, on_change: Callable[[Iterable[str]], None]

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from oxherd_backends.brokers.engine.broker import Message
+from oxherd_backends.brokers.engine.broker import Message, header_name
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.helpers.text import text_of
 
@@ -20,9 +20,7 @@ def _value(line: bytes) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _name(start: bytes) -> str | None:
-    if not _NAME.fullmatch(name := start.strip().decode("latin-1")):
-        return None
-    return "content-type" if name.lower() == "content-type" else name
+    return header_name(name) if _NAME.fullmatch(name := text_of(start.strip())) else None
 
 
 def read_message(body: bytes, block: bytes, default_id: str) -> Message:

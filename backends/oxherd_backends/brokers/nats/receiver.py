@@ -18,8 +18,7 @@ from oxherd_backends.brokers.engine.broker import (
     copying_if,
     store_dead_letter,
 )
-from oxherd_backends.brokers.engine.buffer import Buffer
-from oxherd_backends.brokers.engine.history import DUE_HEADER
+from oxherd_backends.brokers.engine.history import due_at_in
 from oxherd_backends.brokers.nats.connection import ANSWER_SECONDS, Link
 from oxherd_backends.brokers.nats.headers import read_message
 from oxherd_backends.brokers.nats.patches import as_denied, block_of, status_of
@@ -33,6 +32,7 @@ from oxherd_backends.brokers.nats.places import (
 from oxherd_backends.brokers.nats.pulls import Pulls
 from oxherd_backends.brokers.nats.refusals import NoLeader, denied
 from oxherd_backends.contract.errors import BackendError, JobLost, QueueConflict, QueueMissing, Unreachable
+from oxherd_backends.helpers.buffer import Buffer
 from oxherd_backends.helpers.clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class NatsReceiver(Receiver):
         subject = f"{link.api_prefix}.CONSUMER.MSG.NEXT.{place.stream}.{place.consumer}"
         self._pulls = Pulls(link, subject, self._heard)
         self._send_dead_letter = send_dead_letter
-        self._buffer = Buffer()
+        self._buffer = Buffer[Received]()
         self._is_filtered = False
         self._check_at = 0.0
         self._has_heard = False
@@ -191,8 +191,7 @@ class NatsReceiver(Receiver):
         message = read_message(delivery.data, block_of(delivery), sequence)
         # An early redelivery means a lost release or a dead worker. Report it as the first delivery, since
         # the engine postpones only those.
-        due_at = message.headers.get(DUE_HEADER, "")
-        if self._send_dead_letter and due_at.isdecimal() and int(due_at[:15]) > now_ms() + CLOCK_SKEW_MS:
+        if self._send_dead_letter and due_at_in(message.headers) > now_ms() + CLOCK_SKEW_MS:
             deliveries = "1"
         key = f"{sequence} {sent_at}"  # a stream that is made again starts its sequence again
         receipt = Receipt(delivery.reply)

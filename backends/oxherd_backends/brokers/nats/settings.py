@@ -22,6 +22,9 @@ CAPABILITIES = Capabilities(
 class NatsSettings(BrokerSettings):
     """Settings of the `nats` backend. Its delivery rules are the defaults of all queues."""
 
+    standard_port = 4222
+    tls_schemes = ("tls",)
+
     stream: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_{}]{1,100}$")] = "{queue}"
     """The name of a queue's stream. `{queue}` stands for the queue's name, with `_` for its dots."""
     consumer: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_{}]{1,100}$")] = "{queue}"
@@ -34,9 +37,3 @@ class NatsSettings(BrokerSettings):
     """The size limit of each stream that Oxherd creates. A full one refuses new jobs. Default: no limit."""
     domain: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_]{1,100}$")] | None = None
     """The JetStream domain that has the streams, such as a hub behind a leaf node. Default: the server's."""
-
-    def default_port(self) -> int:
-        return 4222
-
-    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
-        return scheme == "tls"

@@ -15,6 +15,7 @@ from google.oauth2 import service_account
 from google.pubsub_v1 import PublisherAsyncClient, SubscriberAsyncClient
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcAsyncIOTransport
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcAsyncIOTransport
+from google.pubsub_v1.types import Subscription
 
 from oxherd_backends.connections.urls import resolve_url
 from oxherd_backends.contract.errors import (
@@ -129,6 +130,10 @@ class Link:
                 if isinstance(error, AuthenticationFailed):
                     self._source = None  # the default credentials may have changed too
             raise
+
+    async def subscription(self, name: str) -> Subscription:
+        async with self.asking(name, "pubsub.subscriptions.get") as session:
+            return await session.subscriber.get_subscription(subscription=session.subscription(name), **ONCE)
 
     async def close(self) -> None:
         await self._opening.close()

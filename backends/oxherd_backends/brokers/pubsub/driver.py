@@ -4,24 +4,18 @@ import contextlib
 from collections.abc import Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
-from oxherd_backends.brokers.pubsub.connection import ONCE, Link
+from oxherd_backends.brokers.pubsub.connection import Link
 from oxherd_backends.brokers.pubsub.monitoring import GOOGLE_URL, Monitoring
 from oxherd_backends.brokers.pubsub.provisioning import Provisioner
-from oxherd_backends.brokers.pubsub.receiver import DeadLetterReceiver, PubSubReceiver, dead_letter_queue
+from oxherd_backends.brokers.pubsub.receiver import DeadLetterReader, PubSubReceiver, dead_letter_queue
 from oxherd_backends.brokers.pubsub.sending import is_reserved, send
-from oxherd_backends.brokers.pubsub.settings import CAPABILITIES, PubSubSettings
+from oxherd_backends.brokers.pubsub.settings import PubSubSettings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import InvalidJob, QueueDenied, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
 
 PROBE = "oxherd-probe"
 PULL_SECONDS = 10
-
-
-def open_pubsub(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(PubSubSettings)
-    return BrokerDriver(lambda: PubSub(settings, options), CAPABILITIES, settings, options)
 
 
 class PubSub(Broker):
@@ -41,8 +35,7 @@ class PubSub(Broker):
     async def _look_for(self, name: str) -> None:
         """Look up a subscription. A denial is ignored, since it still proves that the credentials work."""
         with contextlib.suppress(QueueDenied):
-            async with self._link.asking(name, "pubsub.subscriptions.get") as session:
-                await session.subscriber.get_subscription(subscription=session.subscription(name), **ONCE)
+            await self._link.subscription(name)
 
     def _provisioner(self, queue: Queue) -> Provisioner:
         return Provisioner(self._link, queue, self._topics.get(queue.name))
@@ -90,7 +83,7 @@ class PubSub(Broker):
         return PubSubReceiver(self._link, queue, PULL_SECONDS, owns_topic=queue.name not in self._topics)
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
-        return DeadLetterReceiver(self._link, queue)
+        return DeadLetterReader(self._link, queue)
 
     async def close(self) -> None:
         if self._monitoring:

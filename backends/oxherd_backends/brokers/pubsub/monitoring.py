@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -20,6 +20,7 @@ from oxherd_backends.contract.errors import (
     Unavailable,
     Unreachable,
 )
+from oxherd_backends.helpers.batches import batches_by_size
 from oxherd_backends.helpers.single_flight import SingleFlight
 
 GOOGLE_URL = "https://monitoring.googleapis.com"
@@ -65,7 +66,8 @@ class Monitoring:
         for name in [name for name, until in self._wanted_until.items() if until < time.monotonic()]:
             for known in (self._wanted_until, self._fresh_until, self._samples):
                 known.pop(name, None)
-        for names in _chunks(sorted(filter(self._is_stale, self._wanted_until))):
+        stale = sorted(filter(self._is_stale, self._wanted_until))
+        for names in batches_by_size(stale, MOST_NAMES, MOST_CHARACTERS, lambda name: len(f'"{name}", ')):
             found = await self._query(names)
             self._samples = {name: each for name, each in self._samples.items() if name not in names} | found
             self._fresh_until |= dict.fromkeys(names, time.monotonic() + CACHE_SECONDS)
@@ -108,18 +110,6 @@ class Monitoring:
 
     async def close(self) -> None:
         await self._asking.close()
-
-
-def _chunks(names: Sequence[str]) -> Iterator[list[str]]:
-    """Split the names into lists that each fit in one filter."""
-    chunk: list[str] = []
-    for name in names:
-        if len(chunk) == MOST_NAMES or sum(len(each) + 4 for each in (*chunk, name)) > MOST_CHARACTERS:
-            yield chunk
-            chunk = []
-        chunk.append(name)
-    if chunk:
-        yield chunk
 
 
 def _newest(series: list[dict[str, Any]]) -> dict[str, Sample]:

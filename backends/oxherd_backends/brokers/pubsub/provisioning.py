@@ -16,7 +16,7 @@ from oxherd_backends.brokers.engine.ownership import Setting
 from oxherd_backends.brokers.pubsub import labels
 from oxherd_backends.brokers.pubsub.connection import ONCE, Link, Session
 from oxherd_backends.brokers.pubsub.receiver import SHORTEST_DEADLINE, dead_letter_queue, deadline_seconds
-from oxherd_backends.contract.errors import QueueConflict
+from oxherd_backends.contract.errors import QueueConflict, QueueMissing
 
 log = logging.getLogger(__name__)
 
@@ -170,10 +170,8 @@ class Provisioner:
             )
 
     async def _find(self, name: str) -> Subscription | None:
-        async with self._link.asking(name, "pubsub.subscriptions.get") as session:
-            with contextlib.suppress(NotFound):
-                path = session.subscription(name)
-                return await session.subscriber.get_subscription(subscription=path, **ONCE)
+        with contextlib.suppress(QueueMissing):
+            return await self._link.subscription(name)
         return None
 
     async def _dead_letter_topics_of_others(self) -> dict[str, str]:

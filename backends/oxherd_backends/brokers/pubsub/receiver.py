@@ -20,13 +20,15 @@ from oxherd_backends.brokers.engine.broker import (
     Releasing,
     Terms,
     copying_if,
+    header_name,
     store_dead_letter,
 )
-from oxherd_backends.brokers.engine.history import DUE_HEADER, SPENT_HEADER
+from oxherd_backends.brokers.engine.history import due_at_in
 from oxherd_backends.brokers.pubsub.connection import ONCE, Link
 from oxherd_backends.brokers.pubsub.labels import is_marked
 from oxherd_backends.brokers.pubsub.sending import MOST_MESSAGES, Properties, send
 from oxherd_backends.contract.errors import BackendError, InvalidSettings
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -87,9 +89,7 @@ class PubSubReceiver(Receiver):
         return received
 
     async def owners_terms(self) -> Terms | None:
-        async with self._link.asking(self._queue.name, "pubsub.subscriptions.get") as session:
-            path = session.subscription(self._queue.name)
-            found = await session.subscriber.get_subscription(subscription=path, **ONCE)
+        found = await self._link.subscription(self._queue.name)
         self.lease_seconds = max(SHORTEST_DEADLINE, found.ack_deadline_seconds)
         if is_marked(found):
             return None
@@ -115,10 +115,7 @@ class PubSubReceiver(Receiver):
         found = []
         for each in PullResponse.pb(answer).received_messages:
             native = each.message
-            headers = {
-                "content-type" if name.lower() == "content-type" else name: value
-                for name, value in native.attributes.items()
-            }
+            headers = {header_name(name): value for name, value in native.attributes.items()}
             message = Message(native.data, headers, native.message_id, native.ordering_key or None)
             if "content-type" in headers and "content-type" not in native.attributes:
                 spelling = next(name for name in native.attributes if name.lower() == "content-type")
@@ -133,9 +130,7 @@ class PubSubReceiver(Receiver):
         return found
 
     def _is_early(self, message: Message) -> bool:
-        due_at = message.headers.get(DUE_HEADER, "")
-        is_copy = isinstance(self.redelivery, Copying) and SPENT_HEADER in message.headers
-        return is_copy and due_at.isdecimal() and int(due_at[:15]) > now_ms()
+        return isinstance(self.redelivery, Copying) and due_at_in(message.headers) > now_ms()
 
     async def ack(self, received: Received) -> None:
         async with self._link.asking(self._queue.name, CONSUME) as session:
@@ -175,9 +170,9 @@ class PubSubReceiver(Receiver):
         await self.ack(received)
 
     async def extend(self, held: Sequence[Received]) -> Mapping[Received, BackendError]:
-        for start in range(0, len(held), MOST_MESSAGES):
-            if some := [each for each in held[start : start + MOST_MESSAGES] if not each.receipt.is_released]:
-                await self._set_deadline(some, deadline_seconds(self._queue))
+        for some in batches(held, MOST_MESSAGES):
+            if kept := [each for each in some if not each.receipt.is_released]:
+                await self._set_deadline(kept, deadline_seconds(self._queue))
         return {}
 
     async def set_capacity(self, jobs: int) -> None:
@@ -211,7 +206,7 @@ class PubSubReceiver(Receiver):
                 await self._set_deadline(unread, 0)
 
 
-class DeadLetterReceiver(PubSubReceiver):
+class DeadLetterReader(PubSubReceiver):
     """It skips the letters that Pub/Sub moved here from other subscriptions."""
 
     def __init__(self, link: Link, source: Queue) -> None:

@@ -1,6 +1,7 @@
 """Publishing, within Pub/Sub's limits."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from google.pubsub_v1.types import PubsubMessage
 from oxherd_backends.brokers.engine.broker import Message
 from oxherd_backends.brokers.pubsub.connection import ANSWER_SECONDS, RETRIED, Link, Session
 from oxherd_backends.contract.errors import InvalidJob, PublishingBlocked
+from oxherd_backends.helpers.batches import batches_by_size
 
 MOST_MESSAGES, MOST_BYTES = 1000, 10_000_000
 MOST_ATTRIBUTES, LONGEST_NAME, LONGEST_VALUE = 100, 256, 1024
@@ -30,10 +32,10 @@ class Properties:
 async def send(link: Link, queue: str, messages: Sequence[Message], topic: str | None = None) -> list[str]:
     ids: list[str] = []
     topic = topic or queue
-    for batch, size in _batches([_native(each) for each in messages]):
+    for batch in _batches([_native(each) for each in messages]):
         async with link.asking(queue, f"pubsub.topics.publish on the topic {topic}") as session:
             try:
-                ids += await _publish(session, topic, batch, ANSWER_SECONDS + size // BATCH_BYTES)
+                ids += await _publish(session, topic, batch, ANSWER_SECONDS + _size(batch[0]) // BATCH_BYTES)
             except NotFound:
                 raise session.topic_missing(queue, topic) from None
             except InvalidArgument as error:  # such as a mismatch with the topic's schema
@@ -88,17 +90,7 @@ def _size(message: PubsubMessage) -> int:
     return int(PubsubMessage.pb(message).ByteSize())
 
 
-def _batches(messages: Sequence[PubsubMessage]) -> Iterator[tuple[list[PubsubMessage], int]]:
-    batch: list[PubsubMessage] = []
-    total = 0
-    for message in messages:
-        size = _size(message)
-        is_full = len(batch) == MOST_MESSAGES or total + size > BATCH_BYTES
-        # All messages of a request must have the same ordering key.
-        if batch and (is_full or message.ordering_key != batch[0].ordering_key):
-            yield batch, total
-            batch, total = [], 0
-        batch.append(message)
-        total += size
-    if batch:
-        yield batch, total
+def _batches(messages: Sequence[PubsubMessage]) -> Iterator[list[PubsubMessage]]:
+    """All messages of a request must have the same ordering key."""
+    for _, alike in itertools.groupby(messages, lambda message: message.ordering_key):
+        yield from batches_by_size(alike, MOST_MESSAGES, BATCH_BYTES, _size)

@@ -27,6 +27,8 @@ Topic = Annotated[
 class PubSubSettings(BrokerSettings):
     """Settings of the `pubsub` backend. Its delivery rules are the defaults of all queues."""
 
+    standard_port = 443
+
     emulator_host: Annotated[str, Field(max_length=300, pattern=r"^[-A-Za-z0-9_.]+:[0-9]{1,5}$")] | None = (
         None
     )
@@ -37,9 +39,6 @@ class PubSubSettings(BrokerSettings):
     """
     topics: dict[str, Topic] | None = None
     """By queue, someone else's topic that its subscription reads: NAME or projects/PROJECT/topics/NAME."""
-
-    def default_port(self) -> int:
-        return 443
 
     def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
         return self.emulator_host is None

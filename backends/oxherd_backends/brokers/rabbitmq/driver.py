@@ -9,14 +9,13 @@ from typing import Any
 
 from oxherd_backends.brokers.engine import ownership
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.rabbitmq.delays import LONGEST_DELAYED_NAME, Delays, passing_on_to
 from oxherd_backends.brokers.rabbitmq.letters import Letters
 from oxherd_backends.brokers.rabbitmq.management import Management
 from oxherd_backends.brokers.rabbitmq.marks import MARK, Marks
 from oxherd_backends.brokers.rabbitmq.properties import properties_of
 from oxherd_backends.brokers.rabbitmq.receiver import RabbitReceiver
-from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES, RabbitMqSettings
+from oxherd_backends.brokers.rabbitmq.settings import RabbitMqSettings
 from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.connections.amqp.publisher import Outgoing, Publisher
 from oxherd_backends.contract.counts import Hazard, QueueCounts, ServerInfo
@@ -26,11 +25,6 @@ from oxherd_backends.contract.settings import ServerSettings
 # There is no delivery limit, so that reading dead letters never drops them.
 _DEAD_LETTERS: dict[str, Any] = {"x-queue-type": "quorum", "x-delivery-limit": -1, **MARK}
 _OTHER_LIMIT = re.compile(r"inequivalent arg 'x-delivery-limit'.* but current is '(\d+)'")
-
-
-def open_rabbitmq(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(RabbitMqSettings)
-    return BrokerDriver(lambda: RabbitMq(settings, options), CAPABILITIES, settings, options)
 
 
 def _arguments(queue: Queue) -> dict[str, Any]:

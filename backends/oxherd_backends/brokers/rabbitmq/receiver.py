@@ -18,7 +18,6 @@ from oxherd_backends.brokers.engine.broker import (
     Releasing,
     copying_if,
 )
-from oxherd_backends.brokers.engine.buffer import Buffer
 from oxherd_backends.brokers.rabbitmq.consumer_timeout import ConsumerTimeout
 from oxherd_backends.brokers.rabbitmq.fetching import Fetcher
 from oxherd_backends.brokers.rabbitmq.letters import Letters
@@ -28,6 +27,7 @@ from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES
 from oxherd_backends.connections.amqp.link import CLIENT_ERRORS, Link, reason_of
 from oxherd_backends.contract.consuming import Failed
 from oxherd_backends.contract.errors import JobLost
+from oxherd_backends.helpers.buffer import Buffer
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.reliability.claims import Setback
 
@@ -59,7 +59,7 @@ class RabbitReceiver(Receiver):
         self._queue = queue
         self._prefetch = prefetch
         self._channel: AbstractChannel | None = None
-        self._buffer = Buffer()
+        self._buffer = Buffer[Received]()
         self._unsettled: dict[int, Received] = {}  # by the channel's delivery tags
         self._consumer_tag: str | None = None
         self._to_ack: set[int] = set()

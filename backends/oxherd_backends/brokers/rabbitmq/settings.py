@@ -25,14 +25,11 @@ CAPABILITIES = Capabilities(
 class RabbitMqSettings(BrokerSettings):
     """Settings of the `rabbitmq` backend. Its delivery rules are the defaults of all queues."""
 
+    standard_port = 5672
+    tls_schemes = ("amqps",)
+
     exchange: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.]{1,200}$")] = "oxherd"
     """The topic exchange to which each queue is bound under its own name."""
     management_url: Annotated[str, Field(max_length=2048, pattern=r"^https?://[^@]+$")] | None = None
     """The management API, which alone counts messages that are in flight or delayed. Default: port 15672 of
     the host, or with TLS 15671."""
-
-    def default_port(self) -> int:
-        return 5672
-
-    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
-        return scheme == "amqps"

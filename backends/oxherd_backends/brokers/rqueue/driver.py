@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from oxherd_backends.brokers.engine import redis_notes
-from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
+from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Reader, Receiver
 from oxherd_backends.brokers.rqueue import envelope
 from oxherd_backends.brokers.rqueue.layout import Layout, layout_of
-from oxherd_backends.brokers.rqueue.receiver import DeadLetterReceiver, RqueueReceiver
+from oxherd_backends.brokers.rqueue.receiver import DeadLetterReader, RqueueReceiver
 from oxherd_backends.brokers.rqueue.scripts import COUNT
-from oxherd_backends.brokers.rqueue.settings import CAPABILITIES, RqueueSettings
+from oxherd_backends.brokers.rqueue.settings import RqueueSettings
 from oxherd_backends.connections.redis import health
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.rights import GuardedKeyspace
@@ -24,11 +23,6 @@ from oxherd_backends.helpers.clock import now_ms
 
 PROVEN_VERSION = 3
 DELETE_STEP = 100
-
-
-def open_rqueue(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(RqueueSettings)
-    return BrokerDriver(lambda: Rqueue(settings, options), CAPABILITIES, settings, options)
 
 
 class Rqueue(Broker):
@@ -46,15 +40,12 @@ class Rqueue(Broker):
     async def describe(self) -> ServerInfo:
         return await health.describe(self._router, 0)
 
-    async def provision(self, queue: Queue) -> None:
-        """Nothing to create: Redis creates the keys with the first message."""
-
     async def delete(self, queue: Queue) -> bool:
         redis, layout = self._place(queue)
         await redis.command("UNLINK", *layout.keys, *([] if layout.is_sub_queue else [layout.claims]))
         if layout.dead_letters == f"{queue.name}_dlq":
             # Remove them one by one, since other listeners may use the same dead-letter list.
-            own = DeadLetterReceiver(redis, layout)
+            own = DeadLetterReader(redis, layout)
             while letters := await own.receive(DELETE_STEP):
                 await asyncio.gather(*map(own.ack, letters))
         return True
@@ -106,8 +97,8 @@ class Rqueue(Broker):
     def receiver(self, queue: Queue, prefetch: int) -> Receiver:
         return RqueueReceiver(*self._place(queue), queue.visibility_ms)
 
-    def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
-        return DeadLetterReceiver(*self._place(queue))
+    def dead_letters(self, queue: Queue, prefetch: int) -> Reader:
+        return DeadLetterReader(*self._place(queue))
 
     async def close(self) -> None:
         await self._router.close()

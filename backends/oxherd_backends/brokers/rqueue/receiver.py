@@ -1,17 +1,17 @@
 """Taking and settling a queue's messages, and reading its dead letters."""
 
 import asyncio
-import contextlib
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from oxherd_backends.brokers.engine.broker import (
     REASON_HEADER,
+    Reader,
     Received,
     Receiver,
     Requeueing,
-    as_dead_letter,
+    short_reason,
 )
 from oxherd_backends.brokers.engine.history import History
 from oxherd_backends.brokers.rqueue import envelope
@@ -20,9 +20,10 @@ from oxherd_backends.brokers.rqueue.scripts import EXCUSE, EXTEND, SETTLE, TAKE
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.connections.redis.wire import Part
-from oxherd_backends.contract.errors import BackendError, JobLost, Unsupported
+from oxherd_backends.contract.errors import BackendError, JobLost
 from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.tasks import wait_at_most
 from oxherd_backends.reliability.outage import Steadiness
 
 # Redis cannot block on a move from a list to a sorted set, and Java announces no new message.
@@ -70,8 +71,7 @@ class RqueueReceiver(Receiver):
         self._steadiness.note_write()
         self._empty_takes = 0 if taken else self._empty_takes + 1
         if not taken:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._stopped.wait(), PAUSES.after(self._empty_takes))
+            await wait_at_most(PAUSES.after(self._empty_takes), self._stopped)
         return [_received(layout.lanes[index], stored, count, owner) for index, stored, count in taken]
 
     async def ack(self, received: Received) -> None:
@@ -96,7 +96,7 @@ class RqueueReceiver(Receiver):
         receipt: Receipt = received.receipt
         stored = receipt.stored
         if envelope.REFUSAL_HEADER not in received.message.headers:
-            why = {REASON_HEADER: as_dead_letter(received, reason).headers[REASON_HEADER]}
+            why = {REASON_HEADER: short_reason(reason)}
             stored = envelope.with_headers(envelope.with_failures(stored, receipt.failures + 1), why)
         await self._settle(receipt, self._layout.dead_letters, "LPUSH", stored)
 
@@ -127,11 +127,8 @@ class RqueueReceiver(Receiver):
     async def stop(self) -> None:
         self._stopped.set()
 
-    async def close(self) -> None:
-        """Nothing is buffered."""
 
-
-class DeadLetterReceiver(Receiver):
+class DeadLetterReader(Reader):
     """Reads from the list's old end, its right, and removes only what is acknowledged."""
 
     def __init__(self, redis: Keyspace, layout: Layout) -> None:
@@ -163,12 +160,3 @@ class DeadLetterReceiver(Receiver):
     async def ack(self, received: Received) -> None:
         removed = await self._redis.command("LREM", self._layout.dead_letters, -1, received.receipt.stored)
         self._passed -= removed
-
-    async def release(self, received: Received, delay_ms: int = 0) -> None:
-        """Nothing to do: reading did not remove it from the list."""
-
-    async def dead_letter(self, received: Received, reason: str) -> None:
-        raise Unsupported("it is a dead letter already")
-
-    async def close(self) -> None:
-        """Nothing is held."""

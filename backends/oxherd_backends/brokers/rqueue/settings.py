@@ -42,6 +42,9 @@ class Listener(Model):
 class RqueueSettings(BrokerSettings):
     """Settings of the `rqueue` backend. Its delivery rules are the defaults of all queues."""
 
+    standard_port = 6379
+    tls_schemes = ("rediss",)
+
     version: Annotated[int, Field(ge=3, le=4)] = 4
     """The applications' major version of Rqueue. Publishing is tested with 3, and refused with 4."""
     prefix: Annotated[str, Field(min_length=1, max_length=200)] = "__rq::"
@@ -53,9 +56,3 @@ class RqueueSettings(BrokerSettings):
     """The Java class of the payloads on queues whose listener names none."""
     listeners: Annotated[list[Listener], Field(max_length=200)] = Field(default_factory=list)
     """The class, dead-letter queue and priorities of each queue."""
-
-    def default_port(self) -> int:
-        return 6379
-
-    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
-        return scheme == "rediss"

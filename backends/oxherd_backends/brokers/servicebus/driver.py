@@ -7,28 +7,22 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from azure.servicebus import ServiceBusSubQueue
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.servicebus.management import Management, NotPermitted
 from oxherd_backends.brokers.servicebus.messages import message_id_of, outgoing
 from oxherd_backends.brokers.servicebus.namespace import Namespace
 from oxherd_backends.brokers.servicebus.outbox import Outbox
 from oxherd_backends.brokers.servicebus.receiver import PeekLockReceiver
 from oxherd_backends.brokers.servicebus.refusals import denied
-from oxherd_backends.brokers.servicebus.settings import CAPABILITIES, ServiceBusSettings
+from oxherd_backends.brokers.servicebus.settings import ServiceBusSettings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, QueueDenied
 from oxherd_backends.contract.settings import ServerSettings
 
 
-def open_servicebus(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(ServiceBusSettings)
-    return BrokerDriver(lambda: ServiceBus(Namespace(settings, options)), CAPABILITIES, settings, options)
-
-
 class ServiceBus(Broker):
-    def __init__(self, namespace: Namespace) -> None:
-        self._namespace = namespace
-        self._management = Management(namespace)
+    def __init__(self, settings: ServerSettings, options: ServiceBusSettings) -> None:
+        self._namespace = Namespace(settings, options)
+        self._management = Management(self._namespace)
         self._outboxes: dict[str, Outbox] = {}
 
     async def describe(self) -> ServerInfo:

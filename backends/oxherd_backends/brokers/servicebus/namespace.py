@@ -14,7 +14,7 @@ from azure.servicebus.aio.management import ServiceBusAdministrationClient
 
 from oxherd_backends.brokers.servicebus.settings import ServiceBusSettings
 from oxherd_backends.connections.tls import server_context, tls_context
-from oxherd_backends.connections.urls import resolve_url
+from oxherd_backends.connections.urls import not_connected, resolve_url
 from oxherd_backends.contract.errors import InvalidSettings, Unreachable
 from oxherd_backends.contract.settings import ServerSettings
 
@@ -142,8 +142,7 @@ class Namespace:
                 finally:
                     writer.transport.abort()
         except (OSError, EOFError) as error:
-            detail = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
-            raise Unreachable(f"cannot connect to {server}: {detail or type(error).__name__}") from None
+            raise not_connected(server, error) from None
         if answer != SASL_GREETING:
             raise Unreachable(f"{server} does not speak AMQP 1.0")
 

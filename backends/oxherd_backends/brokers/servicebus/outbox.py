@@ -12,6 +12,7 @@ from oxherd_backends.brokers.servicebus.link import Link
 from oxherd_backends.brokers.servicebus.namespace import Namespace
 from oxherd_backends.brokers.servicebus.refusals import NotAllowed, Silent, Throttled
 from oxherd_backends.contract.errors import AuthenticationFailed, SecretMissing, Unavailable
+from oxherd_backends.helpers.tasks import gather_to_the_end
 
 LARGEST_BATCH = 100
 PAUSES = (0.0, 0.8, 1.6)
@@ -42,9 +43,7 @@ class Outbox:
                 self._takes_batches = False
         while unsent:
             some = [unsent.popleft() for _ in range(min(len(unsent), LARGEST_BATCH))]
-            for failure in await asyncio.gather(*map(self._send_one, some), return_exceptions=True):
-                if failure:
-                    raise failure
+            await gather_to_the_end(map(self._send_one, some))
 
     async def _send_one(self, message: AmqpAnnotatedMessage) -> None:
         async def send(sender: ServiceBusSender) -> None:

@@ -15,6 +15,7 @@ from azure.servicebus import ServiceBusReceivedMessage
 from azure.servicebus._pyamqp.constants import LinkState, ManagementLinkState
 
 from oxherd_backends.contract.errors import BackendError, Unreachable
+from oxherd_backends.helpers.tasks import wait_at_most
 
 log = logging.getLogger("azure.servicebus")
 
@@ -156,8 +157,7 @@ class Connection:
         if link.current_link_credit > 0 and not self.ended:
             self._drained.clear()
             await link.flow(link_credit=0, drain=True)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._drained.wait(), DRAIN_SECONDS)
+            await wait_at_most(DRAIN_SECONDS, self._drained)
         while not (arrived.empty() or self.ended):
             frame, _ = arrived.get_nowait()
             await self._client.settle_messages_async(frame[1], frame[2], "released")

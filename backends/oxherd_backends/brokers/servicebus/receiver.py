@@ -9,14 +9,13 @@ from azure.servicebus import ServiceBusReceivedMessage, ServiceBusSubQueue
 from azure.servicebus.aio import ServiceBusReceiver
 
 from oxherd_backends.brokers.engine.broker import (
-    REASON_HEADER,
     Queue,
     Received,
     Receiver,
     Releasing,
     Terms,
-    as_dead_letter,
     copying_if,
+    short_reason,
 )
 from oxherd_backends.brokers.servicebus.link import Link
 from oxherd_backends.brokers.servicebus.management import SHORTEST_LOCK, Management
@@ -117,7 +116,7 @@ class PeekLockReceiver(Receiver):
         await self._settle(received, lambda receiver: receiver.abandon_message(received.receipt))
 
     async def dead_letter(self, received: Received, reason: str) -> None:
-        description = as_dead_letter(received, reason).headers[REASON_HEADER]
+        description = short_reason(reason)
         await self._settle(
             received,
             lambda receiver: receiver.dead_letter_message(received.receipt, "JobFailed", description),

@@ -4,13 +4,12 @@ import contextlib
 from collections.abc import Mapping, Sequence
 
 from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
-from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.sqs import marks, provisioning
 from oxherd_backends.brokers.sqs.connection import Link
 from oxherd_backends.brokers.sqs.dead_letters import dead_letter_queue
-from oxherd_backends.brokers.sqs.receiver import DeadLetterReceiver, SqsReceiver
+from oxherd_backends.brokers.sqs.receiver import DeadLetterReader, SqsReceiver
 from oxherd_backends.brokers.sqs.sending import send
-from oxherd_backends.brokers.sqs.settings import CAPABILITIES, SqsSettings
+from oxherd_backends.brokers.sqs.settings import SqsSettings
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import QueueConflict, QueueDenied, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
@@ -18,11 +17,6 @@ from oxherd_backends.contract.settings import ServerSettings
 API_VERSION = "2012-11-05"
 PROBE = "oxherd-probe"
 _COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
-
-
-def open_sqs(settings: ServerSettings) -> BrokerDriver:
-    options = settings.backend_options(SqsSettings)
-    return BrokerDriver(lambda: Sqs(settings, options), CAPABILITIES, settings, options)
 
 
 class Sqs(Broker):
@@ -84,7 +78,7 @@ class Sqs(Broker):
         return SqsReceiver(self._link, queue, direct_dead_letters=self._options.direct_dead_letters)
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
-        return DeadLetterReceiver(self._link, queue)
+        return DeadLetterReader(self._link, queue)
 
     async def close(self) -> None:
         await self._link.close()

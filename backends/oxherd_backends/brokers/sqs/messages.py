@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from oxherd_backends.brokers.engine.broker import Message
+from oxherd_backends.brokers.engine.broker import Message, header_name
 from oxherd_backends.contract.errors import InvalidJob
 
 MOST_ATTRIBUTES, MOST_BYTES = 10, 2**20
@@ -111,7 +111,7 @@ def _attributes(headers: Mapping[str, str], properties: Properties) -> dict[str,
 def message_from(native: dict[str, Any]) -> Message:
     headers, kept = {}, {}
     for name, each in native.get("MessageAttributes", {}).items():
-        header = "content-type" if name.lower() == "content-type" else name
+        header = header_name(name)
         headers[header] = _header_value(each)
         if header != name or each["DataType"] != "String":
             value = "StringValue" if each.get("StringValue") else "BinaryValue"

@@ -27,6 +27,7 @@ from oxherd_backends.brokers.sqs.sending import MOST_ENTRIES, send
 from oxherd_backends.brokers.sqs.settings import CAPABILITIES
 from oxherd_backends.contract.consuming import Failed
 from oxherd_backends.contract.errors import BackendError, InvalidSettings, JobLost, Unavailable, Unreachable
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.reliability.claims import Setback
 
@@ -184,8 +185,7 @@ class SqsReceiver(Receiver):
         await store_dead_letter(lambda letter: send(self._link, target, [letter]), received, reason)
 
     async def extend(self, held: Sequence[Received]) -> Mapping[Received, Setback]:
-        batches = [held[start : start + MOST_ENTRIES] for start in range(0, len(held), MOST_ENTRIES)]
-        found = await asyncio.gather(*map(self._extend, batches))
+        found = await asyncio.gather(*map(self._extend, batches(held, MOST_ENTRIES)))
         return {received: error for errors in found for received, error in errors.items()}
 
     async def _extend(self, batch: Sequence[Received]) -> Mapping[Received, Setback]:
@@ -213,11 +213,8 @@ class SqsReceiver(Receiver):
     async def stop(self) -> None:
         self._stopped = True
 
-    async def close(self) -> None:
-        """Nothing is buffered."""
 
-
-class DeadLetterReceiver(SqsReceiver):
+class DeadLetterReader(SqsReceiver):
     """It skips the letters that SQS moved here from other queues."""
 
     def __init__(self, link: Link, source: Queue) -> None:

@@ -1,13 +1,14 @@
 """Sending in batches, of which SQS may store only a part."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from oxherd_backends.brokers.engine.broker import Message
 from oxherd_backends.brokers.sqs.connection import Link
 from oxherd_backends.brokers.sqs.messages import MOST_BYTES, Entry, entry_of, is_fifo, size_of
 from oxherd_backends.brokers.sqs.refusals import denial
 from oxherd_backends.contract.errors import BackendError, InvalidJob, Unavailable
+from oxherd_backends.helpers.batches import batches_by_size
 
 MOST_ENTRIES = 10
 PAUSES_SECONDS = (0, 0.1, 0.5)
@@ -16,7 +17,7 @@ PAUSES_SECONDS = (0, 0.1, 0.5)
 async def send(link: Link, queue: str, messages: Sequence[Message]) -> list[str]:
     entries = [entry_of(queue, each) | {"Id": str(index)} for index, each in enumerate(messages)]
     ids: dict[str, str] = {}
-    for batch in _batches(entries):
+    for batch in batches_by_size(entries, MOST_ENTRIES, MOST_BYTES, size_of):
         for pause in PAUSES_SECONDS:
             await asyncio.sleep(pause)
             answer = await link.call_queue("send_message_batch", queue, Entries=batch)
@@ -37,20 +38,6 @@ async def send(link: Link, queue: str, messages: Sequence[Message]) -> list[str]
         else:
             raise Unavailable(f"{stored}: {code}: {message}".removesuffix(": "))
     return [ids[each["Id"]] for each in entries]
-
-
-def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-    batch: list[Entry] = []
-    total = 0
-    for entry in entries:
-        size = size_of(entry)
-        if len(batch) == MOST_ENTRIES or total + size > MOST_BYTES:
-            yield batch
-            batch, total = [], 0
-        batch.append(entry)
-        total += size
-    if batch:
-        yield batch
 
 
 def _was_overtaken(batch: Sequence[Entry], stored: dict[str, str]) -> bool:

@@ -29,6 +29,8 @@ RoleArn = Annotated[str, Field(max_length=2048, pattern=r"^arn:[-a-z]+:iam::[0-9
 class SqsSettings(BrokerSettings):
     """Settings of the `sqs` backend. Its delivery rules are the defaults of all queues."""
 
+    standard_port = 443
+
     endpoint: Endpoint | None = None
     """A VPC endpoint or an emulator. Default: the public endpoint of the URL's region."""
     account_id: Annotated[str, Field(pattern=r"^[0-9]{12}$")] | None = None
@@ -41,9 +43,6 @@ class SqsSettings(BrokerSettings):
     """Where the role is assumed. Default: the public STS endpoint of the URL's region."""
     direct_dead_letters: bool = False
     """Send dead letters straight to their queue. That is faster, but SQS then cannot tell their source."""
-
-    def default_port(self) -> int:
-        return 443
 
     def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
         return not (self.endpoint or "").startswith("http://")

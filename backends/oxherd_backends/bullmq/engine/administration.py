@@ -138,8 +138,8 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
             yield count
 
     async def clean(self, queue: str, state: str, before: int) -> AsyncIterator[int]:
-        records, jobs = self._records(queue), self._store.finished(queue, state)
-        async for count in retention.trim(jobs, records, state, keep=0, before=before, added_since=0):
+        records = self._records(queue)
+        async for count in retention.trim(records, state, keep=0, before=before, added_since=0):
             if count:
                 await records.announce_cleaned(count)
             yield count

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
+from oxherd_backends.bullmq.engine import groups
 from oxherd_backends.bullmq.engine.advancing import ScheduleAdvancer
 from oxherd_backends.bullmq.engine.jobs import BullJob, Keep
 from oxherd_backends.bullmq.engine.recovery import StallRecovery
@@ -123,7 +124,8 @@ class BullConsumer:
         return job
 
     async def _learn_groups(self) -> None:
-        self._worker_store.grouped, self._knows_groups = await self._store.has_groups(), True
+        self._worker_store.grouped = bool(await self._store.meta_field(groups.ENABLED))
+        self._knows_groups = True
 
     async def decline(self) -> None:
         await self._worker_store.wake_others()

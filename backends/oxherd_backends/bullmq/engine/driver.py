@@ -109,10 +109,9 @@ class BullMqDriver(
     async def trim(
         self, queue: str, state: str, *, keep: int, before: int, added_since: int = 0
     ) -> AsyncIterator[int]:
-        jobs = self._store.finished(checked_queue_name(queue), state)
         if state == "failed":
             before = await relay.relayed_until(self._queue(queue), before)
-        async for count in retention.trim(jobs, self._records(queue), state, keep, before, added_since):
+        async for count in retention.trim(self._records(queue), state, keep, before, added_since):
             yield count
 
     async def read_notes(self, subjects: Sequence[str]) -> dict[str, dict[str, str]]:

@@ -14,6 +14,7 @@ from oxherd_backends.bullmq.engine.store import Store
 from oxherd_backends.contract.errors import BackendError, JobNotFound, Unavailable, Unreachable
 from oxherd_backends.contract.field_paths import half_a_pair
 from oxherd_backends.contract.records import Ending, QueueEvent
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 # Time is counted in ticks, so that a caller who blocks the loop does not make the server seem dead.
 _TICK_SECONDS = 0.25
@@ -179,6 +180,4 @@ class Endings:
     async def close(self) -> None:
         for waiters in self._queues.values():
             waiters.fail(Unavailable("the client was closed"))
-        for task in (tasks := list(self._tasks)):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*self._tasks)

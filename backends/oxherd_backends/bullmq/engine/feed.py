@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from oxherd_backends.contract.errors import BackendError, Unavailable
 from oxherd_backends.contract.records import QueueEvent
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 HEARTBEAT_SECONDS = 1
 _AFTER_A_FAILURE = 0.25
@@ -65,6 +66,4 @@ class EventFeed(ABC):
     async def close(self) -> None:
         self.is_closed = True
         self._tell(self._listeners, Unavailable("the client was closed"))
-        if self._task:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
+        await cancel_and_wait(self._task)

@@ -6,6 +6,7 @@ from oxherd_backends.bullmq.engine.entries import Entry, root_ids
 from oxherd_backends.bullmq.engine.store import BULK_STEP, ChildOfAnother, Store
 from oxherd_backends.contract.errors import InvalidJob, NotConnected, Unreachable
 from oxherd_backends.contract.jobs import FlowInDoubt, JobRef
+from oxherd_backends.helpers.batches import batches
 
 
 async def add_flow(store: Store, entries: Sequence[Entry]) -> str:
@@ -46,8 +47,7 @@ async def _add_in_one_step(store: Store, entries: Sequence[Entry]) -> list[str]:
 
 async def _add_large(store: Store, entries: Sequence[Entry], root: JobRef) -> None:
     records = store.records(root.queue)
-    await records.check_queues(entries)
-    await records.clear_abandoned_flow(root.id)
+    await records.prepare_for_flow(entries)
     if await records.existing([root]):
         # This is a retry, which would give the root all its unnamed children again.
         if entries[0].parent:
@@ -63,8 +63,8 @@ async def _add_large(store: Store, entries: Sequence[Entry], root: JobRef) -> No
 async def _adopts_jobs(store: Store, entries: Sequence[Entry]) -> bool:
     """Whether the flow names a job that exists, or one job twice."""
     named = [_ref(entry) for entry in entries if "jobId" in entry.options]
-    for start in range(0, len(named), BULK_STEP):
-        if await store.records(entries[0].queue).existing(named[start : start + BULK_STEP]):
+    for some in batches(named, BULK_STEP):
+        if await store.records(entries[0].queue).existing(some):
             return True
     return len(set(named)) < len(named)
 

@@ -1,7 +1,7 @@
 """What the administrative commands need from a BullMQ store."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from oxherd_backends.bullmq.engine.entries import Entry
 from oxherd_backends.contract.jobs import JobRef
@@ -10,6 +10,11 @@ from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
 EVENT_PAGE_BYTES = 2**20
 """A page of events ends with the one that takes it past this size."""
 AddJobs = Callable[[Sequence[Entry]], Awaitable[list[str]]]
+
+
+class Step(NamedTuple):
+    removed: int
+    kept: int
 
 
 class Records(Protocol):
@@ -27,6 +32,16 @@ class Records(Protocol):
 
     async def count_finished(self, state: str, before: int) -> int: ...
 
+    async def finish_time(self, state: str, newer: int) -> int | None:
+        """When the job finished that has so many newer ones, or None if there are not that many."""
+
+    async def remove_oldest(self, state: str, before: int, added_since: int, skip: int, most: int) -> Step:
+        """Pass over `skip` jobs, and then deal with as many as one short step allows, up to `most`.
+
+        A job is kept if it was added before `added_since`, or if it has failed and its parent still needs it.
+        Its parent and its deduplication id are left as they are.
+        """
+
     async def read(self, job_id: str, state: str | None = None) -> JobRecord | None: ...
 
     async def logs(self, job_id: str) -> list[str]: ...
@@ -41,11 +56,8 @@ class Records(Protocol):
     async def existing(self, jobs: Sequence[JobRef]) -> int:
         """How many of these jobs exist. They belong to a flow whose root is in this queue."""
 
-    async def check_queues(self, entries: Sequence[Entry]) -> None:
-        """Refuse a flow whose queues the server keeps apart."""
-
-    async def clear_abandoned_flow(self, job_id: str) -> None:
-        """Remove the flow with this root, if `add_large_flow` began it and was cut off."""
+    async def prepare_for_flow(self, entries: Sequence[Entry]) -> None:
+        """Refuse a flow whose queues the server keeps apart, and remove an attempt at it that was cut off."""
 
     async def add_large_flow(self, entries: Sequence[Entry], add: AddJobs) -> None:
         """Add new jobs in short steps. Workers get all of them or none."""

@@ -10,11 +10,10 @@ from oxherd_backends.bullmq.engine.feed import EventFeed
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.records import Records
-from oxherd_backends.bullmq.engine.retention import FinishedJobs
 from oxherd_backends.bullmq.engine.tickets import Ticket
 from oxherd_backends.contract.consuming import Children, Hold
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
-from oxherd_backends.contract.errors import BackendError, InvalidJob
+from oxherd_backends.contract.errors import BackendError, InvalidJob, JobLost
 from oxherd_backends.contract.parts import Declarations
 
 LOCK_MS = 20_000
@@ -156,8 +155,6 @@ class QueueStore(Protocol):
 
     async def children(self, job_id: str) -> Children: ...
 
-    async def has_groups(self) -> bool: ...
-
     async def group_loads(self) -> list[GroupLoad]: ...
 
     async def read_meta(self) -> dict[str, str]: ...
@@ -209,8 +206,6 @@ class Store(Protocol):
 
     def records(self, queue: str) -> Records: ...
 
-    def finished(self, queue: str, state: str) -> FinishedJobs: ...
-
     def failures(self, queue: str) -> Failures: ...
 
     async def queue_names(self) -> list[str]: ...
@@ -242,3 +237,10 @@ def refused_entry(entry: Entry, code: int) -> InvalidJob:
     if code == -5 and entry.parent:
         return InvalidJob(f"the parent job {entry.parent.id!r} is not in queue {entry.parent.queue!r}")
     return ChildOfAnother(entry)
+
+
+def refused_move(code: int) -> BackendError:
+    """The meaning of the negative code with which BullMQ refuses to move a job that a worker holds."""
+    if code in (-4, -9):
+        return ChildrenInTheWay(failed=code == -9)
+    return JobLost("the job was removed" if code == -1 else "the job's lock was lost")

@@ -15,7 +15,6 @@ from oxherd_backends.bullmq.postgres.notes import PostgresNotes
 from oxherd_backends.bullmq.postgres.queue import PostgresQueue
 from oxherd_backends.bullmq.postgres.records import PostgresRecords
 from oxherd_backends.bullmq.postgres.relay import PostgresFailures
-from oxherd_backends.bullmq.postgres.retention import PostgresFinishedJobs
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool, schema_connector
 from oxherd_backends.bullmq.postgres.settings import PostgresSettings
 from oxherd_backends.bullmq.postgres.statements import sql
@@ -28,10 +27,6 @@ from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.clock import now_ms
 
 _CHANNEL = "bullmq_jobs"
-
-
-def open_postgres(settings: ServerSettings) -> BullMqDriver:
-    return PostgresDriver(settings)
 
 
 class PostgresDriver(BullMqDriver, TransactionalPublisher):
@@ -68,9 +63,6 @@ class PostgresStore:
 
     def records(self, queue: str) -> PostgresRecords:
         return PostgresRecords(self._pool, queue)
-
-    def finished(self, queue: str, state: str) -> PostgresFinishedJobs:
-        return PostgresFinishedJobs(self._pool, queue, state)
 
     def failures(self, queue: str) -> PostgresFailures:
         return PostgresFailures(self._pool, queue)

@@ -1,6 +1,6 @@
 """What the errors of BullMQ's schema and functions mean for a caller."""
 
-from oxherd_backends.bullmq.engine.store import ChildrenInTheWay
+from oxherd_backends.bullmq.engine.store import refused_move
 from oxherd_backends.contract.errors import BackendError, InvalidJob, JobLost, Unavailable
 
 
@@ -24,18 +24,11 @@ def schema_failure(server: str, schema: str, error: Exception) -> BackendError |
     """None for an error that is not particular to BullMQ."""
     code = getattr(error, "sqlstate", None)
     if code == "BM001":
-        return _bullmq_failure(int(getattr(error, "detail", 0)))
+        number = int(getattr(error, "detail", 0))
+        return refused_move(number) if number in (-1, -2, -3, -4, -6, -9) else Refused(number)
     if code in ("42P01", "42883", "42704", "3F000"):
         return SchemaMissing(
             f"{server} has no BullMQ schema {schema!r} that this role may use: let the scheduler pod "
             "create it (postgres.migrate) or run `oxherd prepare`, and grant USAGE on it"
         )
     return JobLost("the job was removed") if code == "23503" else None
-
-
-def _bullmq_failure(code: int) -> BackendError:
-    if code in (-4, -9):
-        return ChildrenInTheWay(failed=code == -9)
-    if code in (-1, -2, -3, -6):
-        return JobLost("the job was removed" if code == -1 else "the job's lock was lost")
-    return Refused(code)

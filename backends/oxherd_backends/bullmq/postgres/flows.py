@@ -17,6 +17,7 @@ from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.consuming import CANCELLED
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import JobRef
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 
 ROWS_AT_ONCE = 2000
@@ -42,12 +43,10 @@ async def add_large(pool: SchemaPool, entries: Sequence[Entry]) -> None:
         for step in in_steps(entries):
             jobs = list(islice(unlinked, len(step)))
             await connection.execute(sql("add_flow"), to_json(jobs).decode())
-        for start in range(1, len(entries), _JOBS_AT_ONCE):
-            children = entries[start : start + _JOBS_AT_ONCE]
+        for children in batches(entries[1:], _JOBS_AT_ONCE):
             theirs = [child.parent for child in children if child.parent]
             await connection.execute(sql("link_children"), *columns(children), *columns(theirs))
-        for start in range(0, len(parents), _JOBS_AT_ONCE):
-            some = parents[start : start + _JOBS_AT_ONCE]
+        for some in batches(parents, _JOBS_AT_ONCE):
             await connection.execute(sql("count_children"), *columns(some), [counts[each] for each in some])
         if root.parent:
             # Added again, the root gains its own parent. This comes last, as it locks a running job.
@@ -95,8 +94,8 @@ async def remove_flow(pool: SchemaPool, root: JobRef, cancels: bool) -> bool:
         return True
     if not (barred_root := await bar([root])):
         return False
-    for start in range(0, len(below), _JOBS_AT_ONCE):
-        await remove(await bar(below[start : start + _JOBS_AT_ONCE]), in_flow=True)
+    for some in batches(below, _JOBS_AT_ONCE):
+        await remove(await bar(some), in_flow=True)
     return bool(await remove(barred_root, in_flow=False)) or cancels
 
 

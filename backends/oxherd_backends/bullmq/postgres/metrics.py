@@ -12,6 +12,7 @@ from oxherd_backends.bullmq.engine.store import METRICS_MINUTES
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.trimming import BackgroundTrimmer
 from oxherd_backends.contract.errors import BackendError
+from oxherd_backends.helpers.tasks import wait_at_most
 
 FLUSH_SECONDS = 1
 
@@ -33,8 +34,7 @@ class Metrics:
 
     async def _write(self) -> None:
         while self._counts or (self._trimming.is_owed and not self._closing.is_set()):
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._closing.wait(), FLUSH_SECONDS)
+            await wait_at_most(FLUSH_SECONDS, self._closing)
             counts, self._counts = self._counts, Counter()
             with contextlib.suppress(BackendError):
                 for (minute, state), jobs in counts.items():

@@ -45,13 +45,7 @@ class Counting:
 async def watch(
     listener: Listener, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]
 ) -> None:
-    wakers = {queue: partial(on_change, [queue]) for queue in queues}
-    try:
-        for queue, wake in wakers.items():
-            listener.subscribe(queue, wake)
+    with listener.subscribed({queue: partial(on_change, [queue]) for queue in queues}):
         await listener.open()
         on_change(queues)
         await listener.until_lost()
-    finally:
-        for queue, wake in wakers.items():
-            listener.unsubscribe(queue, wake)

@@ -6,7 +6,7 @@ from typing import Any
 
 from asyncpg import Record
 
-from oxherd_backends.bullmq.engine import groups, store
+from oxherd_backends.bullmq.engine import store
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, WorkerStore
@@ -84,9 +84,6 @@ class PostgresQueue:
 
     async def children(self, job_id: str) -> Children:
         return await children.outcomes(self._pool, JobRef(self._name, job_id))
-
-    async def has_groups(self) -> bool:
-        return bool(await self._value("has_queue_meta_field", groups.ENABLED))
 
     async def group_loads(self) -> list[GroupLoad]:
         return [GroupLoad(*row) for row in await self._rows("group_loads", now_ms())]

@@ -1,14 +1,14 @@
 """Reading and changing the jobs of one queue in PostgreSQL."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from asyncpg import Record
 
 from oxherd_backends.bullmq.engine.endings import ending_in
 from oxherd_backends.bullmq.engine.entries import Entry
-from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs
+from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs, Step
 from oxherd_backends.bullmq.engine.store import BULK_STEP
 from oxherd_backends.bullmq.postgres import children, flows
 from oxherd_backends.bullmq.postgres.event_log import outlast_event_writers
@@ -16,13 +16,10 @@ from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.payloads import for_people
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 
 _JOBS_AT_ONCE = 200  # in one statement, which holds their rows and their parents' until it ends
-
-
-def _steps(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[start : start + _JOBS_AT_ONCE] for start in range(0, len(ids), _JOBS_AT_ONCE))
 
 
 class PostgresRecords:
@@ -50,6 +47,14 @@ class PostgresRecords:
 
     async def count_finished(self, state: str, before: int) -> int:
         return int((await self._column("count_finished", state, before))[0])
+
+    async def finish_time(self, state: str, newer: int) -> int | None:
+        return next(iter(await self._column("finish_time", state, newer)), None)
+
+    async def remove_oldest(self, state: str, before: int, added_since: int, skip: int, most: int) -> Step:
+        return Step(
+            *(await self._rows("remove_oldest", state, before, added_since, skip, min(most, BULK_STEP)))[0]
+        )
 
     async def read(self, job_id: str, state: str | None = None) -> JobRecord | None:
         if not (rows := await self._rows("get_job_data", job_id)):
@@ -82,24 +87,23 @@ class PostgresRecords:
     async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
         return [JobRef(*row) for row in await self._rows("awaited_in_vain", job_id)]
 
-    async def check_queues(self, entries: Sequence[Entry]) -> None:
-        """Nothing to check: one table has all the queues."""
+    async def prepare_for_flow(self, entries: Sequence[Entry]) -> None:
+        """Nothing to do: one table has all the queues, and a flow is added in one transaction."""
 
     async def existing(self, jobs: Sequence[JobRef]) -> int:
         return int(await self._pool.value("count_existing", *flows.columns(jobs)))
-
-    async def clear_abandoned_flow(self, job_id: str) -> None:
-        """Nothing to clear: a flow is added in one transaction."""
 
     async def add_large_flow(self, entries: Sequence[Entry], add: AddJobs) -> None:
         await flows.add_large(self._pool, entries)
 
     async def retry(self, ids: Sequence[str], state: str) -> int:
-        return sum([(await self._column("retry_each", step, state)).count(1) for step in _steps(ids)])
+        return sum(
+            [(await self._column("retry_each", step, state)).count(1) for step in batches(ids, _JOBS_AT_ONCE)]
+        )
 
     async def remove(self, ids: Sequence[str], state: str = "failed") -> int:
         removed = 0
-        for step in _steps(ids):
+        for step in batches(ids, _JOBS_AT_ONCE):
             await self._rows("release_past_runs", step)
             removed += await flows.remove_jobs(
                 self._pool, [JobRef(self._queue, each) for each in step], state

@@ -15,6 +15,8 @@ CAPABILITIES = of_bullmq("PostgreSQL 18", TransactionalPublisher)
 class PostgresSettings(BackendSettings):
     """Settings of the `postgres` backend."""
 
+    standard_port = 5432
+
     # The pattern allows the same schema names as BullMQ's other clients do.
     schema_name: str = Field("bullmq", alias="schema", max_length=63, pattern=r"^[A-Za-z_][A-Za-z0-9_$]*$")
     """The schema that holds BullMQ's tables, for producers too. Letter case counts."""
@@ -22,9 +24,6 @@ class PostgresSettings(BackendSettings):
     """How many connections a process may open for statements. A worker has up to two more."""
     migrate: bool = True
     """Whether the scheduler pod creates the schema and brings it up to date."""
-
-    def default_port(self) -> int:
-        return 5432
 
     def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
         return asks_for_tls(query)

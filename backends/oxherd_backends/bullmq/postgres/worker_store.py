@@ -27,6 +27,7 @@ from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
 from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.tasks import wait_at_most
 
 LANES = 2
 SET_TRIES = 2
@@ -280,9 +281,7 @@ class PostgresWorkerStore:
         if not self._has_listened:
             await self._listener.open()
             return
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(timeout, self._look_again or timeout)):
-                await self._woken.wait()
+        await wait_at_most(min(timeout, self._look_again or timeout), self._woken)
 
     async def close(self) -> None:
         self._listener.unsubscribe(self._queue, self._woken.set)

@@ -1,25 +1,21 @@
 """Calls on one Redis queue whose cost grows with its groups or jobs. Each works in steps."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from oxherd_backends.bullmq.engine import groups
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.redis import scanning
 from oxherd_backends.bullmq.redis.calls import QueueCalls
 from oxherd_backends.bullmq.redis.encoding import as_text
 from oxherd_backends.bullmq.redis.removal import step_script
+from oxherd_backends.connections.redis import scanning
 from oxherd_backends.connections.redis.wire import Part
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.text import text_of
 
 _PURGED_AT_ONCE = 5000
 _PURGED_PER_MS_OF_REST = 20
-
-
-def _pages(names: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
-    return (names[start : start + BULK_STEP] for start in range(0, len(names), BULK_STEP))
 
 
 class RedisBulk(QueueCalls):
@@ -28,9 +24,6 @@ class RedisBulk(QueueCalls):
         async for page in scanning.scan(self._space, "HSCAN", key, "COUNT", scanning.VALUES_AT_ONCE):
             fields |= as_text(page)
         return fields
-
-    async def has_groups(self) -> bool:
-        return bool(await self._space.command("HEXISTS", self._base + "meta", groups.ENABLED))
 
     async def group_loads(self) -> list[GroupLoad]:
         unsorted, jobs, changed = await self._run("group_sort+group_look", "meta", self._base)
@@ -60,7 +53,7 @@ class RedisBulk(QueueCalls):
 
     async def _loads(self, names: Sequence[bytes]) -> list[GroupLoad]:
         loads = []
-        for page in _pages(names):
+        for page in batches(names, BULK_STEP):
             rows, now = await self._run("group_loads", "meta", self._base, *page), now_ms()
             for place, waiting, running, started, left in rows:
                 name = text_of(page[place])
@@ -75,7 +68,7 @@ class RedisBulk(QueueCalls):
 
     async def _free_groups(self, mark: Part) -> None:
         for waiting_in in ("held", "limited"):
-            for page in _pages(await self._group_names(waiting_in)):
+            for page in batches(await self._group_names(waiting_in), BULK_STEP):
                 await self._run("group_free", f"oxherd:ready oxherd:{waiting_in}", *page)
         await self._run("group_freed", "oxherd:state marker", mark)
 

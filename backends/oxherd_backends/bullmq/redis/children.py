@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 from oxherd_backends.bullmq.engine.children import FinishedChild, as_children, in_order, is_random
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.redis import scanning
 from oxherd_backends.bullmq.redis.encoding import as_text
 from oxherd_backends.bullmq.redis.scripts import script
+from oxherd_backends.connections.redis import scanning
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.contract.consuming import Children
 from oxherd_backends.contract.jobs import JobRef
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.text import text_of
 
 ORDER_FIELD = "oxherd.children"
@@ -30,8 +31,7 @@ async def ordered(space: Keyspace, job_id: str, keys: Iterable[str]) -> list[str
         return list(children.values())
     record = await space.run(script("children_order"), [space.base + job_id], ORDER_FIELD)
     vague, clues = [child for child in children if is_random(child.id)], dict[JobRef, list[int]]()
-    for start in range(0, len(vague), BULK_STEP):
-        page = vague[start : start + BULK_STEP]
+    for page in batches(vague, BULK_STEP):
         times = await space.run(script("children_times"), [children[child] for child in page])
         clues |= dict(zip(page, times, strict=True))
     return [children[child] for child in in_order(children, record.decode(), clues)]
@@ -57,8 +57,7 @@ async def awaited_in_vain(space: Keyspace, job_id: str) -> list[JobRef]:
         reads = (scanning.members(space, "SSCAN", parent + b":dependencies") for parent in some)
         awaited = [key for keys in await asyncio.gather(*reads) for key in keys if key not in seen]
         seen.update(awaited)
-        for start in range(0, len(awaited), BULK_STEP):
-            page = awaited[start : start + BULK_STEP]
+        for page in batches(awaited, BULK_STEP):
             kinds = await space.run(script("flow_awaited"), [text_of(key) for key in page])
             found += [key for key, kind in zip(page, kinds, strict=True) if kind == _AT_AN_END]
             parents += [key for key, kind in zip(page, kinds, strict=True) if kind == _HAS_CHILDREN]

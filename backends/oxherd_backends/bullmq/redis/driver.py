@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, S
 
 from oxherd_backends.bullmq.engine.driver import BullMqDriver
 from oxherd_backends.bullmq.engine.entries import Entry
-from oxherd_backends.bullmq.redis import retention, watching
+from oxherd_backends.bullmq.redis import footprints, watching
 from oxherd_backends.bullmq.redis.adding import Adder
 from oxherd_backends.bullmq.redis.failures import RedisFailures
 from oxherd_backends.bullmq.redis.feed import RedisFeed
@@ -16,7 +16,7 @@ from oxherd_backends.bullmq.redis.older_clients import Sightings
 from oxherd_backends.bullmq.redis.queue import RedisQueue
 from oxherd_backends.bullmq.redis.records import RedisRecords
 from oxherd_backends.bullmq.redis.settings import RedisSettings
-from oxherd_backends.connections.redis import info
+from oxherd_backends.connections.redis import health, scanning
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.router import Router
 from oxherd_backends.contract.backups import BackupReport, RestoreReport
@@ -28,10 +28,6 @@ from oxherd_backends.contract.storage import Footprint
 from oxherd_backends.helpers.text import text_of
 
 
-def open_redis(settings: ServerSettings) -> BullMqDriver:
-    return RedisDriver(settings)
-
-
 class RedisDriver(BullMqDriver, Backups, Storage):
     def __init__(self, settings: ServerSettings) -> None:
         super().__init__(store := RedisStore(settings), settings.defaults)
@@ -39,7 +35,7 @@ class RedisDriver(BullMqDriver, Backups, Storage):
 
     async def footprints(self, queues: Sequence[str], added_since: int = 0) -> dict[str, Footprint]:
         return {
-            queue: await retention.footprint(Keyspace(self._router, self._prefix, queue), added_since)
+            queue: await footprints.footprint(Keyspace(self._router, self._prefix, queue), added_since)
             for queue in queues
         }
 
@@ -80,9 +76,6 @@ class RedisStore:
     def records(self, queue: str) -> RedisRecords:
         return RedisRecords(self._space(queue))
 
-    def finished(self, queue: str, state: str) -> retention.RedisFinishedJobs:
-        return retention.RedisFinishedJobs(self._space(queue), state)
-
     def failures(self, queue: str) -> RedisFailures:
         return RedisFailures(self._space(queue), self._adder)
 
@@ -92,11 +85,9 @@ class RedisStore:
         ]
 
     async def queue_names(self) -> list[str]:
-        pattern, names = re.sub(r"([][*?\\])", r"\\\1", self.prefix) + ":*:meta", set[str]()
+        names = set[str]()
         for server in await self._each_server():
-            cursor = b""
-            while cursor != b"0":
-                cursor, keys = await server.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 10_000)
+            async for keys in scanning.keys(server, self.prefix, b":*:meta", count=10_000):
                 names.update(text_of(key)[len(self.prefix) + 1 : -len(":meta")] for key in keys)
         return [name for name in names if name and ":" not in name]
 
@@ -118,7 +109,7 @@ class RedisStore:
         """Redis needs no schema, and BullMQ's scripts trim what they write."""
 
     async def describe(self) -> ServerInfo:
-        return await info.describe(self._space(""))
+        return await health.read_info(self._space(""))
 
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         counts = await asyncio.gather(*(self.queue(name).counts(self._sightings) for name in queues))

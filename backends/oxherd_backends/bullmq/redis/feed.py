@@ -9,6 +9,7 @@ from redis.crc import key_slot
 
 from oxherd_backends.bullmq.engine.feed import HEARTBEAT_SECONDS, EventFeed
 from oxherd_backends.bullmq.redis.encoding import read_event
+from oxherd_backends.bullmq.redis.watching import last_event_id
 from oxherd_backends.connections.redis.advice import KeysApart
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.router import Router
@@ -66,7 +67,8 @@ class RedisFeed(EventFeed):
 
     async def _begin_read(self, slot: int, spaces: Sequence[Keyspace]) -> None:
         for space in (new := [space for space in spaces if space.queue not in self._cursors]):
-            await self._skip_to_the_end(space)
+            self._cursors[space.queue] = await last_event_id(space)
+            self._tell([space.queue], None)
         if (read := self._reads.get(slot)) and (new or read.done()):
             if not read.done():
                 read.cancel()
@@ -78,11 +80,6 @@ class RedisFeed(EventFeed):
                 read.result()
         if slot not in self._reads:
             self._reads[slot] = asyncio.create_task(self._read(slot, spaces))
-
-    async def _skip_to_the_end(self, space: Keyspace) -> None:
-        last = await space.command("XREVRANGE", space.base + "events", "+", "-", "COUNT", 1)
-        self._cursors[space.queue] = last[0][0] if last else b"0"
-        self._tell([space.queue], None)
 
     async def _read(self, slot: int, spaces: Sequence[Keyspace]) -> None:
         streams = {f"{space.base}events".encode(): space.queue for space in spaces}

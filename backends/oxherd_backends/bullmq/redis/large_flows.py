@@ -19,6 +19,7 @@ from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.errors import BackendError, Unavailable, Unreachable
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 
 _NOTE = "this flow is still being added, or adding it was cut off: none of its jobs can run yet"
@@ -108,9 +109,9 @@ class LargeFlow:
                 return "prioritized", priority
             return "lifo" if leaf.options.get("lifo") else "fifo", 0
 
-        for start in range(0, len(self._leaves), BULK_STEP):
+        for some in batches(self._leaves, BULK_STEP):
             arguments: list[Part] = []
-            for leaf in self._leaves[start : start + BULK_STEP]:
+            for leaf in some:
                 arguments += (self._bases[leaf.queue], leaf.id, *place(leaf))
             await self._renew_claim()
             await self._run("flow_line_up", self._token, *arguments)

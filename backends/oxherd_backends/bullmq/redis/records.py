@@ -7,18 +7,20 @@ from typing import Any
 from oxherd_backends.bullmq.engine import groups
 from oxherd_backends.bullmq.engine.endings import ending_in
 from oxherd_backends.bullmq.engine.entries import Entry
-from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs
+from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs, Step
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.redis import children, removal, scanning
+from oxherd_backends.bullmq.redis import children, removal
+from oxherd_backends.bullmq.redis.calls import QueueCalls
 from oxherd_backends.bullmq.redis.encoding import as_text, read_event
 from oxherd_backends.bullmq.redis.large_flows import LargeFlow, clear_abandoned
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.bullmq.redis.sharding import naming_queues_apart, queues_of
-from oxherd_backends.connections.redis.keyspace import Keyspace
+from oxherd_backends.connections.redis import scanning
 from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.payloads import for_people
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.text import text_of
 
@@ -30,17 +32,9 @@ def _texts(replies: Sequence[bytes]) -> list[str]:
     return [text_of(reply) for reply in replies]
 
 
-class RedisRecords:
-    def __init__(self, space: Keyspace) -> None:
-        self._space = space
-        self._base = space.base
-
+class RedisRecords(QueueCalls):
     async def _ask(self, command: str, key: str, *arguments: Part) -> Any:
         return await self._space.command(command, self._base + key, *arguments)
-
-    async def _run(self, name: str, keys: str, *arguments: Part, job_id: str | None = None) -> Any:
-        first = [] if job_id is None else [self._base + job_id]
-        return await self._space.run(script(name), [*first, *self._space.keys(keys)], *arguments)
 
     async def ids(self, state: str, offset: int, limit: int) -> list[str]:
         end = offset + limit
@@ -83,6 +77,16 @@ class RedisRecords:
     async def count_finished(self, state: str, before: int) -> int:
         return int(await self._ask("ZCOUNT", state, 0, before))
 
+    async def finish_time(self, state: str, newer: int) -> int | None:
+        found = await self._ask("ZRANGE", state, newer, newer, "REV", "WITHSCORES")
+        return int(float(found[1])) if found else None
+
+    async def remove_oldest(self, state: str, before: int, added_since: int, skip: int, most: int) -> Step:
+        arguments = (self._base, before, added_since, skip, min(most, BULK_STEP))
+        return Step(
+            *await self._space.run(removal.remover("remove_oldest"), [self._base + state], *arguments)
+        )
+
     async def read(self, job_id: str, state: str | None = None) -> JobRecord | None:
         if state is None:
             keys = "completed failed delayed active wait paused waiting-children prioritized"
@@ -124,28 +128,26 @@ class RedisRecords:
     async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
         return await children.awaited_in_vain(self._space, job_id)
 
-    async def check_queues(self, entries: Sequence[Entry]) -> None:
+    async def prepare_for_flow(self, entries: Sequence[Entry]) -> None:
         with naming_queues_apart(self._space.prefix, queues := queues_of(entries)):
             await self.existing([JobRef(queue, "meta") for queue in queues])
+        await clear_abandoned(self._space, entries[0].id)
 
     async def existing(self, jobs: Sequence[JobRef]) -> int:
         keys = [f"{self._space.prefix}:{job.queue}:{job.id}" for job in jobs]
         return int(await self._space.command("EXISTS", *keys))
 
-    async def clear_abandoned_flow(self, job_id: str) -> None:
-        await clear_abandoned(self._space, job_id)
-
     async def add_large_flow(self, entries: Sequence[Entry], add: AddJobs) -> None:
         await LargeFlow(self._space, entries).add(add)
 
     async def retry(self, ids: Sequence[str], state: str) -> int:
-        keys = f"events {state} wait meta active marker prioritized pc"
+        keys = self._space.keys(f"events {state} wait meta active marker prioritized pc")
         field = "failedReason" if state == "failed" else "returnvalue"
-        retried = 0
-        for start in range(0, len(ids), _CALLS_AT_ONCE):
+        again, retried = script("reprocessJob-9"), 0
+        for some in batches(ids, _CALLS_AT_ONCE):
             calls = (
-                self._run("reprocessJob-9", keys, each, "LPUSH", field, state, 1, 1, job_id=each)
-                for each in ids[start : start + _CALLS_AT_ONCE]
+                self._space.run(again, [self._base + each, *keys], each, "LPUSH", field, state, 1, 1)
+                for each in some
             )
             retried += (await asyncio.gather(*calls)).count(1)
         return retried

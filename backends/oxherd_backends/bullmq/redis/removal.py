@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.redis import scanning
 from oxherd_backends.bullmq.redis.scripts import script
+from oxherd_backends.connections.redis import scanning
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.contract.consuming import CANCELLED
+from oxherd_backends.helpers.batches import batches
 
 ADDING_FIELD = "oxherd.adding"
 """Marks the root of a flow that is being added in steps. Removing the mark prevents the flow's commit."""
@@ -30,6 +31,10 @@ def step_script(name: str, around: str, main: bytes = b"") -> Script:
     return Script.of(script("step").source + script(name, around=around, main=main).source)
 
 
+def remover(name: str) -> Script:
+    return step_script(name, "removeJob-2", b"local jobId = ARGV[1]")
+
+
 async def children_of(space: Keyspace, job_key: bytes, kinds: int = -1) -> list[bytes]:
     """Return the children's keys. `kinds` is a bit mask of the `_CHILDREN` keys to read."""
     found: list[bytes] = []
@@ -41,11 +46,12 @@ async def children_of(space: Keyspace, job_key: bytes, kinds: int = -1) -> list[
 
 async def remove_jobs(space: Keyspace, jobs: Sequence[Job], which: str, action: str = "") -> int:
     """`which` and `action` are as in lua/remove_jobs.lua. Returns how many of the jobs it acted on."""
-    remover = step_script("remove_jobs", "removeJob-2", b"local jobId = ARGV[1]")
     done, acted_on = 0, 0
     while step := jobs[done : done + BULK_STEP]:
         arguments = (part for job in step for part in job)
-        reply = await space.run(remover, space.keys("meta"), action, which, CANCELLED.reason, *arguments)
+        reply = await space.run(
+            remover("remove_jobs"), space.keys("meta"), action, which, CANCELLED.reason, *arguments
+        )
         done, acted_on = done + reply[0], acted_on + reply[1]
     return acted_on
 
@@ -74,8 +80,7 @@ async def _levels(space: Keyspace, root: bytes) -> list[list[bytes]] | None:
     level, seen = [root], {root}
     while level:
         parents: list[tuple[bytes, int]] = []
-        for start in range(0, len(level), BULK_STEP):
-            keys = level[start : start + BULK_STEP]
+        for keys in batches(level, BULK_STEP):
             inspect = script("flow_inspect")
             kinds = await space.run(inspect, keys, *_CHILDREN)  # type: ignore[arg-type]  # keys may be bytes
             if -1 in kinds:
@@ -84,8 +89,8 @@ async def _levels(space: Keyspace, root: bytes) -> list[list[bytes]] | None:
             parents += [(key, kind) for key, kind in zip(keys, kinds, strict=True) if kind]
         levels.append([key for key, _ in parents if key != root])
         level = []
-        for start in range(0, len(parents), _PARENTS_AT_ONCE):
-            reads = (children_of(space, *parent) for parent in parents[start : start + _PARENTS_AT_ONCE])
+        for some in batches(parents, _PARENTS_AT_ONCE):
+            reads = (children_of(space, *parent) for parent in some)
             for children in await asyncio.gather(*reads):
                 level += [key for key in children if key not in seen]
                 seen.update(children)

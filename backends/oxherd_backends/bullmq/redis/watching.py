@@ -16,6 +16,7 @@ from redis.crc import key_slot
 from oxherd_backends.connections.redis.advice import KeysApart
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.wire import SILENT_SECONDS, Wire, pack
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 BLOCK_SECONDS = 30
 REST_SECONDS = 0.2
@@ -42,18 +43,16 @@ async def _watch(spaces: Sequence[Keyspace], on_change: OnChange, slot_of: Calla
     try:
         await asyncio.gather(*tasks)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*tasks)
+
+
+async def last_event_id(space: Keyspace) -> bytes:
+    last = await space.command("XREVRANGE", space.base + "events", "+", "-", "COUNT", 1)
+    return bytes(last[0][0]) if last else b"0"
 
 
 async def _ends(spaces: Sequence[Keyspace]) -> dict[Keyspace, bytes]:
-    """Return the id of each queue's last event."""
-    reads = (space.command("XREVRANGE", space.base + "events", "+", "-", "COUNT", 1) for space in spaces)
-    return {
-        space: last[0][0] if last else b"0"
-        for space, last in zip(spaces, await asyncio.gather(*reads), strict=True)
-    }
+    return dict(zip(spaces, await asyncio.gather(*map(last_event_id, spaces)), strict=True))
 
 
 async def _poll(spaces: Sequence[Keyspace], on_change: OnChange) -> None:

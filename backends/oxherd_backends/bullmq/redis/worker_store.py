@@ -16,9 +16,9 @@ from oxherd_backends.bullmq.engine.store import (
     CANCEL_PREFIX,
     LOCK_MS,
     METRICS_MINUTES,
-    ChildrenInTheWay,
     Failure,
     NoJob,
+    refused_move,
 )
 from oxherd_backends.bullmq.engine.tickets import Ticket
 from oxherd_backends.bullmq.redis.encoding import packb, read_job, read_taken
@@ -36,7 +36,7 @@ from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
 from oxherd_backends.connections.redis.wire import SILENT_SECONDS, Wire, pack
-from oxherd_backends.contract.errors import BackendError, JobLost, OutOfMemory, Unavailable
+from oxherd_backends.contract.errors import BackendError, OutOfMemory, Unavailable
 from oxherd_backends.helpers.clock import now_ms
 
 _NOTHING = NoJob()
@@ -231,8 +231,6 @@ class RedisWorkerStore:
 
 
 def _check(code: int) -> int:
-    if code in (-4, -9):
-        raise ChildrenInTheWay(failed=code == -9)
     if code < 0:
-        raise JobLost("the job was removed" if code == -1 else "the job's lock was lost")
+        raise refused_move(code)
     return code

@@ -11,12 +11,11 @@ from yarl import URL
 
 from oxherd_backends.connections.amqp.patches import Connection
 from oxherd_backends.connections.tls import tls_context
-from oxherd_backends.connections.urls import Address, ServerUrl, resolve_url
+from oxherd_backends.connections.urls import Address, ServerUrl, first_reachable, not_connected, resolve_url
 from oxherd_backends.contract.errors import (
     AuthenticationFailed,
     BackendError,
     InvalidJob,
-    NotConnected,
     QueueConflict,
     QueueDenied,
     QueueMissing,
@@ -54,14 +53,8 @@ class Link:
 
     async def _connect_anew(self) -> Connection:
         url, is_secure = self.url()
-        for address in url.addresses:
-            try:
-                self._connection = await self._open(url, address, is_secure)
-                return self._connection
-            except Unreachable:
-                if address is url.addresses[-1]:
-                    raise
-        raise AssertionError("a URL has a host")
+        self._connection = await first_reachable(url, lambda address: self._open(url, address, is_secure))
+        return self._connection
 
     async def _open(self, url: ServerUrl, address: Address, is_secure: bool) -> Connection:
         self.server = f"RabbitMQ at {address[0]}:{address[1]}"
@@ -92,11 +85,7 @@ class Link:
                     " the user has no permissions in it, or a limit on connections is reached"
                 ) from None
             if isinstance(error, CLIENT_ERRORS):
-                cause = error.__cause__ or error
-                detail = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None)
-                raise NotConnected(
-                    f"cannot connect to {self.server}: {detail or type(error).__name__}"
-                ) from None
+                raise not_connected(self.server, error.__cause__ or error) from None
             raise
         return connection
 

@@ -5,7 +5,8 @@ a lost connection wakes everyone.
 """
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 
 from oxherd_backends.connections.postgres.connector import Connector
 from oxherd_backends.connections.postgres.failures import CLIENT_ERRORS, NoConnectionLeft
@@ -40,6 +41,16 @@ class Listener:
             self._wakers.pop(queue, None)
         if not self._wakers:
             self.drop()
+
+    @contextlib.contextmanager
+    def subscribed(self, wakers: Mapping[str, Callable[[], None]]) -> Iterator[None]:
+        for queue, wake in wakers.items():
+            self.subscribe(queue, wake)
+        try:
+            yield
+        finally:
+            for queue, wake in wakers.items():
+                self.unsubscribe(queue, wake)
 
     @property
     def is_open(self) -> bool:

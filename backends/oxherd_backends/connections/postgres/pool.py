@@ -16,6 +16,7 @@ from oxherd_backends.connections.postgres.connector import Connector
 from oxherd_backends.connections.postgres.failures import CLIENT_ERRORS, Deadlock, ReadOnly, statement_failure
 from oxherd_backends.connections.postgres.patches import Connection
 from oxherd_backends.contract.errors import BackendError, Unavailable, Unreachable
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 T = TypeVar("T")
 
@@ -222,9 +223,7 @@ class Pool:
             self._watchdog.cancel()
         if self._cancelling:
             await asyncio.wait(self._cancelling, timeout=LAST_CANCEL_SECONDS)
-        for task in (tasks := [task for task in (self._growing, self._asking, *self._cancelling) if task]):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(self._growing, self._asking, *self._cancelling)
         for connection in (*self._busy, *self._idle):
             connection.terminate()
         await asyncio.sleep(0)  # the loop closes an aborted socket on its next turn

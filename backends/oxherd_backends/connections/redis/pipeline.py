@@ -45,13 +45,6 @@ class Pipeline(Wire):
     async def command(self, *parts: Part) -> Any:
         return (await self.run([parts]))[0]
 
-    async def scan(self, pattern: bytes) -> AsyncIterator[list[bytes]]:
-        """Yield pages of keys. One that exists throughout is returned at least once."""
-        cursor = b""
-        while cursor != b"0":
-            cursor, keys = await self.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
-            yield keys
-
     async def track(self, prefix: bytes) -> None:
         """Collect in `changed` the keys that begin with `prefix`. Replies are in RESP3 from here on."""
         await self.command("HELLO", 3)

@@ -28,6 +28,7 @@ from oxherd_backends.contract.errors import (
 )
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.single_flight import SingleFlight
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 Slots = list[tuple[int, int, Address]]
 SCHEMES = ("redis", "rediss")
@@ -137,9 +138,7 @@ class Router:
                 except BackendError as error:
                     errors.append(error)
         finally:
-            for question in questions:
-                question.cancel()
-            await asyncio.gather(*questions, return_exceptions=True)
+            await cancel_and_wait(*questions)
         raise min(errors, key=lambda error: (isinstance(error, Unreachable), str(error)))
 
     async def _ask(self, address: Address, command: bytes, *, sentinel: bool = False) -> Any:

@@ -1,10 +1,9 @@
 """Counting Bull's queues, and adding jobs to them."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from oxherd_backends.connections.redis import health
+from oxherd_backends.connections.redis import health, scanning
 from oxherd_backends.contract.counts import QueueCounts, ScalingHints
 from oxherd_backends.contract.jobs import NewJob
 from oxherd_backends.contract.parts import Discovery, Publisher
@@ -15,6 +14,7 @@ from oxherd_backends.frameworks.engine.lengths import ListLengths
 from oxherd_backends.frameworks.engine.redis import RedisObserver
 from oxherd_backends.frameworks.engine.scripts import load_script
 from oxherd_backends.frameworks.engine.times import as_time
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.text import text_of
 
@@ -59,18 +59,14 @@ class BullDriver(RedisObserver, Publisher, Discovery):
         rows = [bull_job(job, now) for job in jobs]
         ids: list[bytes] = []
         with health.publishing():
-            for start in range(0, len(rows), _JOBS_AT_ONCE):
-                parts = (part for row in rows[start : start + _JOBS_AT_ONCE] for part in row)
+            for some in batches(rows, _JOBS_AT_ONCE):
+                parts = (part for row in some for part in row)
                 ids += await self._redis.run(_ADD, (), self._base(queue), now, *parts)
         return [each.decode() for each in ids]
 
     async def queues(self) -> list[str]:
-        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", self._prefix) + ":*:id"
-        cursor, names = b"", set()
-        while cursor != b"0":
-            cursor, keys = await self._redis.command(
-                "SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000, "TYPE", "string"
-            )
+        names = set()
+        async for keys in scanning.keys(self._redis, self._prefix, b":*:id", "TYPE", "string"):
             names |= {text_of(key)[len(self._prefix) + 1 : -len(":id")] for key in keys}
         return sorted(filter(CAPABILITIES.takes_queue, names))
 
@@ -94,7 +90,3 @@ def _counts(row: list[Any]) -> QueueCounts:
         next_due_at=as_time(float(first_score) / _SCORES_A_MILLISECOND),
         hints=ScalingHints(added=added),
     )
-
-
-def open_bull(settings: ServerSettings) -> BullDriver:
-    return BullDriver(settings)

@@ -14,10 +14,7 @@ from oxherd_backends.frameworks.celery.settings import CAPABILITIES, CelerySetti
 from oxherd_backends.frameworks.celery.tasks import task_message
 from oxherd_backends.frameworks.celery.transport import Transport
 from oxherd_backends.frameworks.engine.polling import watch_fingerprints
-
-
-def open_celery(settings: ServerSettings) -> "CeleryDriver":
-    return CeleryDriver(settings, settings.backend_options(CelerySettings))
+from oxherd_backends.helpers.tasks import cancel_and_wait
 
 
 def _open_transport(broker: RedisBroker | RabbitMqBroker, options: CelerySettings) -> Transport:
@@ -32,9 +29,9 @@ def _open_transport(broker: RedisBroker | RabbitMqBroker, options: CelerySetting
 
 
 class CeleryDriver(Observer, Watcher, Publisher, WorkerControl):
-    def __init__(self, settings: ServerSettings, options: CelerySettings) -> None:
+    def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
-        self._options = options
+        self._options = settings.backend_options(CelerySettings)
         self._broker: RedisBroker | RabbitMqBroker | None = None
         self._opened: Transport | None = None
 
@@ -71,9 +68,7 @@ class CeleryDriver(Observer, Watcher, Publisher, WorkerControl):
             ended, _ = await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED)
             ended.pop().result()
         finally:
-            for loop in loops:
-                loop.cancel()
-            await asyncio.gather(*loops, return_exceptions=True)
+            await cancel_and_wait(*loops)
 
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
         CAPABILITIES.check_queue("celery", queue)

@@ -34,6 +34,8 @@ _Name = Annotated[str, Field(min_length=1, max_length=200)]
 class CelerySettings(RedisFrameworkSettings):
     """Settings of the `celery` backend. Each default is Celery's own: set what your application sets."""
 
+    tls_schemes = ("rediss", "amqps")
+
     serializer: Serializer = "json"
     """How tasks and questions to workers are written. It must be in the application's `accept_content`."""
     remote_control: bool = True
@@ -63,6 +65,3 @@ class CelerySettings(RedisFrameworkSettings):
         return {"sentinel": 26379, "amqps": 5671}.get(
             scheme, self.default_port() if "redis" in scheme else 5672
         )
-
-    def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
-        return scheme in ("rediss", "amqps")

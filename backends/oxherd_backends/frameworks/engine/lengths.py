@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.connections.redis.script import Script
+from oxherd_backends.helpers.batches import batches
 
 _KEYS_AT_ONCE = 1000
 # A key that is no list gives -1. The error is reported when its queue is counted.
@@ -26,14 +27,10 @@ class ListLengths:
         lengths = dict.fromkeys(keys, 0)
         empty = [key for key in keys if key not in self._filled]
         to_read = [key for key in keys if key in self._filled]
-        for batch in _batches(empty):
+        for batch in batches(empty, _KEYS_AT_ONCE):
             if await self._redis.command("EXISTS", *batch):
                 to_read += batch
-        for batch in _batches(to_read):
+        for batch in batches(to_read, _KEYS_AT_ONCE):
             lengths.update(zip(batch, await self._redis.run(_LENGTHS, batch), strict=True))
         self._filled = {key for key, length in lengths.items() if length}
         return lengths
-
-
-def _batches(keys: Sequence[str]) -> list[Sequence[str]]:
-    return [keys[start : start + _KEYS_AT_ONCE] for start in range(0, len(keys), _KEYS_AT_ONCE)]

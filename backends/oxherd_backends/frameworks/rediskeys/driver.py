@@ -1,10 +1,8 @@
 """Counting queues from the Redis keys that the user names."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 from oxherd_backends.connections.redis.advice import KeysApart
 from oxherd_backends.contract.counts import QueueCounts
@@ -13,20 +11,17 @@ from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.engine.redis import RedisObserver
 from oxherd_backends.frameworks.rediskeys.reading import Key, Totals
 from oxherd_backends.frameworks.rediskeys.settings import RedisKeysSettings
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
-
-T = TypeVar("T")
+from oxherd_backends.helpers.tasks import gather_to_the_end
 
 _KEYS_AT_ONCE = 64  # in one EXISTS. If any of them exists, all are read
 _QUEUES_REMEMBERED = 4096
 
 
-def open_rediskeys(settings: ServerSettings) -> "RedisKeys":
-    return RedisKeys(settings, settings.backend_options(RedisKeysSettings))
-
-
 class RedisKeys(RedisObserver):
-    def __init__(self, settings: ServerSettings, options: RedisKeysSettings) -> None:
+    def __init__(self, settings: ServerSettings) -> None:
+        options = settings.backend_options(RedisKeysSettings)
         super().__init__(settings, options.topology())
         self._rules = options.counted_keys()
         self._keys_of = lru_cache(_QUEUES_REMEMBERED)(self._name_keys)
@@ -50,7 +45,7 @@ class RedisKeys(RedisObserver):
 
     async def _read(self, queues: Sequence[str]) -> dict[str, Totals]:
         by_queue, now = {queue: Totals() for queue in queues}, now_ms()
-        await _all(
+        await gather_to_the_end(
             key.add_to(totals, now) for queue, totals in by_queue.items() for key in self._keys_of(queue)
         )
         return by_queue
@@ -75,15 +70,13 @@ class RedisKeys(RedisObserver):
             for key in keys:
                 # An empty stream goes on existing.
                 (to_read if key in self._in_use or key.rule.type == "stream" else idle[key.slot]).append(key)
-        batches = [
-            keys[start : start + _KEYS_AT_ONCE]
-            for keys in idle.values()
-            for start in range(0, len(keys), _KEYS_AT_ONCE)
-        ]
-        for batch, may_exist in zip(batches, await _all(map(_any_may_exist, batches)), strict=True):
+        groups = [batch for keys in idle.values() for batch in batches(keys, _KEYS_AT_ONCE)]
+        for batch, may_exist in zip(
+            groups, await gather_to_the_end(map(_any_may_exist, groups)), strict=True
+        ):
             to_read += batch if may_exist else ()
         now = now_ms()
-        values = await _all(_fingerprint(key, now) for key in to_read)
+        values = await gather_to_the_end(_fingerprint(key, now) for key in to_read)
         found = {key: value for key, value in zip(to_read, values, strict=True) if value}
         self._in_use = set(found)
         return [[found.get(key) for key in keys] for keys in watched]
@@ -108,13 +101,3 @@ async def _fingerprint(key: Key, now: int) -> object:
         raise
     except BackendError as error:
         return error.reason
-
-
-async def _all(reads: Iterable[Awaitable[T]]) -> list[T]:
-    """Run them side by side, so that their commands are pipelined. A failure leaves none running."""
-    results = []
-    for result in await asyncio.gather(*reads, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-        results.append(result)
-    return results

@@ -4,8 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from oxherd_backends.connections.redis.topology import TopologySettings
 from oxherd_backends.contract.capabilities import Capabilities
-from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES, RedisFrameworkSettings
+from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES
 from oxherd_backends.helpers.model import Model
 
 CAPABILITIES = Capabilities(
@@ -62,11 +63,9 @@ class CountedKey(Model):
         return self
 
 
-class RedisKeysSettings(RedisFrameworkSettings):
+class RedisKeysSettings(TopologySettings):
     """Settings of the `rediskeys` backend."""
 
-    mode: Literal["standalone", "sentinel", "cluster"] = "standalone"  # type: ignore[assignment]
-    """What the URL's hosts are: one server, Sentinels, or nodes of a cluster. Separate hosts with commas."""
     keys: Annotated[list[CountedKey], Field(min_length=1, max_length=32)] | None = None
     """The keys that hold each queue's jobs. Default: one list that is named as the queue."""
 

@@ -19,6 +19,7 @@ from oxherd_backends.frameworks.sidekiq.processes import Processes
 from oxherd_backends.frameworks.sidekiq.sets import SortedSets
 from oxherd_backends.frameworks.sidekiq.settings import CAPABILITIES, SidekiqSettings
 from oxherd_backends.frameworks.sidekiq.traffic import Traffic
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.text import text_of
 
 FIRST_POLL_MS = 15_000
@@ -117,8 +118,7 @@ class SidekiqDriver(RedisObserver, Publisher, Discovery, WorkerControl):
             jids.append(stored.jid)
         keys = [f"{self._prefix}queues", self._list(queue), self._sets.schedule.key]
         with health.publishing():
-            for start in range(0, len(rows), _JOBS_AT_ONCE):
-                batch = rows[start : start + _JOBS_AT_ONCE]
+            for batch in batches(rows, _JOBS_AT_ONCE):
                 markers = [marker for _, _, marker in batch if marker]
                 parts = (part for row in batch for part in row)
                 await self._redis.run(_ADD, keys + markers, queue, _ID_SECONDS, *parts)
@@ -147,7 +147,3 @@ class SidekiqDriver(RedisObserver, Publisher, Discovery, WorkerControl):
 def _enqueued_at(stored: float) -> int | None:
     """Sidekiq 8 writes milliseconds, and earlier versions write seconds."""
     return as_time(stored if stored > _LATEST_TIME_IN_SECONDS else stored * 1000)
-
-
-def open_sidekiq(settings: ServerSettings) -> SidekiqDriver:
-    return SidekiqDriver(settings)

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from oxherd_backends.connections.redis import scanning
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.contract.counts import HeardWorker
 from oxherd_backends.frameworks.engine.scripts import load_script
@@ -77,11 +78,10 @@ class Processes:
     async def _beats(self) -> tuple[dict[bytes, bytes], int]:
         """The last heartbeat of each live process, and the size of the set, which also lists dead ones."""
         beats: dict[bytes, bytes] = {}
-        cursor, members = b"", 0
-        while cursor != b"0":
-            cursor, page = await self._redis.command(
-                "SSCAN", f"{self._prefix}processes", cursor or 0, "COUNT", _MEMBERS_AT_ONCE
-            )
+        members = 0
+        async for page in scanning.scan(
+            self._redis, "SSCAN", f"{self._prefix}processes", "COUNT", _MEMBERS_AT_ONCE
+        ):
             keys = [self._prefix + text_of(identity) for identity in page]
             found = await self._redis.run(_BEATS, keys) if keys else []
             beats |= {identity: beat for identity, beat in zip(page, found, strict=True) if beat}

@@ -1,7 +1,6 @@
 """Counting queues in PostgreSQL with the user's query."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections import deque
@@ -18,6 +17,7 @@ from oxherd_backends.contract.parts import Observer, Watcher
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.sql.query import PreparedQuery, Query, QueryTimeout
 from oxherd_backends.frameworks.sql.settings import DEFAULT_POLL_INTERVAL, DEFAULT_TIMEOUT, SqlSettings
+from oxherd_backends.helpers.tasks import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -33,18 +33,15 @@ SELECT pg_backend_pid(), set_config('application_name', $1, false),
 """
 
 
-def open_sql(settings: ServerSettings) -> "SqlObserver":
-    if "query" not in settings.options:
-        raise InvalidSettings("backend sql needs sql.query, the statement that counts a queue")
-    return SqlObserver(settings, settings.backend_options(SqlSettings))
-
-
 async def _set_up(connection: Connection, name: str) -> None:
     connection.process_id = await connection.fetchval(_SET_UP, name)
 
 
 class SqlObserver(Observer, Watcher):
-    def __init__(self, settings: ServerSettings, options: SqlSettings) -> None:
+    def __init__(self, settings: ServerSettings) -> None:
+        if "query" not in settings.options:
+            raise InvalidSettings("backend sql needs sql.query, the statement that counts a queue")
+        options = settings.backend_options(SqlSettings)
         self._query = Query(options.query, options.timeout or DEFAULT_TIMEOUT)
         self._poll_seconds = (options.poll_interval or DEFAULT_POLL_INTERVAL).total_seconds()
         connector = Connector(settings, _set_up, writes=False, caches_statements=False)
@@ -111,9 +108,7 @@ class SqlObserver(Observer, Watcher):
                 count_all.clear()
                 began, self._seconds_counting = time.monotonic(), 0
                 on_change(queues)
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(self._poll_seconds):
-                        await count_all.wait()
+                await wait_at_most(self._poll_seconds, count_all)
                 # A slow query is polled less often than asked, to leave the database to the application.
                 counting = self._seconds_counting
                 await asyncio.sleep(began + counting + _rest_after(counting) - time.monotonic())
@@ -130,9 +125,7 @@ def _rest_after(seconds: float) -> float:
 
 async def _keep_listening(listener: Listener, wakers: dict[str, Callable[[], None]]) -> None:
     """Polling goes on while the channel cannot be heard, as on a standby."""
-    for payload, wake in wakers.items():
-        listener.subscribe(payload, wake)
-    try:
+    with listener.subscribed(wakers):
         has_warned = False
         while True:
             try:
@@ -145,6 +138,3 @@ async def _keep_listening(listener: Listener, wakers: dict[str, Callable[[], Non
                     log.warning("Only polling, since sql.listen cannot be heard: %s", error)
                 has_warned = True
             await asyncio.sleep(_LISTEN_AGAIN_SECONDS)
-    finally:
-        for payload, wake in wakers.items():
-            listener.unsubscribe(payload, wake)

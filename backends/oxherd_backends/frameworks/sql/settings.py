@@ -34,6 +34,8 @@ _RULES = (
 class SqlSettings(BackendSettings):
     """Settings of the `sql` backend."""
 
+    standard_port = 5432
+
     model_config = ConfigDict(
         json_schema_extra={
             "x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in _RULES]
@@ -60,11 +62,5 @@ class SqlSettings(BackendSettings):
             raise ValueError(_INTERVALS)
         return self
 
-    def default_port(self) -> int:
-        return 5432
-
     def requires_tls(self, scheme: str, query: dict[str, str]) -> bool:
         return asks_for_tls(query)
-
-    def environment(self) -> dict[str, str | None]:
-        return {}

@@ -1,6 +1,9 @@
 """What a key of a BullMQ queue is to a backup. A key is `<prefix>:<queue>:<name>`."""
 
-import re
+from collections.abc import AsyncIterator
+
+from oxherd_backends.connections.redis import scanning
+from oxherd_backends.connections.redis.pipeline import Pipeline
 
 # The names are in the order that the restore_*.lua scripts expect.
 LISTS = (b"wait", b"paused", b"active")
@@ -31,8 +34,8 @@ class Prefix:
         self.text = text
         self.start = text.encode() + b":"
 
-    def pattern(self, rest: bytes = b"*") -> bytes:
-        return re.sub(rb"([][*?\\])", rb"\\\1", self.start) + rest
+    def scan(self, master: Pipeline, pattern: bytes = b"*") -> AsyncIterator[list[bytes]]:
+        return scanning.keys(master, f"{self.text}:", pattern)
 
     def split(self, key: bytes) -> tuple[bytes, bytes]:
         """A key's queue and name. The name is empty if the key belongs to no queue."""

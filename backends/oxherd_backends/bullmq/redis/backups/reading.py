@@ -8,6 +8,7 @@ from oxherd_backends.bullmq.redis.backups.keys import Prefix
 from oxherd_backends.bullmq.redis.backups.records import Piece
 from oxherd_backends.connections.redis.pipeline import Command, Pipeline
 from oxherd_backends.contract.errors import BackendError
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.text import text_of
 
@@ -55,10 +56,10 @@ class KeyReader:
         self._prefix = prefix
 
     async def read(self, keys: Sequence[bytes]) -> AsyncIterator[list[Piece]]:
-        for start in range(0, len(keys), _KEYS_AT_ONCE):
+        for some in batches(keys, _KEYS_AT_ONCE):
             batch: list[_Key] = []
             size = 0
-            for key in await self._inspect(keys[start : start + _KEYS_AT_ONCE]):
+            for key in await self._inspect(some):
                 if key.size > _BYTES_AT_ONCE and key.kind in _LENGTH:
                     async for piece in self._in_pages(key):
                         yield [piece]

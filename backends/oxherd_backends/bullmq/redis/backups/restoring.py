@@ -69,7 +69,7 @@ class _Restore:
 
     async def _remove(self, start: bytes, rest: bytes = b"*") -> None:
         for master in self._masters.values():
-            async for keys in master.scan(self._prefix.pattern(b"*:" + start + rest)):
+            async for keys in self._prefix.scan(master, b"*:" + start + rest):
                 await master.run(
                     [("UNLINK", key) for key in keys if self._prefix.split(key)[1].startswith(start)]
                 )
@@ -151,13 +151,13 @@ class _Restore:
             return queue in self._homes and is_backed_up(name) and name not in INDEXES
 
         for master in self._masters.values():
-            async for keys in master.scan(self._prefix.pattern()):
+            async for keys in self._prefix.scan(master):
                 await master.run([("UNLINK", key) for key in keys if is_old(*self._prefix.split(key))])
         return jobs
 
     async def _move_jobs(self) -> None:
         for master in self._masters.values():
-            async for keys in master.scan(self._prefix.pattern(b"*:" + self._staged + b"*")):
+            async for keys in self._prefix.scan(master, b"*:" + self._staged + b"*"):
                 names: dict[bytes, list[bytes]] = defaultdict(list)
                 for queue, staged_name in map(self._prefix.split, keys):
                     if (name := staged_name.removeprefix(self._staged)) not in INDEXES:

@@ -93,7 +93,7 @@ class _Snapshot:
         """Copy the jobs. The indexes are left for the end, as they would only be copied again."""
         most_behind = _MOST_KEYS_BEHIND
         for master in self._masters:
-            async for keys in master.scan(self._prefix.pattern()):
+            async for keys in self._prefix.scan(master):
                 master.changed.update(keys)
                 async for record in self._copy(master, self._without_indexes(keys)):
                     yield record

@@ -1,7 +1,5 @@
 """Remote control on RabbitMQ: a question goes to a fanout exchange, and replies to a queue of our own."""
 
-import asyncio
-import contextlib
 from collections.abc import Sequence
 
 from aiormq import spec
@@ -14,9 +12,11 @@ from oxherd_backends.frameworks.celery.mailbox import Audience, Mailbox, Reply
 from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.serializers import Body
 from oxherd_backends.frameworks.celery.settings import CelerySettings
+from oxherd_backends.helpers.buffer import Buffer
 
 # RabbitMQ drops a question that a blocked worker has not fetched by then.
 _EXPIRES_MS = 5000
+_REPLIES_AT_ONCE = 1000
 
 
 class RabbitMqMailbox(Mailbox):
@@ -24,15 +24,14 @@ class RabbitMqMailbox(Mailbox):
         super().__init__(options)
         self._link = Link(settings)  # its own: under an alarm, RabbitMQ stops reading from a publisher
         self._channel: AbstractChannel | None = None
-        self._replies: list[Reply] = []
-        self._arrived = asyncio.Event()
+        self._replies = Buffer[Reply]()
 
     def reply_route(self) -> Route:
         return Route("", self.inbox)
 
     async def broadcast(self, questions: Sequence[Body]) -> list[Audience]:
         [question] = questions
-        self._replies.clear()
+        self._replies.take_all()
         properties = spec.Basic.Properties(
             content_type=question.content_type,
             content_encoding=question.content_encoding,
@@ -56,16 +55,10 @@ class RabbitMqMailbox(Mailbox):
     async def _received(self, message: DeliveredMessage) -> None:
         properties = message.header.properties
         body = Body(message.body, properties.content_type or "")
-        self._replies.append(Reply((properties.headers or {}).get("ticket"), body))
-        self._arrived.set()
+        self._replies.put(Reply((properties.headers or {}).get("ticket"), body))
 
     async def receive(self, seconds: float) -> list[Reply]:
-        if not self._replies:
-            self._arrived.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._arrived.wait(), seconds)
-        replies, self._replies = self._replies, []
-        return replies
+        return await self._replies.take(_REPLIES_AT_ONCE, seconds)
 
     async def close(self) -> None:
         await self._link.close()

@@ -9,6 +9,7 @@ from time import monotonic
 from oxherd_backends.connections.redis.keyspace import Keyspace
 from oxherd_backends.frameworks.celery.redis.layout import BINDINGS, Layout
 from oxherd_backends.frameworks.engine.scripts import load_script
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.text import text_of
 
 _TRUSTED_SECONDS = 20
@@ -30,8 +31,7 @@ class HiddenPrefixes:
 
     async def check(self, queues: Sequence[str]) -> None:
         due = [queue for queue in queues if self._age(queue) > _TRUSTED_SECONDS]
-        for first in range(0, len(due), _QUEUES_AT_ONCE):
-            some = due[first : first + _QUEUES_AT_ONCE]
+        for some in batches(due, _QUEUES_AT_ONCE):
             found = await self._redis.run(
                 _PREFIXES, [], self._prefix, BINDINGS, self._control_exchange, *some
             )

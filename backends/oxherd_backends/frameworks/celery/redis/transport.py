@@ -24,6 +24,7 @@ from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.settings import CelerySettings
 from oxherd_backends.frameworks.celery.tasks import TaskMessage
 from oxherd_backends.frameworks.celery.transport import Transport
+from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.durations import format_duration, millis
 
@@ -176,8 +177,8 @@ class RedisTransport(Transport):
             )
         with health.publishing():
             for key, stored in by_list.items():
-                for first in range(0, len(stored), _MOST_IN_A_PUSH):
-                    await self._redis.command("LPUSH", key, *stored[first : first + _MOST_IN_A_PUSH])
+                for some in batches(stored, _MOST_IN_A_PUSH):
+                    await self._redis.command("LPUSH", key, *some)
 
     def _check_delay(self, message: TaskMessage) -> None:
         """A worker holds a task unacked until its ETA, so Celery delivers it again at each timeout."""
