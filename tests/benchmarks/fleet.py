@@ -19,7 +19,7 @@ from tests.benchmarks.pod_usage import cpu_seconds, megabytes, operator_megabyte
 from tests.benchmarks.waking import GATED, sleeper, wake_times
 from tests.support.cluster.api import api_proxy, direct_api
 from tests.support.cluster.faults import signal_pod
-from tests.support.cluster.release import released_checkout
+from tests.support.cluster.release import LAST_RELEASE, released_checkout
 from tests.support.cluster.resources import all_ready, leader, node_on, start_redis
 from tests.support.manifests import code, queue_server, secret
 
@@ -137,12 +137,12 @@ class Fleet:
 
 
 @contextlib.contextmanager
-def fleet_of(servers, *, released=False):
+def fleet_of(servers, commit=None):
     """On a new cluster, since Kubernetes takes longer to delete thousands of objects than to start."""
     Cluster().remove()
     with namespace_of_its_own(removed=False) as (cluster, namespace):
-        if released:
-            images = cluster.build_images(checkout := released_checkout())
+        if commit:
+            images = cluster.build_images(checkout := released_checkout(commit))
             cluster.helm("uninstall", RELEASE, "--wait")
             cluster.install_chart(checkout=checkout, images=images)
         try:
@@ -226,12 +226,12 @@ def fleet(kind, options):
         bare = newest(stamps) - began
     rows = [["1,000 bare Deployments", f"{bare:.0f}", "1", "", ""]]
     progress(rows[0])
-    for title, count, released in (
-        ("1,000", 1000, False),
-        ("1,000, the release", 1000, True),
-        ("100", 100, False),
+    for title, count, commit in (
+        ("1,000", 1000, None),
+        ("1,000, the release", 1000, LAST_RELEASE),
+        ("100", 100, None),
     ):
-        with fleet_of(1, released=released) as one:
+        with fleet_of(1, commit) as one:
             rows.append(row(f"{title} on one server", one.grow(count), bare))
     with fleet_of(10) as ten:
         rows.append(row("1,000 over ten", ten.grow(1000), bare))
@@ -239,6 +239,20 @@ def fleet(kind, options):
     header = ["Workers", "Seconds", "to bare", "CPU seconds: operator + scheduler + sidecar", "API writes"]
     show("Until all are Ready and have ReplicaSets", header, rows)
     show("1,000 Workers over ten QueueServers", ["", "Measured"], others)
+
+
+def against_a_commit(kind, options):
+    """The checkout and `--commit`, each on a new cluster."""
+    rows = []
+    for commit in (None, options.commit):
+        with fleet_of(1, commit) as one:
+            growth = one.grow(1000)
+            waking = one.seconds_to_wake([f"w{n}" for n in range(AT_ONCE)])
+        figures = (growth.seconds, growth.cpu["controller"], growth.cpu.total(), growth.writes / 1000, waking)
+        rows.append([commit or "The checkout", *(f"{each:.2f}" for each in figures)])
+        progress(rows[-1])
+    header = ["", "Seconds to create", "Operator's CPU seconds", "All our CPU seconds", "API writes for each"]
+    show("1,000 Workers on one QueueServer", [*header, f"Seconds to wake {AT_ONCE}"], rows)
 
 
 def large_fleet(kind, options):

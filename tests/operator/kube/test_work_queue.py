@@ -1,10 +1,12 @@
 import asyncio
 import contextlib
+import time
 
 import pytest
 
 from hack.waiting import eventually
-from oxherd_operator.kube.work_queue import WorkQueue
+from oxherd_operator.kube.work_queue import Urgency, WorkQueue
+from tests.support.simulation.virtual_time import on_virtual_time
 
 pytestmark = pytest.mark.unit
 
@@ -48,3 +50,35 @@ async def test_a_key_comes_back_after_a_failure_and_when_its_handler_asks():
     async with serving(handle) as queue:
         queue.add("key")
         await eventually(lambda: answers == [])
+
+
+@on_virtual_time
+async def test_urgent_keys_go_first_but_cannot_starve_the_others():
+    queue, passes, began = WorkQueue(), [], time.monotonic()
+
+    async def handle(key):
+        passes.append((key, time.monotonic() - began))
+        await asyncio.sleep(1)
+        if key == "urgent":
+            queue.add(key, urgency=Urgency.HIGH)
+
+    queue.add("last", urgency=Urgency.LOW)
+    queue.add("ordinary", "urgent")
+    queue.add("urgent", urgency=Urgency.HIGH)
+    assert queue.depth() == 3
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(queue.run(handle, tasks=1), 40)
+    assert [each for each in passes if each[0] != "urgent"] == [("ordinary", 10), ("last", 30)]
+
+
+@on_virtual_time
+async def test_a_last_step_gives_way_to_the_keys_that_wait_and_gets_another_pass():
+    queue, turns = WorkQueue(), []
+
+    async def handle(key):
+        turns.append((key, queue.has_turn(key, Urgency.LOW if key == "idle" else Urgency.HIGH)))
+
+    queue.add("idle", "other")
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(queue.run(handle, tasks=1), 60)
+    assert turns == [("idle", False), ("other", True), ("idle", True)]
