@@ -80,6 +80,7 @@ def with_item(container: Any, path: KeyPath, item: Any) -> Any:
 
 
 def dumped_by_name(adapter: TypeAdapter[Any], value: Any) -> Any:
+    """Unlike the JSON that pydantic writes, it keeps an infinity, which the encoder then refuses."""
     return adapter.dump_python(value, mode="json", by_alias=False, round_trip=True, warnings=False)
 
 

@@ -1,5 +1,7 @@
 """The base of every model that people write by hand, in a manifest or a job file."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
@@ -17,6 +19,11 @@ class Model(BaseModel):
         hide_input_in_errors=True,  # the input may hold a credential
         defer_build=True,  # a worker pod's start does not pay for models that it never uses
     )
+
+
+def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
+    """CEL rules, each with its message, as a `json_schema_extra`."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
 def explain(error: ValidationError, root: str = "") -> str:

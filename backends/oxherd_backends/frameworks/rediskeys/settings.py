@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 from oxherd_backends.connections.redis.topology import TopologySettings
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES
-from oxherd_backends.helpers.model import Model
+from oxherd_backends.helpers.model import Model, rules
 
 CAPABILITIES = Capabilities(
     queue_names=QUEUE_NAMES,
@@ -23,7 +23,7 @@ _NEEDS_NAME = "key must contain {queue}, which stands for the queue's name"
 _DELAYED = "count: delayed needs type: sortedSet"
 _SCORES = "set scores (seconds or milliseconds) with count: delayed, and only there"
 _GROUP = "group needs type: stream and no count: its lag is waiting, and its pending entries are active"
-_RULES = (
+_RULES = rules(
     ("self.key.contains('{queue}')", _NEEDS_NAME),
     ("self.count != 'delayed' || self.type == 'sortedSet'", _DELAYED),
     ("has(self.scores) == (self.count == 'delayed')", _SCORES),
@@ -32,11 +32,7 @@ _RULES = (
 
 
 class CountedKey(Model):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in _RULES]
-        }
-    )
+    model_config = ConfigDict(json_schema_extra=_RULES)
 
     key: Annotated[str, Field(min_length=1, max_length=500)]
     """The key's name, with any prefix that the application adds. `{queue}` stands for the queue's name."""

@@ -10,6 +10,7 @@ from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.settings import BackendSettings
 from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES
 from oxherd_backends.helpers.durations import Duration
+from oxherd_backends.helpers.model import rules
 
 CAPABILITIES = Capabilities(
     queue_names=QUEUE_NAMES,
@@ -21,7 +22,7 @@ CAPABILITIES = Capabilities(
 DEFAULT_TIMEOUT, DEFAULT_POLL_INTERVAL = timedelta(seconds=5), timedelta(seconds=1)
 _TIMEOUTS = "timeout must be between 100ms and 30s"
 _INTERVALS = "pollInterval must be at least 100ms"
-_RULES = (
+_RULES = rules(
     (
         "!has(self.timeout) || "
         "(duration(self.timeout) >= duration('100ms') && duration(self.timeout) <= duration('30s'))",
@@ -36,11 +37,7 @@ class SqlSettings(BackendSettings):
 
     standard_port = 5432
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in _RULES]
-        }
-    )
+    model_config = ConfigDict(json_schema_extra=_RULES)
 
     query: Annotated[str, Field(min_length=1, max_length=20_000)]
     """One read-only statement that returns one row. `$1`, if it is used, is the queue's name. The columns
