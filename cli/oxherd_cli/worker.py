@@ -104,7 +104,6 @@ def worker(
     from oxherd.handlers.attempt import add_job_fields
     from oxherd.handlers.python import PythonCode
     from oxherd.runtime.building import HandlerOptions, build_handler
-    from oxherd.runtime.holder import Holder
     from oxherd.runtime.process import run_to_exit, work
     from oxherd.runtime.termination_log import read_crashes, write_termination_log
     from oxherd.runtime.ticket import Ticket
@@ -179,6 +178,8 @@ def worker(
 
     def main() -> Coroutine[Any, Any, int]:
         if job_file:
+            from oxherd.runtime.holder import Holder
+
             return Holder(options, job_file).run(server)
         return work(server, build_handler(handler, is_for_one_job), options)
 

@@ -36,7 +36,7 @@ def job_priority(task: Any) -> int:
 
 def new_result(task: Any, job_id: str, args: Any, kwargs: Any, status: str, **known: Any) -> Any:
     """What is not among the `known` fields has not happened yet."""
-    defaults = {
+    defaults: dict[str, Any] = {
         "backend": task.backend,
         "started_at": None,
         "finished_at": None,

@@ -1,8 +1,8 @@
 """Building a handler from its description. Each kind is imported only when it is used."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 
 from oxherd.handlers.base import Handler
 from oxherd.handlers.batching import Batching
@@ -12,8 +12,7 @@ from oxherd.tracing import exporter_name
 from oxherd_backends.extras import needing
 
 
-@dataclass(frozen=True)
-class HandlerOptions:
+class HandlerOptions(NamedTuple):
     """It has one of `code`, `url` and `command`."""
 
     code: PythonCode | None = None

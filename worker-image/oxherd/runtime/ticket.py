@@ -1,6 +1,6 @@
 """What a pod needs to take over the job that the scheduler pod has claimed for it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from oxherd.runtime.fencing import Address
 from oxherd_backends.backend import Backend
@@ -9,8 +9,7 @@ from oxherd_backends.contract.errors import InvalidSettings, JobLost, Unsupporte
 from oxherd_backends.reliability.outage import Outage
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(NamedTuple):
     text: str
     run: str
     pod: str
