@@ -21,7 +21,6 @@ from oxherd_api.resource import (
     Status,
     embedded,
     keyed_by,
-    rules,
 )
 from oxherd_backends.brokers.imqueue.settings import ImqueueSettings
 from oxherd_backends.brokers.kafka.settings import KafkaSettings
@@ -42,7 +41,7 @@ from oxherd_backends.frameworks.rediskeys.settings import RedisKeysSettings
 from oxherd_backends.frameworks.sidekiq.settings import SidekiqSettings
 from oxherd_backends.frameworks.sql.settings import SqlSettings
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model
+from oxherd_backends.helpers.model import Model, rules
 from oxherd_backends.registry import DRIVERS, Driver
 
 _URL_RULES = rules(

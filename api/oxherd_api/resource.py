@@ -13,15 +13,10 @@ from pydantic import ConfigDict, Field, ValidationError
 from oxherd_api.errors import TerminalError
 from oxherd_api.kinds import Json, Key, Kind
 from oxherd_api.names import GROUP, LONGEST_NAME, NAME_PATTERN
-from oxherd_backends.helpers.model import Model, explain
+from oxherd_backends.helpers.model import Model, explain, rules
 
 FINALIZER = f"{GROUP}/schedules"
 TARGET_FINALIZER = f"{GROUP}/scale-target"
-
-
-def rules(*pairs: tuple[str, str]) -> Json:
-    """CEL rules, each with its message, as a `json_schema_extra`."""
-    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
 def keyed_by(key: str) -> Json:
