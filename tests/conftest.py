@@ -9,6 +9,7 @@ import pytest
 import uvloop
 
 from oxherd_backends.registry import open_backend
+from tests.support.constants import set_bullmq_constant
 from tests.support.peer import Peer
 from tests.support.servers.catalog import SERVERS, STORES
 from tests.support.servers.gcloud import emulator_jar
@@ -45,11 +46,14 @@ def pytest_collection_finish():
 
 
 def pytest_generate_tests(metafunc):
-    """A test that uses `server` runs on each store, or on the servers that an `on` mark names."""
+    """A test that uses `server` runs on each store, or on the servers that an `on` mark names.
+
+    A test of Pub/Sub runs again on gcloud's emulator, unless its mark has `emulator=False`.
+    """
     if "server_kind" in metafunc.fixturenames:
         mark = metafunc.definition.get_closest_marker("on")
         kinds = list(mark.args if mark else STORES)
-        if "pubsub" in kinds and emulator_jar():
+        if "pubsub" in kinds and mark.kwargs.get("emulator", True) and emulator_jar():
             kinds.append(pytest.param("pubsub", id="pubsub-emulator", marks=pytest.mark.pubsub_emulator))
         metafunc.parametrize("server_kind", kinds)
 
@@ -101,3 +105,20 @@ async def work(server, queue):
             return await stack.enter_async_context(working(server.settings(), on, handler, **options))
 
         yield start
+
+
+@pytest.fixture
+def short_lock_ms(monkeypatch):
+    """Makes the locks of this process's workers short, for a test that waits for one to expire.
+
+    A busy machine may let a live worker's lock expire too. Its next renewal takes the lock again, and a job
+    is recovered only if two stalled checks in a row find it unlocked.
+    """
+    set_bullmq_constant(monkeypatch, "LOCK_MS", lock_ms := 4000)
+    return lock_ms
+
+
+@pytest.fixture
+def no_safety_check(monkeypatch):
+    """An idle worker takes one of BullMQ's jobs only if it is woken."""
+    set_bullmq_constant(monkeypatch, "LONGEST_WAIT", 3600)

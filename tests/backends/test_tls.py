@@ -95,7 +95,7 @@ async def test_the_http_handler_reaches_an_application_with_a_plain_ca(backend, 
     await backend.publish(queue, [NewJob()])
     async with application(accept, tls=serving(authority)) as url:
         await work(HttpHandler(url))
-        await counts_are(backend, queue, timeout=10, completed=1)
+        await counts_are(backend, queue, completed=1)
 
 
 @pytest.mark.parametrize(("name", "is_sent"), [("127.0.0.1", True), ("other.test", False)])

@@ -20,3 +20,13 @@ def expire_locks(server, queue):
         server.call("UPDATE job SET locked_until_ms = 0 WHERE queue = $1 AND state = 'active'", queue)
     else:
         server.call("DEL", *server.call("KEYS", f"bull:{queue}:*:lock"))
+
+
+def locked_until(server, queue, job_id):
+    """In milliseconds, or 0 if the job has no lock."""
+    if isinstance(server, PostgresServer):
+        [(until,)] = server.call(
+            "SELECT locked_until_ms FROM job WHERE queue = $1 AND id = $2", queue, job_id
+        )
+        return until or 0
+    return max(0, server.call("PEXPIRETIME", f"bull:{queue}:{job_id}:lock"))

@@ -34,8 +34,10 @@ def server(request, shared, server_kind):
 
 
 @pytest.fixture
-async def set_up(server, queue):
+async def set_up(server, server_kind, queue, monkeypatch):
     """`await set_up(retryLimit=1)` provisions `queue` under these rules, and returns its `Line`."""
+    if server_kind == "sqs":  # a worker that stops waits for its poll to end
+        monkeypatch.setattr("oxherd_backends.brokers.sqs.receiver.POLL_SECONDS", 1)
     async with contextlib.AsyncExitStack() as stack:
 
         async def provision(name=queue, options=None, **rules):

@@ -16,7 +16,8 @@ async def test_a_clients_job_that_fails_for_good_gets_one_notice(set_up, queue, 
         seen.append((job.queue, job.data))
         raise ValueError("no good")
 
-    seen, line, failures = [], await set_up(retryLimit=2), await set_up(f"{queue}-failures", retryLimit=2)
+    seen, rules = [], {"retryLimit": 2, "retryDelay": "0s"}
+    line, failures = await set_up(**rules), await set_up(f"{queue}-failures", **rules)
     # The second tells the first, which would be a loop.
     line.settings = line.settings.model_copy(update={"failure_queue": failures.queue})
     failures.settings = failures.settings.model_copy(update={"failure_queue": queue})

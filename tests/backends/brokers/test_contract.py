@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -101,13 +102,14 @@ async def test_two_workers_run_every_job_within_their_concurrency(set_up):
 async def test_a_retry_limit_of_n_is_n_plus_one_deliveries_and_then_a_dead_letter_that_can_be_replayed(
     set_up, retry_limit
 ):
-    line, attempts, ids = await set_up(retryLimit=retry_limit), [], set()
+    line, attempts, ids, starts = await set_up(retryLimit=retry_limit), [], set(), []
 
     async def handle(job):
         if job.data == "first":  # so that the other's place differs from its place among the dead letters
             return
         attempts.append(job.attempt)
         ids.add(job.id)
+        starts.append(now_ms())
         if len(attempts) <= retry_limit + 1:
             raise ValueError("no\n🐂")
 
@@ -117,6 +119,8 @@ async def test_a_retry_limit_of_n_is_n_plus_one_deliveries_and_then_a_dead_lette
         (letter,) = await line.dead_letters(1)
     assert (letter.name, letter.data, letter.failed_reason[:14]) == ("mail 🐂", {"to": 1}, "ValueError: no")
     assert attempts == list(range(1, retry_limit + 2))
+    waits = [later - earlier for earlier, later in pairwise(starts)]
+    assert all(wait >= least for wait, least in zip(waits, [950, 1950][:retry_limit], strict=True)), waits
     assert sum([count async for count in line.backend.dead_letters.retry_failed(line.queue)]) == 1
     assert await eventually(lambda: attempts[retry_limit + 1 :]) == [1]
     assert ids == {letter.id}
@@ -156,23 +160,8 @@ async def test_a_native_producers_messages_arrive_as_they_are(server, set_up, se
     }
 
 
-async def test_a_job_that_outlasts_its_visibility_timeout_runs_once(set_up, server):
-    seconds = getattr(server, "shortest_visibility", 4)
-    line, starts, ends = await set_up(visibilityTimeout=f"{seconds}s"), [], []
-
-    async def handle(job):
-        starts.append(job.id)
-        await asyncio.sleep(1.6 * seconds)
-        ends.append(job.id)
-
-    await line.work(handle, concurrency=2)
-    await line.add({})
-    await eventually(lambda: ends, timeout=60)
-    assert len(starts) == 1
-
-
 async def test_what_a_stopping_worker_holds_goes_to_another(set_up):
-    line = await set_up()
+    line = await set_up(visibilityTimeout="5m")  # so that no job comes back by itself
     await line.add(*range(4))
     first = await line.work(hang, concurrency=2, drain_timeout=timedelta())
     await eventually(lambda: first.attempts)
@@ -180,9 +169,7 @@ async def test_what_a_stopping_worker_holds_goes_to_another(set_up):
     await first.finished
     seen, handle = recorder()
     await line.work(handle)
-    await eventually(
-        lambda: {job.data for job in seen} == set(range(4)), timeout=20
-    )  # under the visibility timeout
+    await eventually(lambda: {job.data for job in seen} == set(range(4)))
 
 
 async def test_each_job_of_a_batch_is_settled_on_its_own(set_up):

@@ -54,6 +54,8 @@ def names(folder, pattern):
     return {path.name for path in folder.glob(pattern)}
 
 
+# One broker for each place that a history is kept in. tests/worker/runtime/test_timers.py has the logic.
+@pytest.mark.on("rabbitmq", "kafka", "imqueue", "rqueue")
 async def test_of_fifty_jobs_only_the_one_that_kills_its_workers_is_dead_lettered(
     set_up_for_crashes, start_worker, tmp_path
 ):
@@ -98,6 +100,18 @@ async def test_the_jobs_of_one_killed_worker_run_side_by_side_again_and_spend_no
 
 def suspect(data, stalls=0):
     return NewJob(data=data, headers=History(shared_deaths=SHARED_CRASHES, stalls=stalls).written_over({}))
+
+
+@pytest.mark.on("nats", "sqs", "pubsub", "servicebus", emulator=False)
+async def test_a_crash_is_added_to_the_history_in_a_jobs_headers(set_up_for_crashes, start_worker):
+    line, runs = await set_up_for_crashes(), []
+    await line.backend.publish(line.queue, [suspect("poison", stalls=1)])
+    killed = start_worker(line, POISONED)
+    assert await eventually(killed.process.poll, timeout=60) == 9
+    await line.work(runs.append)
+    (letter,) = await line.dead_letters(1)
+    assert "2 times while this job ran alone (maxStalls is 1)" in letter.failed_reason
+    assert runs == []
 
 
 @pytest.mark.on(*BUT_KAFKA)
@@ -152,9 +166,9 @@ async def test_a_kafka_worker_that_is_told_to_stop_leaves_no_blame_behind(set_up
 
 @pytest.mark.on(*BUT_KAFKA)
 async def test_retries_that_pass_from_worker_to_worker_are_not_taken_for_crashes(set_up):
-    line, seen = await set_up(retryLimit=3, retryDelay="500ms"), []
+    line, seen = await set_up(retryLimit=3, retryDelay="125ms"), []
     await line.add({})
-    for outcome in (Failed("1"), Postponed(500), Failed("2"), Failed("3"), Failed("4")):
+    for outcome in (Failed("1"), Postponed(125), Failed("2"), Failed("3"), Failed("4")):
         async with line.consuming(max_stalls=0) as consumer:
             job = await eventually(consumer.poll)
             seen.append((job.attempt, job.must_run_alone, job.refusal))

@@ -26,6 +26,6 @@ async def test_a_job_outlasts_more_probes_than_it_has_retries(set_up, queue, ser
     await line.add("sound")
     async with application(respond) as url, Proxy(url, 502) as proxy:
         await line.work(HttpHandler(proxy.url))
-        await eventually(lambda: proxy.turned_away > 6, timeout=25)
+        await eventually(lambda: proxy.turned_away > 6)
         proxy.fault = None
         assert await eventually(lambda: seen) == [("sound", "2" if server_kind == "sqs" else "1")]

@@ -13,7 +13,6 @@ from oxherd.runtime import passing_on
 from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.contract.errors import PublishingBlocked
 from oxherd_backends.helpers.backoff import ExponentialBackoff
-from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import recorder
 from tests.support.servers.catalog import BROKERS
 
@@ -22,20 +21,6 @@ pytestmark = pytest.mark.on(*BROKERS)
 
 class Order(BaseModel):
     total: int
-
-
-async def test_retries_back_off_by_default(set_up):
-    line, starts = await set_up(retryLimit=2), []
-
-    async def fail(job):
-        starts.append(now_ms())
-        raise ValueError("no")
-
-    await line.add({})
-    await line.work(fail)
-    await line.dead_letters(1)
-    first, second, third = starts
-    assert (second - first >= 950, third - second >= 1950) == (True, True)
 
 
 async def test_an_unknown_job_is_passed_on_with_no_attempt_spent_and_fails_in_the_end(set_up, monkeypatch):

@@ -131,7 +131,7 @@ async def test_a_cancellation_holds_when_the_attempt_ends_before_it_is_noticed(b
 
     await backend.publish(queue, [NewJob(options=JobOptions(attempts=2, backoff="1h"))])
     await work(handle)
-    await counts_are(backend, queue, failed=1, timeout=10)
+    await counts_are(backend, queue, failed=1)
     assert (await listed_jobs(backend, queue, "failed", 0, 1))[0].failed_reason == "cancelled"
 
 

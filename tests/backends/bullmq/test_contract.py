@@ -82,6 +82,7 @@ async def test_a_failed_job_is_retried_after_its_backoff_until_its_attempts_are_
     assert starts[2][1] - starts[0][1] >= 200
 
 
+@pytest.mark.usefixtures("no_safety_check")
 async def test_a_stopping_worker_hands_back_what_outlasts_the_drain_and_no_attempt_is_spent(
     backend, queue, work
 ):
@@ -91,7 +92,7 @@ async def test_a_stopping_worker_hands_back_what_outlasts_the_drain_and_no_attem
     seen, handle = recorder()
     await work(handle)
     first.stop()
-    await counts_are(backend, queue, completed=2, timeout=10)
+    await counts_are(backend, queue, completed=2)
     assert [job.attempt for job in seen] == [1, 1]
 
 
@@ -122,6 +123,7 @@ async def test_a_flow_spans_queues_and_its_parent_reads_the_results(backend, que
     assert await eventually(lambda: totals) == [25]
 
 
+@pytest.mark.usefixtures("no_safety_check")
 async def test_a_paused_queue_keeps_its_jobs_until_the_pause_is_taken_out_of_its_policy(backend, queue, work):
     await backend.provision(queue, QueuePolicy(paused=True))
     await backend.publish(queue, [NewJob()])
@@ -129,7 +131,7 @@ async def test_a_paused_queue_keeps_its_jobs_until_the_pause_is_taken_out_of_its
     await eventually(worker.is_ready)
     await counts_are(backend, queue, paused=True, waiting=1)
     await backend.provision(queue, QueuePolicy())
-    await counts_are(backend, queue, paused=False, completed=1, timeout=10)
+    await counts_are(backend, queue, paused=False, completed=1)
 
 
 async def test_a_deleted_queue_loses_every_job_and_can_be_used_again(backend, queue):

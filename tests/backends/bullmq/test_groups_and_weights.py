@@ -12,6 +12,7 @@ from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.policies import GroupPolicy, QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
 from tests.support.queues import counts_are, hang, recorder
+from tests.support.stalls import recover_now
 from tests.support.workers import WorkerProcess
 
 pytestmark = pytest.mark.on("redis", "redis-cluster", "postgres", "postgres-made-by-node")
@@ -114,7 +115,8 @@ async def test_a_killed_workers_place_is_freed_with_its_job(server, backend, que
     with WorkerProcess(tmp_path, server.settings(), queue, "import time\ndef handle(job): time.sleep(600)"):
         await counts_are(backend, queue, active=1, held_back=2)
     await work(recorder()[1], concurrency=3)
-    await counts_are(backend, queue, completed=3, timeout=60)
+    await eventually(lambda: recover_now(server, backend, queue))
+    await counts_are(backend, queue, completed=3)
 
 
 @pytest.mark.on("redis", "postgres")
@@ -164,10 +166,11 @@ async def test_jobs_that_were_removed_from_a_paused_group_do_not_count_as_held(b
     await counts_are(backend, queue, waiting=3, held_back=2, timeout=5)
 
 
+@pytest.mark.usefixtures("no_safety_check")
 async def test_what_an_interrupted_drain_leaves_still_runs(backend, queue, work, declare):
     await declare()
     await backend.publish(queue, of("a", 1005))
     async with contextlib.aclosing(backend.cleanup.drain(queue, delayed=False)) as steps:
         await anext(steps)
     await work(recorder()[1])
-    await counts_are(backend, queue, completed=5, timeout=10)
+    await counts_are(backend, queue, completed=5)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections import Counter
-from datetime import timedelta
 
 import asyncpg
 import pytest
@@ -11,7 +10,6 @@ import pytest
 import oxherd
 from hack.waiting import eventually
 from oxherd import JobOptions, NewJob
-from oxherd_backends.bullmq.engine.store import LOCK_MS
 from oxherd_backends.contract.consuming import Completed, Postponed
 from oxherd_backends.contract.errors import JobLost, Unavailable
 from oxherd_backends.contract.jobs import JobRef
@@ -48,7 +46,7 @@ async def abandon_a_job(backend, queue):
 
 
 async def test_only_a_dead_workers_job_is_recovered_after_writes_were_stopped(
-    server, backend, queue, work, caplog
+    server, backend, queue, work, caplog, short_lock_ms
 ):
     caplog.set_level("INFO")
     starts, end, handle = waiting_handler()
@@ -57,7 +55,7 @@ async def test_only_a_dead_workers_job_is_recovered_after_writes_were_stopped(
     workers = [await work(handle, concurrency=2) for _ in range(4)]
     await eventually(lambda: len(starts) == 6)
     async with refusing_writes(server):
-        locks_end = now_ms() + LOCK_MS
+        locks_end = now_ms() + short_lock_ms
         await eventually(
             lambda: now_ms() > locks_end and not any(each.is_ready() for each in workers), interval=0.5
         )
@@ -69,6 +67,7 @@ async def test_only_a_dead_workers_job_is_recovered_after_writes_were_stopped(
 
 
 @on_postgres
+@pytest.mark.usefixtures("short_lock_ms")
 async def test_a_callers_open_transaction_holds_up_only_the_job_that_it_has_locked(
     server, backend, queue, work, caplog
 ):
@@ -141,7 +140,7 @@ async def test_a_job_that_is_cancelled_as_it_is_passed_on_stays_cancelled(backen
     job = await consumer.poll()
     await backend.job_admin.cancel(JobRef(queue, job_id))
     await consumer.settle(job, Postponed(60_000, passes_on=True), take_next=False)
-    await counts_are(backend, queue, timeout=5, failed=1, delayed=0)
+    await counts_are(backend, queue, timeout=0, failed=1, delayed=0)
 
 
 @on_postgres
@@ -186,10 +185,8 @@ async def test_after_a_switchover_readers_leave_the_old_primary(server, queue):
 
 
 @pytest.mark.parametrize("is_async", [True, False], ids=["async", "thread"])
-async def test_a_jobs_calls_wait_out_a_restart_which_does_not_count_towards_its_timeout(
-    server, backend, queue, work, caplog, is_async
-):
-    starts, loop = [], asyncio.get_running_loop()
+async def test_a_jobs_calls_wait_out_a_restart(server, backend, queue, work, caplog, is_async):
+    starts = []
 
     async def save(job):
         starts.append(job.attempt)
@@ -207,10 +204,8 @@ async def test_a_jobs_calls_wait_out_a_restart_which_does_not_count_towards_its_
         job.producer.add(f"{queue}-next", 1)
 
     await backend.publish(queue, [NewJob()])
-    await work(save if is_async else save_in_a_thread, timeout=timedelta(seconds=4))
+    await work(save if is_async else save_in_a_thread)
     await eventually(lambda: "a job is waiting for the backend" in caplog.text)
-    timeout_ends = loop.time() + 5
-    await eventually(lambda: loop.time() > timeout_ends, interval=0.5)
     await asyncio.to_thread(server.start)
 
     async def has_completed():

@@ -13,6 +13,7 @@ from oxherd_backends.contract.policies import QueuePolicy
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.registry import open_backend
 from oxherd_operator.sidecar.monitor import QueueMonitor, ReadFailure
+from tests.support.constants import set_bullmq_constant
 from tests.support.queues import counts_are, hang, recorder
 from tests.support.servers.catalog import SERVERS, STORES
 from tests.support.servers.network import LossyNetwork
@@ -31,7 +32,8 @@ async def running(work):
 
 
 @everywhere
-async def test_every_way_of_gaining_work_is_heard_and_nothing_is_consumed(backend, queue):
+async def test_every_way_of_gaining_work_is_heard_and_nothing_is_consumed(backend, queue, monkeypatch):
+    set_bullmq_constant(monkeypatch, "BLOCK_SECONDS", 3600)  # so that no queue is reported unprompted
     hourly = Schedule("s", NewJob(), every_ms=3_600_000)
     actions = {
         "plain": lambda name: backend.publish(name, [NewJob()]),
@@ -48,7 +50,7 @@ async def test_every_way_of_gaining_work_is_heard_and_nothing_is_consumed(backen
         for name, act in zip(names * 2, [*actions.values(), *[actions["plain"]] * len(names)], strict=True):
             heard.clear()
             await act(name)
-            await eventually(lambda name=name: name in heard, timeout=10)
+            await eventually(lambda name=name: name in heard)
     await counts_are(backend, names[0], waiting=2, active=0)
 
 

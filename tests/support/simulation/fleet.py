@@ -1,9 +1,7 @@
 """Real workers and consumers on a simulated server, under random faults, with a record of every run."""
 
 import asyncio
-import contextvars
 import itertools
-import math
 import random
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,12 +10,11 @@ from functools import partial
 from oxherd import RetryLater, Unrecoverable
 from oxherd.handlers.loading import Function
 from oxherd.handlers.python import PythonHandler
-from oxherd.runtime.lock_renewal import LockRenewer
-from oxherd.runtime.worker import Worker, WorkerOptions
+from oxherd.runtime.worker import WorkerOptions
 from oxherd_backends.contract.crashes import MOST_CRASHES, CrashLog, lone_job_in
-from oxherd_backends.contract.parts import Handover
 from oxherd_backends.helpers.clock import now_ms
-from tests.support.simulation.virtual_time import PROCESS, SameThread
+from tests.support.simulation.processes import Process
+from tests.support.simulation.virtual_time import PROCESS
 
 KINDS = ["short"] * 6 + ["long"] * 4 + ["saving"] * 2 + ["later", "flaky", "bad", "new"]
 RETRY_LATERS = 6
@@ -33,13 +30,6 @@ class Run:
     has_returned: bool = False
 
 
-class Process:
-    def __init__(self, name):
-        self.name, self.tasks, self.is_dead, self.has_given_up_at = name, set(), False, -math.inf
-        self.worker = self.renewer = None
-        self.termination_log, self.has_drained = "", False
-
-
 class Fleet:
     def __init__(self, server_class, seed):
         random.seed(seed)  # the workers' own jitter
@@ -52,11 +42,9 @@ class Fleet:
         self._names, self._knows_new_jobs = itertools.count(), False
 
     def start_worker(self):
-        process = Process(f"pod-{next(self._names)}")
+        process = Process(f"pod-{next(self._names)}", self.server)
         self.processes.append(process)
-        context = contextvars.copy_context()
-        context.run(PROCESS.set, process)
-        context.run(asyncio.create_task, self._work(process, self._knows_new_jobs))
+        process.start(self._work(process, self._knows_new_jobs))
 
     async def _work(self, process, knows_new_jobs):
         await asyncio.sleep(self.chance.uniform(0, 3))
@@ -73,14 +61,8 @@ class Fleet:
             read_crashes=read_crashes,
             write_termination_log=partial(setattr, process, "termination_log"),
         )
-        process.worker = Worker(backend := self.server.backend(), handler, options)
-        if backend.offers(Handover):
-            process.renewer = LockRenewer(process.worker, backend, SameThread())
-            process.renewer._backend.close = lambda: asyncio.sleep(0)
-            process.tasks.add(asyncio.create_task(process.renewer.run()))
         try:
-            await process.worker.run()
-            process.has_drained = self.server.fault in (None, "alarm")
+            await process.work(handler, options)
         except Exception as error:
             self.violations.append(f"{process.name} failed: {error!r}")
         self._end(process)
@@ -122,11 +104,8 @@ class Fleet:
             raise Unrecoverable("bad")
 
     def _end(self, process):
-        process.is_dead = True
         self.processes.remove(process)
-        self.server.disconnect(process)
-        for task in process.tasks:
-            task.cancel()
+        process.end()
 
     def _kill(self, process):
         held = {attempt.delivery.id for attempt in process.worker.attempts} if process.worker else ()

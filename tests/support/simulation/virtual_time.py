@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import selectors
 import threading
 import time
@@ -51,8 +52,25 @@ def run_on_virtual_time(work):
         "time_ns": lambda: int((EPOCH + loop.time()) * 10**9),
     }
     clocks = {name: _in_this_thread(clock, getattr(time, name)) for name, clock in clocks.items()}
-    with mock.patch.multiple("time", **clocks), asyncio.Runner(loop_factory=lambda: loop) as runner:
+    with (
+        mock.patch.multiple("time", **clocks),
+        # A broker's consumers would otherwise run in a thread of their own, on real time.
+        mock.patch.multiple(
+            "oxherd_backends.brokers.engine.driver", LoopThread=SameThread, uvloop=mock.Mock()
+        ),
+        asyncio.Runner(loop_factory=lambda: loop) as runner,
+    ):
         return runner.run(work)
+
+
+def on_virtual_time(test):
+    """Run an async test on virtual time. Tasks that it leaves behind are cancelled."""
+
+    @functools.wraps(test)
+    def run(*arguments, **fixtures):
+        run_on_virtual_time(test(*arguments, **fixtures))
+
+    return run
 
 
 class SameThread:

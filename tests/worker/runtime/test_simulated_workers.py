@@ -5,12 +5,11 @@ import os
 
 import pytest
 
-from oxherd_backends.brokers.engine import driver
 from oxherd_backends.reliability.blame import SHARED_CRASHES
 from tests.support.simulation.broker import ConnectionBound, Leasing
 from tests.support.simulation.bullmq import BullMq
 from tests.support.simulation.fleet import RETRY_LATERS, Fleet
-from tests.support.simulation.virtual_time import SameThread, run_on_virtual_time
+from tests.support.simulation.virtual_time import run_on_virtual_time
 
 pytestmark = pytest.mark.unit
 
@@ -19,9 +18,7 @@ RUNS = {"later": RETRY_LATERS + 1, "flaky": 3}
 
 
 @pytest.fixture(autouse=True)
-def one_thread(monkeypatch, caplog):
-    monkeypatch.setattr(driver, "LoopThread", SameThread)
-    monkeypatch.setattr(driver.uvloop, "new_event_loop", lambda: None)
+def no_logs(caplog):
     caplog.set_level(logging.CRITICAL)
 
 

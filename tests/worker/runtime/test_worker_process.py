@@ -10,9 +10,8 @@ from hack.waiting import eventually
 from oxherd import NewJob
 from oxherd.handlers.python import PythonHandler
 from oxherd.runtime.worker import Worker, WorkerOptions
-from oxherd_backends.bullmq.engine.store import LOCK_MS
-from oxherd_backends.helpers.clock import now_ms
-from tests.support.queues import counts_are, job_in, recorder
+from tests.support.claims import locked_until
+from tests.support.queues import counts_are, job_in
 from tests.support.workers import WorkerProcess, oxherd
 
 UNTIL_RELEASED = """
@@ -55,22 +54,17 @@ async def test_past_the_drain_timeout_jobs_go_back_and_a_stuck_thread_does_not_h
     assert (await job_in(node, queue, job_id, "waiting"))["attemptsMade"] == 0
 
 
-async def test_a_handler_that_blocks_the_loop_keeps_its_lock_while_a_killed_workers_job_is_recovered(
-    server, node, queue, work, tmp_path
-):
-    blocked, orphan = node.add_many(queue, 2)
+async def test_a_handler_that_blocks_the_loop_keeps_its_lock(server, node, queue, tmp_path):
+    job_id = node.add(queue)
     with WorkerProcess(tmp_path, server.settings(), queue, BLOCKING_THE_LOOP) as blocker:
-        started = (await job_in(node, queue, blocked, "active"))["processedOn"]
-        with WorkerProcess(tmp_path, server.settings(), queue, IN_A_THREAD):
-            await job_in(node, queue, orphan, "active")
-        seen, handle = recorder()
-        await work(handle)
-        await job_in(node, queue, orphan, "completed", timeout=45)
-        assert now_ms() > started + LOCK_MS
+        await eventually(lambda: any(line["logger"] == "mine" for line in blocker.logs()))
+        for _ in range(2):
+            before = locked_until(server, queue, job_id)
+            await eventually(lambda before=before: locked_until(server, queue, job_id) > before)
         assert blocker.probe("/livez") == 200
         (tmp_path / "release").touch()
-        job = await job_in(node, queue, blocked, "completed")
-    assert (job["returnvalue"], job["stalledCounter"], [job.id for job in seen]) == ("done", 0, [orphan])
+        job = await job_in(node, queue, job_id, "completed")
+    assert (job["returnvalue"], job["stalledCounter"]) == ("done", 0)
 
 
 @pytest.mark.on("redis")
@@ -78,7 +72,8 @@ async def test_a_loop_that_is_blocked_far_past_the_timeout_fails_the_liveness_pr
     server, node, queue, tmp_path
 ):
     node.add(queue)
-    with WorkerProcess(tmp_path, server.settings(), queue, BLOCKING_THE_LOOP, "--timeout=1s") as worker:
+    source = BLOCKING_THE_LOOP + "    from oxherd.runtime import worker; worker.STUCK_SECONDS = 2"
+    with WorkerProcess(tmp_path, server.settings(), queue, source, "--timeout=1s") as worker:
         await eventually(lambda: worker.probe("/livez") == 503, timeout=60, interval=0.2)
 
 

@@ -12,7 +12,6 @@ from hack.waiting import eventually
 from oxherd import NewJob
 from oxherd_backends.brokers.engine.broker import Queue
 from oxherd_backends.brokers.servicebus.driver import ServiceBus
-from oxherd_backends.brokers.servicebus.namespace import Namespace
 from oxherd_backends.brokers.servicebus.settings import ServiceBusSettings
 from oxherd_backends.contract.errors import (
     AuthenticationFailed,
@@ -33,7 +32,7 @@ BUSY = b"com.microsoft:server-busy"
 
 @contextlib.asynccontextmanager
 async def receiver_of(settings, queue):
-    broker = ServiceBus(Namespace(settings, settings.backend_options(ServiceBusSettings)))
+    broker = ServiceBus(settings, settings.backend_options(ServiceBusSettings))
     receiver = broker.receiver(Queue(queue, 4, 0, 30_000, True), 10)
     try:
         yield receiver
@@ -49,7 +48,7 @@ async def take(receiver, count):
 
 
 async def test_a_job_is_cancelled_when_its_connection_drops_and_the_worker_goes_on(server, set_up):
-    line, events = await set_up(), []
+    line, events = await set_up(visibilityTimeout="5m"), []  # so that no renewal notices the loss instead
 
     async def handle(job):
         events.append(job.data)
@@ -65,8 +64,8 @@ async def test_a_job_is_cancelled_when_its_connection_drops_and_the_worker_goes_
     await eventually(lambda: events)
     await server.drop_connections()
     await line.add("later")
-    await eventually(lambda: "cancelled" in events, timeout=5)
-    await eventually(lambda: events == ["held", "cancelled", "later"], timeout=20)
+    await eventually(lambda: "cancelled" in events)
+    await eventually(lambda: events == ["held", "cancelled", "later"])
 
 
 async def test_a_lock_is_not_used_on_another_connection(server, set_up):
@@ -107,7 +106,7 @@ async def test_renewals_outlive_their_links_and_their_credit(server, set_up, mon
             return not await receiver.extend(held)
 
         for _ in range(2):
-            await eventually(renewed, timeout=10)
+            await eventually(renewed)
         await receiver.ack(held[0])
 
 
@@ -145,7 +144,7 @@ async def test_settlements_do_not_wait_for_each_other(server, set_up, monkeypatc
         answers, connection = [], entity.messages[0].holder
         monkeypatch.setattr(connection, "_write", answers.append)
         acks = asyncio.gather(*map(receiver.ack, held), return_exceptions=True)
-        await eventually(lambda: len(answers) == 10 and not entity.messages, timeout=5)
+        await eventually(lambda: len(answers) == 10 and not entity.messages)
         assert not acks.done()
         await server.drop_connections()
         await acks
@@ -219,7 +218,10 @@ async def test_native_properties_survive_a_retry_a_dead_letter_and_a_replay(serv
 
 async def test_each_right_does_its_own_work_and_a_missing_one_is_named(server, set_up, queue):
     line = await set_up()
-    listener, sender = (server.settings(url=server.url(name)) for name in ("listener", "sender"))
+    listener, sender = (
+        server.settings(url=server.url(name), queues={queue: {"retryDelay": "0s"}})
+        for name in ("listener", "sender")
+    )
     async with opened(listener) as backend:
         with pytest.raises(QueueDenied, match=f"Manage right on '{queue}'"):
             await backend.observe([queue])

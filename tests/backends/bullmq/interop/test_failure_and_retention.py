@@ -4,6 +4,7 @@ import pytest
 
 from hack.waiting import eventually
 from oxherd_backends.helpers.clock import now_ms
+from tests.support.claims import expire_locks
 from tests.support.queues import counts_are, job_in
 
 
@@ -86,15 +87,19 @@ async def test_a_job_that_has_been_started_100_times_fails_without_running(node,
     ] == "job started more than allowable limit"
 
 
-async def test_each_side_recovers_a_job_that_the_other_abandoned(node, backend, queue, work):
+async def test_each_side_recovers_a_job_that_the_other_abandoned(
+    server, node, backend, queue, work, monkeypatch
+):
+    monkeypatch.setattr("oxherd_backends.bullmq.engine.recovery.GRACE_SECONDS", 0)
     by_node, by_us = queue, f"{queue}-ours"
     first, second = node.add(by_node), node.add(by_us)
     node.run("await worker(q, null, {lockDuration: 100, skipStalledCheck: true}).getNextJob('t')", q=by_node)
     consumer = backend.consumers.consumer(by_us, "dead")
     await consumer.poll()
     await consumer.close()
+    expire_locks(server, by_us)
     await work(lambda job: "recovered", on=by_node)
     node.work(by_us, "return 'recovered'", stalledInterval=500)
     for name, job_id in ((by_node, first), (by_us, second)):
-        job = await job_in(node, name, job_id, "completed", timeout=45)
+        job = await job_in(node, name, job_id, "completed")
         assert (job["returnvalue"], job["stalledCounter"], job["attemptsMade"]) == ("recovered", 1, 1)

@@ -7,8 +7,7 @@ import pytest
 
 from hack.waiting import eventually
 from oxherd import NewJob
-from oxherd_backends.bullmq.engine import consumer, schedules
-from oxherd_backends.bullmq.redis import worker_store
+from oxherd_backends.bullmq.engine import schedules
 from oxherd_backends.contract.consuming import Completed
 from oxherd_backends.contract.counts import ServerInfo
 from oxherd_backends.contract.jobs import JobRef
@@ -153,11 +152,10 @@ async def test_a_marker_of_v4_is_never_run_and_hides_no_job(peer, backend, queue
 
 
 @oldest
+@pytest.mark.usefixtures("no_safety_check")
 async def test_an_idle_worker_notices_the_jobs_and_names_their_client(
-    server, node, client, backend, queue, work, monkeypatch, caplog
+    server, node, client, backend, queue, work, caplog
 ):
-    for module in (consumer, worker_store):
-        monkeypatch.setattr(module, "LONGEST_WAIT", 3600.0)
     await work(recorder()[1])
     for done, options in enumerate([{}, {"delay": 50}, {"priority": 2}], start=1):
         await eventually(lambda: any(each["cmd"] == "bzpopmin" for each in server.call("CLIENT LIST")))

@@ -1,3 +1,5 @@
+import pytest
+
 from hack.waiting import eventually
 from oxherd_backends.contract.policies import QueuePolicy
 from tests.support.queues import counts_are, job_in, recorder
@@ -14,29 +16,32 @@ async def test_a_declared_pause_holds_jobs_until_it_is_lifted(sides):
     await sides.ends(job_id, "completed")
 
 
+@pytest.mark.usefixtures("no_safety_check")
 async def test_our_worker_obeys_a_pause_and_a_resume_by_node(node, backend, queue, work):
     node.run("await queue(q).pause()", q=queue)
     job_id = node.add(queue)
     await eventually((await work(recorder()[1])).is_ready)
     await counts_are(backend, queue, waiting=1, paused=True)
     node.run("await queue(q).resume()", q=queue)
-    await job_in(node, queue, job_id, "completed", timeout=10)
+    await job_in(node, queue, job_id, "completed")
 
 
+@pytest.mark.usefixtures("no_safety_check")
 async def test_a_global_concurrency_is_reached_and_not_passed(sides):
     await sides.backend.provision(sides.queue, QueuePolicy(concurrency=2))
     for _ in range(12):
         await sides.add(data={"sleep": 60})
     await sides.work(concurrency=8)
-    await counts_are(sides.backend, sides.queue, completed=12, timeout=10)
+    await counts_are(sides.backend, sides.queue, completed=12)
     assert max(run["beside"] for run in sides.runs()) == 2
 
 
+@pytest.mark.usefixtures("no_safety_check")
 async def test_a_global_rate_limit_spaces_jobs_and_starves_none(sides):
     await sides.backend.provision(sides.queue, QueuePolicy(rate_limit=(3, 400)))
     ids = [await sides.add() for _ in range(10)]
     await sides.work(concurrency=8)
-    await counts_are(sides.backend, sides.queue, completed=10, timeout=10)
+    await counts_are(sides.backend, sides.queue, completed=10)
     starts = [sides.node.job(sides.queue, job_id)["processedOn"] for job_id in ids]
     assert max(starts) - min(starts) >= 3 * 400 - 50
 

@@ -242,6 +242,7 @@ async def test_a_worker_makes_do_with_the_connections_that_the_server_has_left(o
         await counts_are(backend, queue, completed=300)
 
 
+@pytest.mark.usefixtures("no_safety_check")
 async def test_a_pool_that_has_taken_the_last_connections_gives_one_up_for_listening(own, queue):
     own.call("CREATE ROLE greedy LOGIN CONNECTION LIMIT 2 IN ROLE pg_read_all_data, pg_write_all_data")
     async with opened(own.settings(url=own.url.replace("//postgres", "//greedy"))) as backend:
@@ -253,7 +254,7 @@ async def test_a_pool_that_has_taken_the_last_connections_gives_one_up_for_liste
         await eventually(has_both)
         [job_id] = await backend.publish(queue, [NewJob()])
         consumer = backend.consumers.consumer(queue, "test", 1)
-        assert (await eventually(consumer.poll, timeout=10)).id == job_id
+        assert (await eventually(consumer.poll)).id == job_id
         await consumer.close()
 
 
@@ -261,15 +262,13 @@ async def test_every_call_on_a_frozen_server_fails_together_and_closing_does_not
     async with opened(own.settings(options={"poolSize": 2})) as backend:
         await backend.observe([queue])
         own.freeze()
-        async with asyncio.timeout(15):
-            errors = await asyncio.gather(
-                *(backend.observe([queue]) for _ in range(50)), return_exceptions=True
-            )
-        assert {type(error) for error in errors} == {Unreachable}
+        errors = await asyncio.gather(*(backend.observe([queue]) for _ in range(50)), return_exceptions=True)
+        # A call that had waited for its own turn would have failed to connect.
+        assert {(type(error), "stopped answering" in str(error)) for error in errors} == {(Unreachable, True)}
         own.thaw()
         await backend.observe([queue])
         own.freeze()
-        await asyncio.wait_for(backend.close(), 1)
+        await backend.close()
 
 
 @pytest.mark.on("postgres")

@@ -31,11 +31,6 @@ async def consumer(backend, queue):
     await consumer.close()
 
 
-@pytest.fixture
-def no_safety_check(monkeypatch):
-    monkeypatch.setattr(consumer_module, "LONGEST_WAIT", 3600)
-
-
 async def taken(backend, consumer, queue, jobs):
     await backend.publish(queue, jobs)
     return [await consumer.poll() for _ in jobs]

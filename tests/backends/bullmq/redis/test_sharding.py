@@ -7,6 +7,7 @@ import pytest
 from hack.waiting import eventually
 from oxherd import NewJob
 from oxherd_backends.contract.errors import InvalidSettings
+from tests.support.constants import set_bullmq_constant
 from tests.support.queues import counts_are, opened, recorder
 from tests.support.servers.redis_topologies import HiddenShards
 from tests.support.workers import working
@@ -57,7 +58,8 @@ async def test_the_advice_on_a_node_of_a_cluster_leads_to_cluster_mode(server, q
     assert await follow_advice(OtherNode(), queue, {}) == {"prefix": "{bull}", "mode": "cluster"}
 
 
-async def test_queues_with_tags_of_their_own_are_watched_behind_a_proxy(sharded):
+async def test_queues_with_tags_of_their_own_are_watched_behind_a_proxy(sharded, monkeypatch):
+    set_bullmq_constant(monkeypatch, "BLOCK_SECONDS", 3600)  # so that no queue is reported unprompted
     queues, changed = ["{first}", "{second}"], []
     async with opened(sharded.settings()) as backend:
         watching = asyncio.create_task(backend.watch(queues, changed.extend))
@@ -65,7 +67,7 @@ async def test_queues_with_tags_of_their_own_are_watched_behind_a_proxy(sharded)
         for queue in queues:
             changed.clear()
             await backend.publish(queue, [NewJob()])
-            await eventually(lambda queue=queue: queue in changed, timeout=10)
+            await eventually(lambda queue=queue: queue in changed)
         assert not watching.done()
         watching.cancel()
         await asyncio.wait([watching])
