@@ -7,7 +7,7 @@ from hack.cluster.local_operator import start_operator
 from hack.tools import ROOT
 from tests.support.cluster.api import kubeconfig
 from tests.support.cluster.lossy_api import lossy_api
-from tests.support.cluster.resources import PATIENCE, all_ready, leader
+from tests.support.cluster.resources import PATIENCE, all_ready, leader, settles
 from tests.support.cluster.waiting import wait_until
 from tests.support.manifests import code, job_scheduler, queue_server, worker
 
@@ -17,8 +17,8 @@ def test_the_operator_runs_from_a_kubeconfig_and_the_charts_returns_afterwards(c
     with subprocess.Popen([sys.executable, "-m", "hack.cluster", "operator"], cwd=ROOT) as local:
         try:
             wait_until(lambda: cluster.system.get("pods") == [])
-            namespace.apply(queue_server(), code(), worker())
-            all_ready(namespace)
+            namespace.apply(worker(server="absent"))
+            settles(namespace, "worker/mailer", "ServerNotFound", state="Reconciling")
             assert cluster.system.get("pods") == []
         finally:
             local.terminate()

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-import redis
 
 from hack.cluster.kubectl import KUBECONFIG
 from hack.commands import CommandFailed
@@ -20,7 +19,7 @@ from tests.support.cluster.resources import (
     let_finish,
     node_on,
     node_on_postgres,
-    secret_values,
+    redis_on,
     settles,
     start_postgres,
     start_server,
@@ -352,11 +351,7 @@ def test_jobs_stay_claimed_while_the_operator_and_the_scheduler_pod_are_down(clu
             scale(0)
             namespace("delete", "deployment", "jobs-scheduler", "--cascade=foreground")
             lock = f"bull:emails:{job_id}:lock"
-            password = secret_values(namespace, "jobs-redis")["password"]
-            with (
-                namespace.port_forward("service/jobs-redis", 6379) as port,
-                redis.Redis("127.0.0.1", port, password=password) as server,
-            ):
+            with redis_on(namespace) as server:
                 assert server.delete(lock)  # as if it had expired
                 wait_until(lambda: server.exists(lock))
             let_finish(namespace, pod)

@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
@@ -18,6 +19,7 @@ from tests.support.cluster.waiting import wait_until
 from tests.support.manifests import code, job_scheduler, queue_server, worker, worker_container
 
 TICK_MS = 2000
+MAILER = "oxherd.dev/worker=mailer"
 HANDLER = """
 import asyncio
 
@@ -29,18 +31,44 @@ async def handle(job):
 
 def ran(namespace):
     """The ids of the jobs that the handler was given, from outside Redis."""
-    return re.findall(r"^ran (\S+)$", namespace.logs(selector="oxherd.dev/worker"), re.MULTILINE)
+    return re.findall(r"^ran (\S+)$", namespace.logs(selector=MAILER), re.MULTILINE)
 
 
 def ticks(namespace):
     return [int(job_id.rpartition(":")[2]) for job_id in ran(namespace) if job_id.startswith("repeat:")]
 
 
+@contextmanager
+def cooldown_is_kept(namespace):
+    """The Worker `cooling` has the same pods and peaks after the block, which replaces the operator."""
+
+    def scaling():
+        return status(namespace, "worker/cooling")["scaling"]
+
+    def pods():
+        return pod_names(namespace, "oxherd.dev/worker=cooling")
+
+    with node_on(namespace) as node:
+        job_id = node.add("cooling")
+        wait_until(lambda: node.job("cooling", job_id).get("finishedOn"))
+    wait_until(lambda: scaling()["reason"] == "Cooldown")
+    before = "Cooldown", scaling()["peaks"], pods()
+    yield
+    namespace.patch("worker", "cooling", {"spec": {"autoscaling": {"maxReplicas": 7}}})
+    settles(namespace, "worker/cooling", "Running")  # written by the new operator
+    # It holds the replicas until the sidecar has reported on the edit.
+    found = wait_until(lambda: (now := scaling())["reason"] != "Holding" and now)
+    assert (found["reason"], found["peaks"], pods()) == before
+
+
 @pytest.mark.disruptive
-def test_killing_the_operator_the_scheduler_pod_and_redis_loses_no_job_and_no_schedule(cluster, namespace):
+def test_killing_the_operator_the_scheduler_pod_and_redis_loses_no_job_schedule_or_cooldown(
+    cluster, namespace
+):
     namespace.apply(queue_server(), code(HANDLER), worker(concurrency=2), job_scheduler(every=f"{TICK_MS}ms"))
+    namespace.apply(worker("cooling", queue="cooling", autoscaling={"cooldown": "10m"}))
     all_ready(namespace)
-    workers, added = pod_names(namespace, "oxherd.dev/worker"), []
+    workers, added = pod_names(namespace, MAILER), []
     began = wait_until(lambda: ticks(namespace)[1:])[0]  # the first waited for the worker to start
 
     def survives(fault):
@@ -51,7 +79,8 @@ def test_killing_the_operator_the_scheduler_pod_and_redis_loses_no_job_and_no_sc
         seen = len(ticks(namespace))
         wait_until(lambda: len(ticks(namespace)) > seen)
 
-    survives(lambda: kill_operator(cluster))
+    with cooldown_is_kept(namespace):
+        survives(lambda: kill_operator(cluster))
     survives(lambda: kill(namespace, "app.kubernetes.io/component=scheduler"))
     steady = [tick for tick in ticks(namespace) if tick >= began]
     assert {later - earlier for earlier, later in pairwise(steady)} == {TICK_MS}
@@ -64,7 +93,7 @@ def test_killing_the_operator_the_scheduler_pod_and_redis_loses_no_job_and_no_sc
     assert len(added) == 120
     wait_until(lambda: set(ran(namespace)) >= set(added))
     assert set(Counter(ticks(namespace)).values()) == {1}
-    assert pod_names(namespace, "oxherd.dev/worker") == workers
+    assert pod_names(namespace, MAILER) == workers
     runs = len(ticks(namespace))
     wait_until(lambda: runs <= status(namespace, "jobscheduler/digest")["runs"] <= len(ticks(namespace)))
     all_ready(namespace)

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from tests.support.cluster.busy_pods import busy_pods
@@ -9,11 +7,11 @@ from tests.support.cluster.resources import (
     all_ready,
     completed_jobs,
     event_reasons,
-    kill_operator,
     let_finish,
     node_on,
     node_on_postgres,
     pod_names,
+    redis_on,
     replicas,
     settles,
     start_postgres,
@@ -67,11 +65,13 @@ def test_a_long_job_survives_a_scale_down_and_a_rollout_and_runs_once(namespace)
         wait_until(lambda: namespace.get("poddisruptionbudgets") == [])
         namespace.apply(code(SLEEPER + "# edited"))
         wait_until(lambda: busy not in pod_names(namespace, PODS))
-        signalled = time.time()
-        assert node.job("emails", job_id)["state"] == "active"
+        wait_until(lambda: "draining" in namespace.logs(busy))
 
-        # Past the 30 s that Kubernetes allows by default, and past the job's first lock.
-        wait_until(lambda: time.time() > signalled + 35)
+        # The pod has longer than the 30 s that Kubernetes allows by default, and goes on renewing the lock.
+        assert namespace.get("pod", busy)["metadata"]["deletionGracePeriodSeconds"] > 300
+        with redis_on(namespace) as server:
+            before = server.pexpiretime(lock := f"bull:emails:{job_id}:lock")
+            wait_until(lambda: server.pexpiretime(lock) > before > 0)
         let_finish(namespace, busy)
         assert wait_until(lambda: node.job("emails", job_id)["returnvalue"]) == busy
         assert node.job("emails", job_id)["attemptsStarted"] == 1
@@ -179,24 +179,3 @@ def test_with_the_backend_out_of_sight_replicas_are_held_or_fall_back(cluster, n
     wait_until(lambda: scaling(namespace, "spare")["reason"] == "Fallback")
     assert (replicas(namespace), replicas(namespace, "spare")) == (1, 1)
     wait_until(lambda: scaling(namespace)["reason"] == "Holding")
-
-
-@pytest.mark.disruptive
-def test_an_operator_restart_neither_moves_the_replicas_nor_loses_the_cooldown(cluster, namespace):
-    namespace.apply(queue_server(), code(SLEEPER), worker(autoscaling={"cooldown": "10m"}))
-    all_ready(namespace)
-    with node_on(namespace) as node:
-        job_id = node.add("emails")
-        wait_until(lambda: node.job("emails", job_id).get("finishedOn"))
-    wait_until(lambda: scaling(namespace)["reason"] == "Cooldown")
-    pods, peaks = pod_names(namespace, PODS), scaling(namespace)["peaks"]
-
-    kill_operator(cluster)
-    namespace.patch("worker", "mailer", {"spec": {"autoscaling": {"maxReplicas": 7}}})
-    settles(namespace, "worker/mailer", "Running")  # written by the new operator
-    # It holds the replicas until the sidecar has reported on the edit.
-    found = wait_until(lambda: (now := scaling(namespace))["reason"] != "Holding" and now)
-    assert (found["reason"], found["peaks"], pod_names(namespace, PODS)) == ("Cooldown", peaks, pods)
-
-    namespace.patch("worker", "mailer", {"spec": {"autoscaling": {"cooldown": "0s"}}})
-    falls_asleep(namespace)

@@ -6,13 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from hack.tools import ROOT, tool
 from tests.support.cluster.resources import secret_values
 
 
-@pytest.mark.disruptive  # it builds an image, which would starve other tests' servers
 def test_the_tutorials_commands_work_as_written(cluster, namespace, tmp_path):
     programs, folder, kubeconfig = tmp_path / "bin", tmp_path / "empty", tmp_path / "kubeconfig"
     programs.mkdir()

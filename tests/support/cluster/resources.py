@@ -4,6 +4,8 @@ import base64
 import json
 from contextlib import contextmanager
 
+import redis
+
 from hack.waiting import wait_until
 from tests.support.kstatus import check_kstatus, conditions
 from tests.support.manifests import secret
@@ -116,6 +118,17 @@ def node_on(namespace, service="jobs-redis", password=None, client="v6"):
         Peer({"connection": {"host": "127.0.0.1", "port": port, "password": password}}, client) as peer,
     ):
         yield peer
+
+
+@contextmanager
+def redis_on(namespace):
+    """A client of the managed Redis of the QueueServer `jobs`."""
+    password = secret_values(namespace, "jobs-redis")["password"]
+    with (
+        namespace.port_forward("service/jobs-redis", 6379) as port,
+        redis.Redis("127.0.0.1", port, password=password) as client,
+    ):
+        yield client
 
 
 def schedules(node, queue):
