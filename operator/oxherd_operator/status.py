@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 from oxherd_api.conditions import Author
 from oxherd_api.kinds import Json
+from oxherd_api.queue_server import QueueServer
 from oxherd_api.resource import AnyResource, Status
+from oxherd_api.worker import Worker, queue_names
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import Client
 
@@ -17,6 +19,12 @@ def owned_part(status: Status, author: Author) -> Json:
     fields = status.model_dump(mode="json", exclude_none=True, include=set(author.fields))
     own = sorted((c for c in status.conditions if c.type in author.conditions), key=lambda c: c.type)
     return fields | {"conditions": [condition.to_json() for condition in own]}
+
+
+def awaits_provisioning(server: QueueServer, worker: Worker) -> bool:
+    """No job of a declared queue may start before the queue's pause or limits are in place."""
+    declared = {queue.name for queue in server.spec.queues or ()} & set(queue_names(worker.raw_spec))
+    return not declared <= set(server.status.provisioned_queues or ())
 
 
 class StatusWriter:

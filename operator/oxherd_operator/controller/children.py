@@ -10,6 +10,7 @@ from oxherd_api.resource import AnyResource
 from oxherd_operator.controller.caches import CHILD_KINDS, Caches, owns
 from oxherd_operator.controller.drift import satisfies
 from oxherd_operator.controller.plan import Deletion, Plan
+from oxherd_operator.controller.rollout import is_deleted
 from oxherd_operator.kube.client import ApiError, Client, ignoring
 from oxherd_operator.kube.events import Event
 from oxherd_operator.manifests.metadata import revision
@@ -46,8 +47,7 @@ class Children:
         wanted = {(Kind.of(child), Key.of(child)) for child in plan.children}
         for kind in plan.unwanted:
             for live in self._caches.children(owner, kind):
-                is_leaving = "deletionTimestamp" in live["metadata"]
-                if owns(owner, live) and (kind, Key.of(live)) not in wanted and not is_leaving:
+                if owns(owner, live) and (kind, Key.of(live)) not in wanted and not is_deleted(live):
                     await self._delete(Deletion(kind, live, {}))
         for deletion in plan.deletions:
             await self._delete(deletion)
@@ -89,7 +89,7 @@ class Children:
             if is_optional:
                 return None
             raise _name_taken(owner, live, title)
-        if live and ("deletionTimestamp" in live["metadata"] or self._is_as_applied(live, wanted)):
+        if live and (is_deleted(live) or self._is_as_applied(live, wanted)):
             return None
         try:
             applied = await self._client.apply(wanted)

@@ -18,7 +18,11 @@ def last_words(message: str) -> LastWords:
     entries = [_log_entry(line) for line in lines]
     last = [entry or line for entry, line in zip(entries, lines, strict=True)][-_MOST_LINES:]
     text = " | ".join(line.strip() for line in last)[-_MOST_CHARACTERS:]
-    return LastWords("".join(each if each.isprintable() else " " for each in text), any(entries))
+    return LastWords(printable(text), any(entries))
+
+
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def _log_entry(line: str) -> str | None:

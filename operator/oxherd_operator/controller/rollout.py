@@ -6,10 +6,10 @@ Its own status says only that pods are missing. The cause is on the pods, so it 
 from dataclasses import dataclass, field
 
 from oxherd_api.errors import NotReady, TerminalError, TransientError
-from oxherd_api.kinds import Json
+from oxherd_api.kinds import POD, Json, Key
 from oxherd_api.names import WORKER_CONTAINER
 from oxherd_operator.controller.last_words import last_words
-from oxherd_operator.controller.plan import progressing
+from oxherd_operator.controller.plan import Patch, progressing
 from oxherd_operator.manifests.metadata import revision
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -56,23 +56,46 @@ def pod_condition(pod: Json, type_: str) -> Json:
     return next((each for each in pod["status"].get("conditions", []) if each["type"] == type_), {})
 
 
+def containers_of(pod: Json) -> list[Json]:
+    """The statuses of all its containers."""
+    return [*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())]
+
+
+def states_of(pod: Json, container: str) -> list[Json]:
+    """A container's present state, and the one before its last restart."""
+    named = (each for each in containers_of(pod) if each["name"] == container)
+    return [each.get(state, {}) for each in named for state in ("state", "lastState")]
+
+
+def annotate(pod: Json, name: str, value: str | None) -> list[Patch]:
+    """Empty if the pod has that value."""
+    if pod["metadata"].get("annotations", {}).get(name) == value:
+        return []
+    return [Patch(POD, Key.of(pod), {"metadata": {"annotations": {name: value}}})]
+
+
+def is_deleted(body: Json) -> bool:
+    return "deletionTimestamp" in body["metadata"]
+
+
 def is_ready(pod: Json) -> bool:
     return pod_condition(pod, "Ready").get("status") == "True"
 
 
+def has_ended(pod: Json) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
 def is_alive(pod: Json) -> bool:
     # A pod that was evicted, or whose node shut down, has been replaced, yet stays listed.
-    return "deletionTimestamp" not in pod["metadata"] and pod["status"].get("phase") not in (
-        "Failed",
-        "Succeeded",
-    )
+    return not (is_deleted(pod) or has_ended(pod))
 
 
 def disruption_of(pod: Json) -> str | None:
     """Why Kubernetes is ending the pod, if that is not the pod's own doing."""
     if (target := pod_condition(pod, "DisruptionTarget")).get("status") == "True":
         return str(target.get("message") or target.get("reason"))
-    return "The pod was deleted" if "deletionTimestamp" in pod["metadata"] else None
+    return "The pod was deleted" if is_deleted(pod) else None
 
 
 def is_asleep(live: Json) -> bool:
@@ -101,10 +124,9 @@ def why_pods_lack(title: str, live: Json, pods: list[Json]) -> NotReady:
     if not not_ready and (refusal := conditions.get("ReplicaFailure", {})).get("status") == "True":
         not_ready = TransientError("PodsRefused", refusal.get("message", f"{title} cannot create pods"))
     if conditions.get("Progressing", {}).get("reason") == "ProgressDeadlineExceeded":
-        not_ready = not_ready or NotReady(
-            "ProgressDeadlineExceeded", f"The pods of {title} did not become ready"
-        )
-        return TerminalError(not_ready.reason, not_ready.message)
+        if not_ready:
+            return TerminalError(not_ready.reason, not_ready.message)
+        return TerminalError("ProgressDeadlineExceeded", f"The pods of {title} did not become ready")
     if not not_ready and (pod := next(filter(_has_stopped_taking_jobs, pods), None)):
         return progressing(
             f"Pod {pod['metadata']['name']} is no longer ready: its handler or its backend does not answer."
@@ -114,22 +136,19 @@ def why_pods_lack(title: str, live: Json, pods: list[Json]) -> NotReady:
 
 
 def _has_stopped_taking_jobs(pod: Json) -> bool:
-    return "deletionTimestamp" not in pod["metadata"] and any(
+    return not is_deleted(pod) and any(
         each["name"] == WORKER_CONTAINER and not each["ready"] and _has_been_ready(pod, each)
         for each in pod["status"].get("containerStatuses", [])
     )
 
 
 def problem_of(pod: Json) -> NotReady | None:
-    status = pod["status"]
     if not is_alive(pod):
         return None
     if (placed := pod_condition(pod, "PodScheduled")).get("reason") == "Unschedulable":
         return TransientError("Unschedulable", f"Pod {pod['metadata']['name']}: {placed.get('message')}")
-    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
-    return next(
-        filter(None, (_container_problem(pod, each) for each in containers if not each["ready"])), None
-    )
+    problems = (_container_problem(pod, each) for each in containers_of(pod) if not each["ready"])
+    return next(filter(None, problems), None)
 
 
 def _container_problem(pod: Json, container: Json) -> NotReady | None:

@@ -9,10 +9,17 @@ from datetime import datetime, timedelta
 from itertools import chain, repeat
 from operator import add
 
-from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.kinds import Json
 from oxherd_api.names import GROUP
-from oxherd_operator.controller.plan import Changes, Patch
-from oxherd_operator.controller.rollout import DELETION_COST, Rollout, is_alive, is_ready, pod_condition
+from oxherd_operator.controller.plan import Changes
+from oxherd_operator.controller.rollout import (
+    DELETION_COST,
+    Rollout,
+    annotate,
+    is_alive,
+    is_ready,
+    pod_condition,
+)
 from oxherd_operator.kube.events import Event
 from oxherd_operator.manifests.pods import merge
 
@@ -21,7 +28,6 @@ SPARE_PODS = f"{GROUP}/spare-pods"
 # for a Deployment with no ready pod, and for two spares: the first may land on the same node.
 _TIME_TO_ACCEPT = timedelta(seconds=30)
 _IN_HASTE = [timedelta(seconds=4)] * 2
-_FIRST_TO_GO = {DELETION_COST: "-1"}
 
 
 def with_spares(deployment: Json, rollout: Rollout, now: datetime, silent_pod: str | None = None) -> Changes:
@@ -35,25 +41,19 @@ def with_spares(deployment: Json, rollout: Rollout, now: datetime, silent_pod: s
     if ready < replicas:
         waits = chain([] if ready else _IN_HASTE, repeat(_TIME_TO_ACCEPT))
         placed = sorted(filter(None, map(_unaccepted_since, elsewhere)))
-        moments = [
-            *[now] * len(silent),
-            *map(add, placed, waits),
-            *filter(None, map(cut_off_since, elsewhere)),
-        ]
+        cut_off = filter(None, map(cut_off_since, elsewhere))
+        moments = [*[now] * len(silent), *map(add, placed, waits), *cut_off]
     spares = min(sum(moment <= now for moment in moments), replicas + 1)
     before = (rollout.live or deployment)["metadata"].get("annotations", {}).get(SPARE_PODS, "0")
     message = f"Spare pods, for those on a node that does not answer: {spares}"
     change = {"metadata": {"annotations": {SPARE_PODS: str(spares)}}, "spec": {"replicas": replicas + spares}}
+    # Between two ready pods, the ReplicaSet would remove the newer one.
+    unmarked = [pod for pod in silent if DELETION_COST not in pod["metadata"]["annotations"]]
     return Changes(
         children=[merge(deployment, change)],
         scaled=Event("NodeSilent", message, warning=spares > 0) if before != str(spares) else None,
         recheck_at=min((moment for moment in moments if moment > now), default=None),
-        # Between two ready pods, the ReplicaSet would remove the newer one.
-        patches=[
-            Patch(POD, Key.of(pod), {"metadata": {"annotations": _FIRST_TO_GO}})
-            for pod in silent
-            if DELETION_COST not in pod["metadata"]["annotations"]
-        ],
+        patches=[patch for pod in unmarked for patch in annotate(pod, DELETION_COST, "-1")],
     )
 
 

@@ -4,7 +4,8 @@ Objects are kept as JSON bytes. That takes a fraction of the memory of dicts, pa
 microseconds, and nobody can change a cached object by accident.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -59,6 +60,17 @@ class Cache:
 
     def by_index(self, value: Hashable) -> list[Json]:
         return [from_json(self._entries[key].body) for key in self.keys_by_index(value)]
+
+    @contextmanager
+    def replayed_to(self, listener: Listener) -> Iterator[None]:
+        """Tell a listener of all that there is, and then of each change."""
+        self.listeners.append(listener)
+        try:
+            for body in self.bodies():
+                listener(None, body)
+            yield
+        finally:
+            self.listeners.remove(listener)
 
     def put(self, body: Json) -> None:
         key = Key.of(body)

@@ -15,7 +15,7 @@ from oxherd_operator.scaling.evidence import Evidence
 from oxherd_operator.scaling.guard import Decision, guarded
 from oxherd_operator.scaling.limits import apply_limits
 from oxherd_operator.scaling.pods import Pods
-from oxherd_operator.scaling.schedules import Minimum, scheduled_minimum
+from oxherd_operator.scaling.schedules import scheduled_minimum
 
 FALLBACK_AFTER = timedelta(seconds=15)  # longer than a restart of the scheduler pod
 MOST_PEAKS = 10
@@ -84,7 +84,7 @@ def _fixed(spec: WorkerSpec, before: Scaling, pods: Pods) -> Scaling:
 def _wanted(
     policy: Autoscaling,
     slots: int,
-    minimum: Minimum,
+    minimum: Demand,
     status: WorkerStatus,
     before: Scaling,
     why_unknown: str | None,
@@ -92,14 +92,14 @@ def _wanted(
 ) -> Decision:
     if why_unknown or status.queue is None or status.queue.waiting is None:
         held = _while_counts_unknown(policy, before, why_unknown or "the queue has not been counted", now)
-        if held.scaling.replicas >= minimum.replicas:
+        if held.scaling.replicas >= minimum.pods:
             return held
-        raised = {"replicas": minimum.replicas, "reason": "Schedule", "message": minimum.cause}
+        raised = {"replicas": minimum.pods, "reason": minimum.reason, "message": minimum.message}
         return Decision(held.scaling.model_copy(update=raised), held.recheck_at)
     load = status.load or Load()
     asked = _bounded(policy, demand(policy, slots, status.queue, load, now))
-    if asked.pods < minimum.replicas:
-        asked = Demand(minimum.replicas, "Schedule", minimum.cause, asked.changes_at)
+    if asked.pods < minimum.pods:
+        asked = replace(minimum, changes_at=asked.changes_at)
     cooldown = max(policy.cooldown, timedelta(seconds=load.lag_seconds or 0))
     return _with_cooldown(policy.model_copy(update={"cooldown": cooldown}), asked, load, before, now)
 

@@ -1,7 +1,6 @@
 """The minimum that `autoscaling.schedules` sets at a moment."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -9,20 +8,14 @@ from oxherd_api.conditions import from_millis
 from oxherd_api.scaling import ScheduledMinimum
 from oxherd_backends.cron import Cron
 from oxherd_backends.helpers.durations import millis
+from oxherd_operator.scaling.demand import Demand
 
 _cron = lru_cache(maxsize=1024)(Cron)
 _LONGEST_CLOCK_CHANGE = timedelta(hours=3)
 _MATCHES_WALKED = 8
 
 
-@dataclass(frozen=True)
-class Minimum:
-    replicas: int = 0
-    cause: str = ""
-    changes_at: datetime | None = None
-
-
-def scheduled_minimum(schedules: Sequence[ScheduledMinimum], now: datetime) -> Minimum:
+def scheduled_minimum(schedules: Sequence[ScheduledMinimum], now: datetime) -> Demand:
     replicas, cause, changes = 0, "", []
     for index, schedule in enumerate(schedules):
         opens_at = _first_match_after(_cron(schedule.pattern, schedule.time_zone), now - schedule.duration)
@@ -35,7 +28,7 @@ def scheduled_minimum(schedules: Sequence[ScheduledMinimum], now: datetime) -> M
             cause = (
                 f"schedules[{index}] ({schedule.pattern}, {schedule.time_zone}) sets a minimum of {replicas}"
             )
-    return Minimum(replicas, cause, min(changes, default=None))
+    return Demand(replicas, "Schedule", cause, min(changes, default=None))
 
 
 def _first_match_after(cron: Cron, moment: datetime) -> datetime | None:

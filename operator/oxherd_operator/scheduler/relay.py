@@ -45,15 +45,10 @@ class FailureRelay:
     async def run(self) -> None:
         if not DRIVERS[self._context.settings.backend].capabilities.offers(FailureLog):
             await asyncio.Event().wait()
-        self._workers.listeners.append(self._worker_changed)
-        try:
-            for body in self._workers.bodies():
-                self._worker_changed(None, body)
+        with self._workers.replayed_to(self._worker_changed):
             await until_first_ends(
                 self._queues.run(self._relay, _QUEUES_AT_ONCE), self._statuses.run(self._report, 1)
             )
-        finally:
-            self._workers.listeners.remove(self._worker_changed)
 
     def _worker_changed(self, old: Json | None, new: Json | None) -> None:
         if old and new and old["spec"] == new["spec"]:

@@ -5,7 +5,6 @@ with jobs running is also read once a second, since that is what times them.
 """
 
 import asyncio
-import contextlib
 import logging
 import math
 import time
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, InvalidSettings, Unavailable
+from oxherd_backends.helpers.tasks import wait_at_most
 from oxherd_operator import process
 from oxherd_operator.sidecar.meter import RateMeter
 
@@ -122,11 +122,8 @@ class QueueMonitor:
             if isinstance(self.server_info, ReadFailure):
                 await asyncio.sleep(_AFTER_A_FAILURE)
                 continue
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(
-                    min([self._describe_at, *self._poll_at.values()]) - time.monotonic()
-                ):
-                    await self._wake_up.wait()
+            due_at = min([self._describe_at, *self._poll_at.values()])
+            await wait_at_most(due_at - time.monotonic(), self._wake_up)
 
     async def poll(self) -> None:
         """Read whatever is due."""

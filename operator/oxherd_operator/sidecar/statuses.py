@@ -25,7 +25,7 @@ from oxherd_api.queue_server import (
 )
 from oxherd_api.resource import AnyResource, Condition, QueueStatus
 from oxherd_api.worker import LONGEST_START, Worker, WorkerStatus
-from oxherd_backends.contract.counts import QueueCounts, ServerInfo
+from oxherd_backends.contract.counts import ServerInfo
 from oxherd_backends.contract.errors import PublishingBlocked, QueueMissing
 from oxherd_backends.contract.storage import Footprint
 from oxherd_operator.sidecar.capacity import capacity_hazards
@@ -56,7 +56,7 @@ def server_status(
         reason, message = hazards[0].reason, "; ".join(hazard.message for hazard in hazards)
     else:
         reason, message = "NoHazards", "No setting of the server is known to lose jobs"
-    fullest = set(heapq.nlargest(MOST_QUEUES, counts, key=lambda name: _unfinished(counts[name])))
+    fullest = set(heapq.nlargest(MOST_QUEUES, counts, key=lambda name: counts[name].unfinished()))
     listed = [(name, each) for name, each in counts.items() if name in fullest]
     return QueueServerStatus(
         backend=BackendStatus(version=server_info.version),
@@ -74,10 +74,6 @@ def server_status(
             *_older_clients(server, (meters[name] for name in sorted(meters)), now),
         ],
     )
-
-
-def _unfinished(counts: QueueCounts) -> int:
-    return (counts.waiting or 0) + (counts.active or 0) + (counts.delayed or 0)
 
 
 def worker_status(

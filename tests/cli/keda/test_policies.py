@@ -223,7 +223,7 @@ def test_the_schedules_are_open_exactly_when_keda_is_active(start, end):
         next_start, next_end = (each.next_after(int(now.timestamp()) * 1000) for each in (starts, ends))
         following = datetime.fromtimestamp(min(next_start, next_end) / 1000, UTC)
         for moment in (now, following - timedelta(seconds=1)):
-            assert scheduled_minimum(schedules, moment).replicas == (3 if next_end <= next_start else 0)
+            assert scheduled_minimum(schedules, moment).pods == (3 if next_end <= next_start else 0)
         now = following
 
 

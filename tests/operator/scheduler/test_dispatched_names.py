@@ -3,7 +3,7 @@
 import pytest
 
 from oxherd import NewJob
-from oxherd_operator.scheduler.dispatch.claims import Claims
+from oxherd_operator.scheduler.dispatch.claims import ClaimedJobs
 from tests.support.queues import listed_jobs
 
 
@@ -12,7 +12,7 @@ from tests.support.queues import listed_jobs
 async def test_a_long_name_fails_a_job_only_if_an_image_would_get_it_cut(backend, queue, has_handler):
     names = ["n" * 255, "n" * 256, "two\nlines"]
     await backend.publish(queue, [NewJob(name) for name in names])
-    claims = Claims("mailer", lambda: backend, (), lambda: None, lambda: has_handler)
+    claims = ClaimedJobs("mailer", lambda: backend, (), lambda: None, lambda: has_handler)
     for _ in names:
         await claims.add(await claims.consumer(queue).poll(), is_admitted=True)
     await claims.close()

@@ -9,7 +9,7 @@ from oxherd_api.kinds import VOLUME_CLAIM, Json, Key
 from oxherd_api.queue_server import Managed, QueueServer
 from oxherd_operator.controller.drift import amount
 from oxherd_operator.controller.plan import Caveat, Changes, Patch
-from oxherd_operator.controller.rollout import Rollout, rollout_problem
+from oxherd_operator.controller.rollout import Rollout, rollout_problem, states_of
 from oxherd_operator.manifests import managed_redis
 from oxherd_operator.manifests.pods import Images
 
@@ -98,9 +98,7 @@ def _endings(rollout: Rollout) -> list[tuple[Json, Json]]:
     return [
         (pod, ended)
         for pod in rollout.pods
-        for each in pod["status"].get("containerStatuses", [])
-        if each["name"] == managed_redis.COMPONENT
-        for state in (each["state"], each.get("lastState", {}))
+        for state in states_of(pod, managed_redis.COMPONENT)
         if (ended := state.get("terminated") or state.get("waiting"))
     ]
 

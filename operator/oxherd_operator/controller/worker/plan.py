@@ -87,16 +87,13 @@ def _plan_workload(worker: Worker, facts: WorkerFacts, ready_pods: int, now: dat
     if adopted is not None and worker.status.scaling is None:
         worker = _with_scaling(worker, Scaling(replicas=adopted, reason="", message=""))
     occupancy = facts.workload.occupancy(worker, now)
-    given = Circumstances(
-        server, occupancy, why_counts_are_unknown(worker, server, facts.sidecar_runs), facts.budget
-    )
-    decision = facts.workload.decide(worker, given, now)
-    workload = facts.workload.plan(worker, server, decision, now)
+    why_unknown = why_counts_are_unknown(worker, server, facts.sidecar_runs)
+    given = Circumstances(server, occupancy, why_unknown, facts.budget)
+    workload = facts.workload.plan(worker, given, now)
     if verifies := _must_verify(worker, workload):
-        decision = facts.workload.decide(worker, replace(given, is_verifying=True), now)
-        workload = facts.workload.plan(worker, server, decision, now)
+        workload = facts.workload.plan(worker, replace(given, is_verifying=True), now)
 
-    scaling = decision.scaling
+    scaling = workload.scaling
     since = no_ready_pods_since(worker, scaling.replicas, ready_pods, now) if keeps_pods else None
     problem = pod_problem(workload, since, now)
     revision = judge_revision(worker, workload, problem)
@@ -119,7 +116,6 @@ def _plan_workload(worker: Worker, facts: WorkerFacts, ready_pods: int, now: dat
         status={"scaling": scaling, "revision": revision, "no_ready_pods_since": since}
         | {"watched_pods": sorted(workload.watched, key=lambda pod: pod.name) or None},
         recheck_at=earliest(
-            decision.recheck_at,
             look_again_at,
             now + _WHILE_PODS_STOP if occupancy.stopping and not occupancy.can_retire else None,
             too_long_at if too_long_at and too_long_at > now else None,

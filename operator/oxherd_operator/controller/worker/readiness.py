@@ -13,6 +13,7 @@ from oxherd_operator.controller.queue_server.dependents import (
     provisioning_problem,
     server_absence,
 )
+from oxherd_operator.status import awaits_provisioning
 
 # An unreachable backend can be what is behind these.
 _VAGUE_REASONS = (PROGRESSING, "ProgressDeadlineExceeded", "ContainerFailed", "NoReadyPods")
@@ -42,11 +43,7 @@ def usable_server(worker: Worker, server: QueueServer | None, *, has_pods: bool)
         # A pod with the user's own image would read someone else's Secret at start-up, and never read it
         # again.
         raise awaiting_report(server)
-    declared = {queue.name for queue in server.spec.queues or ()} - set(
-        server.status.provisioned_queues or ()
-    )
-    if not has_pods and declared.intersection(queue_names(worker.raw_spec)):
-        # The first pod must not start before its queue's pause or limits are in place.
+    if not has_pods and awaits_provisioning(server, worker):
         raise provisioning_problem(server, queue_names(worker.raw_spec)) or awaiting_report(server)
     _require_support(worker, server)
     return server

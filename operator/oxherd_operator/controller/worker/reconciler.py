@@ -7,7 +7,7 @@ from oxherd_api.resource import TARGET_FINALIZER, QueueStatus
 from oxherd_api.worker import Worker, scale_target
 from oxherd_operator import process
 from oxherd_operator.controller.caches import Item
-from oxherd_operator.controller.plan import FINALIZER_TIMEOUT, Plan, plan_deletion
+from oxherd_operator.controller.plan import FINALIZER_TIMEOUT, Changes, Plan, plan_deletion
 from oxherd_operator.controller.reconciler import Context, Reconciler
 from oxherd_operator.controller.worker.budgets import Budgets
 from oxherd_operator.controller.worker.cordons import Cordons
@@ -17,7 +17,7 @@ from oxherd_operator.controller.worker.targets.tracker import Targets
 from oxherd_operator.controller.worker.workloads.base import Workload
 from oxherd_operator.controller.worker.workloads.deployment import OwnDeployment
 from oxherd_operator.controller.worker.workloads.job_pods import deleting
-from oxherd_operator.controller.worker.workloads.job_pods.observing import Observer
+from oxherd_operator.controller.worker.workloads.job_pods.observing import RunObserver
 from oxherd_operator.controller.worker.workloads.job_pods.workload import JobPods
 from oxherd_operator.kube.client import ApiError
 from oxherd_operator.kube.events import Event, post
@@ -36,7 +36,7 @@ class WorkerReconciler(Reconciler[Worker]):
         self._code = HandlerCode(client, caches)
         self._cordons = Cordons(client, caches)
         self._targets = Targets(client, caches)
-        self._runs = Observer(client, caches)
+        self._runs = RunObserver(client, caches)
         self._children.on_refusal = self._runs.note_refusal
         self._cache.listeners.append(self._hurry_first_pod)
 
@@ -61,8 +61,8 @@ class WorkerReconciler(Reconciler[Worker]):
             return await self._plan_deletion(worker, now)
         plan = plan_worker(worker, await self._observe(worker, now), now)
         if await self._targets.has_found_rival(worker, plan):
-            return plan_worker(worker, await self._observe(worker, now), now)
-        return plan
+            plan = plan_worker(worker, await self._observe(worker, now), now)
+        return plan.plus(Changes(recheck_at=self._runs.next_look(worker.key, now)))
 
     async def apply(self, worker: Worker, plan: Plan, events: list[Event]) -> None:
         await super().apply(worker, plan, events)
@@ -70,8 +70,8 @@ class WorkerReconciler(Reconciler[Worker]):
 
     async def _observe(self, worker: Worker, now: datetime) -> WorkerFacts:
         runs, code_digest = await self._runs.runs_of(worker), await self._code.digest_of(worker)
-        server, next_look = self._caches.server_of(worker), self._runs.seconds_to_next_look(worker.key)
-        job_pods = JobPods.of(worker, server, runs, self._images, code_digest, now, next_look)
+        server = self._caches.server_of(worker)
+        job_pods = JobPods.of(worker, server, runs, self._images, code_digest, now)
         workload: Workload = job_pods
         if target := scale_target(worker.raw_spec):
             workload = await self._targets.observe(worker, target)

@@ -16,12 +16,8 @@ def no_ready_pods_since(worker: Worker, wanted: int, ready: int, now: datetime) 
 def pod_problem(workload: WorkloadPlan, none_ready_since: datetime | None, now: datetime) -> NotReady | None:
     """Pods that take too long are a problem too, although Kubernetes names no cause."""
     problem = workload.not_ready
-    if (
-        problem
-        and problem.reason == PROGRESSING
-        and none_ready_since
-        and now >= none_ready_since + LONGEST_START
-    ):
+    is_late = none_ready_since and now >= none_ready_since + LONGEST_START
+    if problem and problem.reason == PROGRESSING and is_late:
         message = (
             f"No pod has been ready since {none_ready_since:%Y-%m-%dT%H:%M:%SZ}. {problem.message}. "
             "See kubectl describe pod for a volume that cannot be mounted, and the pod's log for a handler "

@@ -68,7 +68,7 @@ def _abridged(name: str) -> str:
     return name if beginning[0] == name else f"{beginning[0][:254]}…"
 
 
-class Claims:
+class ClaimedJobs:
     def __init__(
         self,
         worker: str,

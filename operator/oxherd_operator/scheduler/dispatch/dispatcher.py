@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from oxherd_api.conditions import SCHEDULER
 from oxherd_api.errors import TerminalError
-from oxherd_api.kinds import Json
+from oxherd_api.kinds import Json, Key
 from oxherd_api.worker import Worker, WorkerStatus, queue_names
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.parts import Handover
@@ -15,11 +15,12 @@ from oxherd_backends.registry import DRIVERS
 from oxherd_operator import process
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import ApiError
-from oxherd_operator.scheduler.dispatch.claims import Claims
+from oxherd_operator.kube.work_queue import WorkQueue
+from oxherd_operator.scheduler.dispatch.claims import ClaimedJobs
 from oxherd_operator.scheduler.dispatch.intake import take_jobs
 from oxherd_operator.scheduler.dispatch.room import Displaced, Room
 from oxherd_operator.server_context import ServerContext
-from oxherd_operator.status import StatusWriter
+from oxherd_operator.status import StatusWriter, awaits_provisioning
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
@@ -30,14 +31,13 @@ class Dispatcher:
     def __init__(self, context: ServerContext, workers: Cache, worker: Worker) -> None:
         self._context, self._workers, self._worker = context, workers, worker
         self._writer = StatusWriter(context.client, SCHEDULER)
-        self._to_publish, self._to_review, self._to_take = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._queues_changed, self._gone = asyncio.Event(), asyncio.Event()
+        self._to_publish, self._to_review = WorkQueue[Key](), WorkQueue[Key]()
+        self._to_take, self._queues_changed, self._gone = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._displaced: Displaced = {}
-        stored = worker.status.claimed_jobs or ()
-        self._claims = Claims(
+        self._claims = ClaimedJobs(
             worker.name,
             context.backend,
-            stored,
+            worker.status.claimed_jobs or (),
             self._claims_changed,
             lambda: "handler" in self._worker.raw_spec,
         )
@@ -52,19 +52,17 @@ class Dispatcher:
         self._claims_changed()
 
     def _claims_changed(self) -> None:
-        for event in (self._to_publish, self._to_review, self._to_take):
-            event.set()
+        self._to_publish.add(self._worker.key)
+        self._to_review.add(self._worker.key)
+        self._to_take.set()
 
     async def run(self) -> None:
         # The keeper goes on while the Lease has lapsed, so an API server that is away costs no job its claim.
-        loops = (
-            self._keep_publishing(),
-            self._keep_reviewing(),
-            self._keep_taking(),
-            self._claims.keeper.keep(),
-        )
+        loops = (self._claims.keeper.keep(), self._keep_taking())
+        queues = (self._to_publish.run(self._publish, 1), self._to_review.run(self._review, 1))
+        self._to_review.add(self._worker.key)
         try:
-            await process.until_first_ends(*loops, self._gone.wait())
+            await process.until_first_ends(*loops, *queues, self._gone.wait())
             # The pods that have started drain by themselves.
             started = {each.name for each in self._worker.status.job_pods or () if each.state != "Pending"}
             with contextlib.suppress(BackendError, TimeoutError):
@@ -72,32 +70,21 @@ class Dispatcher:
         finally:
             await self._claims.close()
 
-    async def _keep_publishing(self) -> None:
-        while True:
-            await self._to_publish.wait()
-            await self._context.until_leading()
-            self._to_publish.clear()
-            status = WorkerStatus(
-                claimed_jobs=[each for _, each in sorted(self._claims.by_name.items())] or None
-            )
-            try:
-                await self._writer.write(self._worker, status, self._workers)
-            except ApiError as error:
-                log.warning("Cannot write the claims of Worker %s: %s", self._worker.name, error)
-                await asyncio.sleep(_RETRY_SECONDS)
-                self._to_publish.set()
+    async def _publish(self, _: Key) -> float | None:
+        await self._context.until_leading()
+        status = WorkerStatus(claimed_jobs=[each for _, each in sorted(self._claims.by_name.items())] or None)
+        try:
+            return await self._writer.write(self._worker, status, self._workers)
+        except ApiError as error:
+            log.warning("Cannot write the claims of Worker %s: %s", self._worker.name, error)
+            return _RETRY_SECONDS
 
-    async def _keep_reviewing(self) -> None:
-        while True:
-            self._to_review.clear()
-            try:
-                await self._claims.review(self._worker.status.job_pods or ())
-            except BackendError as error:
-                log.debug("Cannot review the claims of Worker %s: %s", self._worker.name, error)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(
-                    self._to_review.wait(), _RETRY_SECONDS if self._claims.by_name else None
-                )
+    async def _review(self, _: Key) -> float | None:
+        try:
+            await self._claims.review(self._worker.status.job_pods or ())
+        except BackendError as error:
+            log.debug("Cannot review the claims of Worker %s: %s", self._worker.name, error)
+        return _RETRY_SECONDS if self._claims.by_name else None
 
     async def _keep_taking(self) -> None:
         while True:
@@ -121,20 +108,14 @@ class Dispatcher:
     def _room(self) -> Room | None:
         """None while it may take no job at all."""
         worker, server = self._worker, self._context.server()
-        if (
-            not (server and self._context.leads() and self._context.has_settings_of(server))
-            or server.deleting
-        ):
+        if not (server and self._context.leads() and self._context.has_settings_of(server)):
             return None
         try:
             spec = worker.spec
         except TerminalError:
             return None
-        # No job may be taken before its queue's pause or limits are in place.
-        declared = {queue.name for queue in server.spec.queues or ()} & set(queue_names(worker.raw_spec))
-        if spec.suspend or worker.deleting or not declared <= set(server.status.provisioned_queues or ()):
-            return None
-        if spec.pod_per_job is None:
+        is_stopped = spec.suspend or worker.deleting or server.deleting
+        if is_stopped or spec.pod_per_job is None or awaits_provisioning(server, worker):
             return None
         reports, now = worker.status.job_pods or [], datetime.now(UTC)
         room = Room.of(spec.pod_per_job, self._claims.by_name, reports, self._displaced, now)
@@ -163,10 +144,5 @@ async def dispatch(context: ServerContext, workers: Cache) -> None:
             group.create_task(dispatchers[uid].run())
 
     async with asyncio.TaskGroup() as group:
-        workers.listeners.append(changed)
-        try:
-            for body in workers.bodies():
-                changed(None, body)
+        with workers.replayed_to(changed):
             await asyncio.Event().wait()
-        finally:
-            workers.listeners.remove(changed)

@@ -1,19 +1,19 @@
 """Taking a Worker's next job whenever it has room for another pod."""
 
 import asyncio
-import contextlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+from oxherd_backends.helpers.tasks import wait_at_most
 from oxherd_operator import process
-from oxherd_operator.scheduler.dispatch.claims import Claims
+from oxherd_operator.scheduler.dispatch.claims import ClaimedJobs
 from oxherd_operator.scheduler.dispatch.room import Room
 
 _LOOK_AGAIN_SECONDS = 1
 
 
 async def take_jobs(
-    claims: Claims, weights: Mapping[str, int], room: Callable[[], Room | None], changed: asyncio.Event
+    claims: ClaimedJobs, weights: Mapping[str, int], room: Callable[[], Room | None], changed: asyncio.Event
 ) -> None:
     """Of the queues that may have work, the one with the fewest pods for its weight is next."""
     consumers = {queue: claims.consumer(queue) for queue in weights}
@@ -29,8 +29,7 @@ async def take_jobs(
                     await consumers[queue].decline()
             while not has_room():
                 changed.clear()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _LOOK_AGAIN_SECONDS)
+                await wait_at_most(_LOOK_AGAIN_SECONDS, changed)
             pods = Counter(claim.queue for claim in claims.by_name.values())
             # Among equals, the first is the one that was served longest ago.
             queue = min(

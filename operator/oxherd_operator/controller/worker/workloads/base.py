@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from oxherd_api.errors import NotReady
 from oxherd_api.queue_server import QueueServer
+from oxherd_api.scaling import Scaling
 from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_api.worker_pods import WatchedPod
 from oxherd_operator.controller.plan import Changes, Patch
@@ -35,9 +36,15 @@ class Circumstances:
     budget: Budget | None
     is_verifying: bool = False
 
+    def decide(self, worker: Worker, now: datetime) -> Decision:
+        """For pods that outlast their jobs."""
+        facts = (self.why_counts_are_unknown, self.occupancy, self.budget)
+        return decide_replicas(worker.spec, worker.status, now, *facts, verifying=self.is_verifying)
+
 
 @dataclass(frozen=True)
 class WorkloadPlan(Changes):
+    scaling: Scaling
     not_ready: NotReady | None
     """None once exactly the wanted pods are there and ready."""
     changes_pods: bool
@@ -79,14 +86,9 @@ class Workload(ABC):
         """What a Worker with no decision yet starts from. Raises `NotReady` if it may not scale this."""
         return None
 
-    def decide(self, worker: Worker, given: Circumstances, now: datetime) -> Decision:
-        """How many pods there should be. Raises `NotReady` if the backend cannot run them in this way."""
-        facts = (given.why_counts_are_unknown, given.occupancy, given.budget)
-        return decide_replicas(worker.spec, worker.status, now, *facts, verifying=given.is_verifying)
-
     @abstractmethod
-    def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
-        """Raises `NotReady` while something that the pods need is missing."""
+    def plan(self, worker: Worker, given: Circumstances, now: datetime) -> WorkloadPlan:
+        """Raises `NotReady` while something that the pods need is missing, or the backend cannot run them."""
 
     def stop(self) -> list[Patch]:
         """What `suspend` does to the pods, with no need of a spec that is valid."""

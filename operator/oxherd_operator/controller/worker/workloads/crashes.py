@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.kinds import Json
 from oxherd_api.names import WORKER_CONTAINER
 from oxherd_api.worker import Crash
 from oxherd_backends.contract.crashes import MOST_CRASHES, CrashLog, lone_job_in
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, is_alive
+from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, annotate, disruption_of, is_alive, states_of
 from oxherd_operator.manifests.worker_pods import CRASHES
 
 _REMEMBERED = timedelta(days=1)
@@ -22,20 +22,11 @@ def recent_crashes(known: list[Crash], pods: list[Json], now: datetime) -> list[
 
 def _crashes_of(pod: Json) -> list[Crash]:
     """With no disruption, a container that has ended did so by itself, or was killed for its own limits."""
-    statuses = [
-        each for each in pod["status"].get("containerStatuses", []) if each["name"] == WORKER_CONTAINER
-    ]
-    endings = [
-        each.get(state, {}).get("terminated", {}) for each in statuses for state in ("state", "lastState")
-    ]
+    endings = (state.get("terminated", {}) for state in states_of(pod, WORKER_CONTAINER))
     return [
-        Crash(
-            at=ended["finishedAt"],
-            pod=pod["metadata"]["name"],
-            lone_job=lone_job_in(ended.get("message", "")),
-        )
+        Crash(at=at, pod=pod["metadata"]["name"], lone_job=lone_job_in(ended.get("message", "")))
         for ended in endings
-        if ended.get("finishedAt") and ended.get("reason") not in UNKNOWN_ENDINGS
+        if (at := ended.get("finishedAt")) and ended.get("reason") not in UNKNOWN_ENDINGS
     ]
 
 
@@ -47,8 +38,4 @@ def crash_log(crashes: list[Crash]) -> str | None:
 
 def crash_marks(crashes: list[Crash], pods: list[Json]) -> list[Patch]:
     wanted = crash_log(crashes)
-    return [
-        Patch(POD, Key.of(pod), {"metadata": {"annotations": {CRASHES: wanted}}})
-        for pod in pods
-        if is_alive(pod) and pod["metadata"].get("annotations", {}).get(CRASHES) != wanted
-    ]
+    return [patch for pod in filter(is_alive, pods) for patch in annotate(pod, CRASHES, wanted)]

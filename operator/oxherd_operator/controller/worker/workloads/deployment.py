@@ -9,11 +9,16 @@ from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_api.worker_pods import WatchedPod
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.controller.plan import Changes, Patch
+from oxherd_operator.controller.plan import Changes, Patch, earliest
 from oxherd_operator.controller.rollout import Rollout, is_alive, is_asleep, is_ready, rollout_problem
 from oxherd_operator.controller.spare_pods import SPARE_PODS, with_spares
 from oxherd_operator.controller.worker.readiness import require_code
-from oxherd_operator.controller.worker.workloads.base import ScaleStatus, Workload, WorkloadPlan
+from oxherd_operator.controller.worker.workloads.base import (
+    Circumstances,
+    ScaleStatus,
+    Workload,
+    WorkloadPlan,
+)
 from oxherd_operator.controller.worker.workloads.busy_marks import busy_marks, protected_pods
 from oxherd_operator.controller.worker.workloads.crashes import crash_marks, recent_crashes
 from oxherd_operator.controller.worker.workloads.leaving import deletion_costs, retiring_marks
@@ -53,8 +58,9 @@ class OwnDeployment(Workload):
         crashes = recent_crashes(worker.status.recent_crashes or [], pods, now)
         return Changes(status={"recent_crashes": crashes or None}, patches=crash_marks(crashes, pods))
 
-    def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
+    def plan(self, worker: Worker, given: Circumstances, now: datetime) -> WorkloadPlan:
         require_code(worker, self.code_digest)
+        server, decision = given.server, given.decide(worker, now)
         replicas, pods = decision.scaling.replicas, self.rollout.pods
         deployment = worker_pods.deployment(worker, server, self.images, replicas, self.code_digest)
         live, spared = self.rollout.live, with_spares(deployment, self.rollout, now)
@@ -67,6 +73,7 @@ class OwnDeployment(Workload):
         elif replicas > 1:
             budgets = [disruption_budget(worker, worker_pods.name(worker), worker_pods.COMPONENT)]
         return WorkloadPlan(
+            scaling=decision.scaling,
             not_ready=rollout_problem(spared.children[0], self.rollout),
             changes_pods=live is None or revision(live) != revision(deployment),
             revision=str(revision(deployment["spec"]["template"])),
@@ -77,7 +84,7 @@ class OwnDeployment(Workload):
             patches=marks + retiring_marks(pods, decision, now) + deletion_costs(worker, pods, decision, now),
             watched=self._watched(worker, server, decision, now),
             scaled=spared.scaled,
-            recheck_at=spared.recheck_at,
+            recheck_at=earliest(decision.recheck_at, spared.recheck_at),
         )
 
     def _watched(
@@ -99,8 +106,6 @@ class OwnDeployment(Workload):
 
     def stop(self) -> list[Patch]:
         live = self.rollout.live
-        return (
-            [Patch(DEPLOYMENT, Key.of(live), {"spec": {"replicas": 0}})]
-            if live and live["spec"]["replicas"]
-            else []
-        )
+        if not (live and live["spec"]["replicas"]):
+            return []
+        return [Patch(DEPLOYMENT, Key.of(live), {"spec": {"replicas": 0}})]

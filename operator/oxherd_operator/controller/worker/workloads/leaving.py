@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.kinds import Json
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import DELETION_COST, is_alive
+from oxherd_operator.controller.rollout import DELETION_COST, annotate, is_alive
 from oxherd_operator.controller.worker.workloads.occupancy import retiring_since
 from oxherd_operator.manifests.worker_pods import RETIRING
 from oxherd_operator.scaling.guard import Decision
@@ -17,10 +17,8 @@ def retiring_marks(pods: list[Json], decision: Decision, now: datetime) -> list[
     retiring, patches = set(decision.retiring), []
     for pod in filter(is_alive, pods):
         if pod["metadata"]["name"] not in decision.leaving:
-            is_retiring = pod["metadata"]["name"] in retiring
-            patches += _annotate(
-                pod, RETIRING, retiring_mark(retiring_since(pod) or now) if is_retiring else None
-            )
+            mark = retiring_mark(retiring_since(pod) or now) if pod["metadata"]["name"] in retiring else None
+            patches += annotate(pod, RETIRING, mark)
     return patches
 
 
@@ -33,11 +31,5 @@ def deletion_costs(worker: Worker, pods: list[Json], decision: Decision, now: da
         since = busy.get(name := pod["metadata"]["name"])
         age = min(1 + max(0, int((now - since).total_seconds())), 2**31 - 1) if since else 0
         cost = -1 if name in decision.leaving else age
-        patches += _annotate(pod, DELETION_COST, str(cost) if cost else None)
+        patches += annotate(pod, DELETION_COST, str(cost) if cost else None)
     return patches
-
-
-def _annotate(pod: Json, name: str, value: str | None) -> list[Patch]:
-    if pod["metadata"].get("annotations", {}).get(name) == value:
-        return []
-    return [Patch(POD, Key.of(pod), {"metadata": {"annotations": {name: value}}})]

@@ -5,14 +5,17 @@ from datetime import datetime, timedelta
 
 from oxherd_api.errors import NotReady
 from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, STATEFUL_SET, Json, Key, Kind
-from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.plan import Patch
 from oxherd_operator.controller.rollout import is_alive, is_ready, why_pods_lack
-from oxherd_operator.controller.worker.workloads.base import ScaleStatus, Workload, WorkloadPlan
+from oxherd_operator.controller.worker.workloads.base import (
+    Circumstances,
+    ScaleStatus,
+    Workload,
+    WorkloadPlan,
+)
 from oxherd_operator.controller.worker.workloads.leaving import deletion_costs
 from oxherd_operator.controller.worker.workloads.occupancy import occupancy_of, stopping_pods
-from oxherd_operator.scaling.guard import Decision
 from oxherd_operator.scaling.pods import Pod, Pods
 
 SCALE = "scale"
@@ -92,17 +95,20 @@ class ScaleTarget(Workload):
         alive = [replace(pod, ordinal=int(number) - first) for pod, number in numbered if number.isdecimal()]
         return replace(pods, alive=alive, is_order_known=True)
 
-    def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
+    def plan(self, worker: Worker, given: Circumstances, now: datetime) -> WorkloadPlan:
+        decision = given.decide(worker, now)
         state, pods, replicas = self._usable(), self.pods(worker), decision.scaling.replicas
         is_settled = state.replicas == pods.replicas == pods.ready_replicas == replicas
         return WorkloadPlan(
+            scaling=decision.scaling,
+            recheck_at=decision.recheck_at,
             not_ready=None if is_settled else why_pods_lack(str(self.reference), state.live, state.pods),
             changes_pods=False,  # a rollout is reported by whatever deploys the target
             revision=state.live["revision"],
             has_started=pods.ready_replicas > self._pods_of_earlier_revisions(state, pods),
             unwanted=[DEPLOYMENT, DISRUPTION_BUDGET],  # left from before it had a target
             patches=deletion_costs(worker, state.pods, decision, now) + state.resize(replicas),
-            watched=stopping_pods(state.pods, server, now),
+            watched=stopping_pods(state.pods, given.server, now),
         )
 
     @staticmethod

@@ -21,6 +21,7 @@ from oxherd_operator.controller.plan import (
     plan_no_change,
     some,
 )
+from oxherd_operator.controller.rollout import is_deleted
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.following import follow, within_the_status
 from oxherd_operator.controller.worker.workloads.job_pods.run import Run
@@ -71,8 +72,5 @@ def _drain(verdict: Verdict) -> list[Deletion]:
     if verdict.report.state not in ("Pending", "Running"):
         return []
     if run.job and not run.pods and verdict.report.state == "Pending":
-        is_going = "deletionTimestamp" in run.job["metadata"]
-        return [] if is_going else [Deletion(JOB, run.job, {"propagationPolicy": "Background"})]
-    return [
-        Deletion(POD, pod, {}) for pod in run.pods if not (pods.is_deleted(pod) or pods.work_has_ended(pod))
-    ]
+        return [] if is_deleted(run.job) else [Deletion(JOB, run.job, {"propagationPolicy": "Background"})]
+    return [Deletion(POD, pod, {}) for pod in run.pods if not (is_deleted(pod) or pods.work_has_ended(pod))]

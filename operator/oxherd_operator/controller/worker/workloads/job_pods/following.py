@@ -9,6 +9,7 @@ from oxherd_api.kinds import JOB, POD, Key
 from oxherd_api.pod_per_job import JobPod
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Changes, Deletion, Patch, earliest
+from oxherd_operator.controller.rollout import has_ended, is_deleted
 from oxherd_operator.controller.worker.workloads.job_pods import messages, pods
 from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.kube.events import Event
@@ -43,7 +44,7 @@ def follow(worker: Worker, verdicts: list[Verdict], now: datetime) -> Changes:
             reports.append(verdict.report)
         elif not (run.report and run.report.has_ended):
             reports.append(verdict.report)  # for one pass, which stores it
-        elif run.job and not stops and "deletionTimestamp" not in run.job["metadata"]:
+        elif run.job and not stops and not is_deleted(run.job):
             # Kubernetes gets to delete a Job only now, since it is the one record of how its pod ended.
             seconds = math.ceil(run.terms.keep_finished / timedelta(seconds=1))
             patches.append(Patch(JOB, Key.of(run.job), {"spec": {"ttlSecondsAfterFinished": seconds}}))
@@ -67,13 +68,13 @@ def _stops(verdict: Verdict) -> Iterator[Deletion]:
         return
     # The kubelet ends the others by itself, and a grace period that has begun cannot be shortened.
     going_on = [
-        pod for pod in run.pods if not pods.has_ended(pod) and (not pods.ending(pod) or pods.companions(pod))
+        pod for pod in run.pods if not has_ended(pod) and (not pods.ending(pod) or pods.companions(pod))
     ]
     # The pod is deleted first, since garbage collection would give it its whole grace period.
     for pod in going_on:
-        if not pods.is_deleted(pod):
+        if not is_deleted(pod):
             yield Deletion(POD, pod, {"gracePeriodSeconds": _SECONDS_TO_STOP})
-    if run.job is None or run.finished or "deletionTimestamp" in run.job["metadata"]:
+    if run.job is None or run.finished or is_deleted(run.job):
         return
     if going_on or not run.pods or run.job["spec"].get("suspend"):
         yield Deletion(JOB, run.job, {"propagationPolicy": "Background"})

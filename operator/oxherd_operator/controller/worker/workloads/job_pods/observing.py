@@ -1,8 +1,8 @@
 """Gathering what is known of each of a Worker's runs."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from oxherd_api.errors import NotReady
@@ -26,11 +26,11 @@ class _Look(NamedTuple):
     warning: str | None = None
 
 
-class Observer:
+class RunObserver:
     """It remembers what Kubernetes tells only in an Event, or in its answer to a request."""
 
-    def __init__(self, client: Client, caches: Caches, clock: Callable[[], float] = time.monotonic) -> None:
-        self._client, self._caches, self._clock = client, caches, clock
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self._client, self._caches = client, caches
         self._looks: dict[Key, dict[str, _Look]] = {}  # by the Worker, then by the UID of a Job or a pod
         self._refusals: dict[Key, dict[str, NotReady]] = {}
         caches.by_kind[Worker.KIND].removal_listeners.append(self._forget)
@@ -70,32 +70,24 @@ class Observer:
         ]
         return await self._with_warnings(worker.key, runs)
 
-    def seconds_to_next_look(self, worker: Key) -> float | None:
+    def next_look(self, worker: Key, now: datetime) -> datetime | None:
         moments = [look.next_at for look in self._looks.get(worker, {}).values()]
-        return max(0.1, min(moments) - self._clock()) if moments else None
+        return now + timedelta(seconds=max(0.1, min(moments) - time.monotonic())) if moments else None
 
     async def _with_warnings(self, worker: Key, runs: list[Run]) -> list[Run]:
-        now, known = self._clock(), self._looks.get(worker, {})
+        now, known = time.monotonic(), self._looks.get(worker, {})
         silent = {run.name: found for run in runs if (found := _silent_object(run))}
-        bodies = {body["metadata"]["uid"]: body for body, _ in silent.values()}
-        looks = {
-            (uid := body["metadata"]["uid"]): known.get(uid) or _Look(now, now + first_look)
-            for body, first_look in silent.values()
-        }
-        due = sorted((look.next_at, uid) for uid, look in looks.items() if look.next_at <= now)
-        for _, uid in due[:_MOST_LOOKS_A_PASS]:
-            event, first_seen_at = await latest_event(self._client, bodies[uid]), looks[uid].first_seen_at
+        uids = {name: body["metadata"]["uid"] for name, (body, _) in silent.items()}
+        looks = {name: known.get(uids[name]) or _Look(now, now + wait) for name, (_, wait) in silent.items()}
+        due = sorted((look.next_at, name) for name, look in looks.items() if look.next_at <= now)
+        for _, name in due[:_MOST_LOOKS_A_PASS]:
+            event, first_at = await latest_event(self._client, silent[name][0]), looks[name].first_seen_at
             warning = event.get("message") if event.get("type") == "Warning" else None
-            looks[uid] = _Look(first_seen_at, now + min(now - first_seen_at, _LONGEST_BETWEEN_LOOKS), warning)
+            looks[name] = _Look(first_at, now + min(now - first_at, _LONGEST_BETWEEN_LOOKS), warning)
         self._looks.pop(worker, None)
         if looks:
-            self._looks[worker] = looks
-        return [
-            replace(run, warning=looks[silent[run.name][0]["metadata"]["uid"]].warning)
-            if run.name in silent
-            else run
-            for run in runs
-        ]
+            self._looks[worker] = {uids[name]: look for name, look in looks.items()}
+        return [replace(run, warning=looks[run.name].warning) if run.name in looks else run for run in runs]
 
 
 def _silent_object(run: Run) -> tuple[Json, float] | None:

@@ -5,7 +5,14 @@ from datetime import datetime, timedelta
 from oxherd_api.kinds import Json
 from oxherd_api.names import WORKER_CONTAINER
 from oxherd_backends.contract.job_pods import NO_JOB_YET
-from oxherd_operator.controller.rollout import disruption_of, pod_condition
+from oxherd_operator.controller.last_words import printable
+from oxherd_operator.controller.rollout import (
+    containers_of,
+    disruption_of,
+    has_ended,
+    is_deleted,
+    pod_condition,
+)
 from oxherd_operator.controller.spare_pods import cut_off_since
 
 _FOR_A_KUBELET_TO_REPORT = timedelta(seconds=45)
@@ -18,8 +25,7 @@ def _time(text: str | None) -> datetime | None:
 
 
 def status_of(pod: Json, name: str = WORKER_CONTAINER) -> Json:
-    containers = pod["status"].get("initContainerStatuses", []) + pod["status"].get("containerStatuses", [])
-    return next((each for each in containers if each["name"] == name), {"state": {}})
+    return next((each for each in containers_of(pod) if each["name"] == name), {"state": {}})
 
 
 def ending(pod: Json) -> Json:
@@ -36,16 +42,8 @@ def finished_at(pod: Json) -> datetime | None:
     return _time(ending(pod).get("finishedAt"))
 
 
-def has_ended(pod: Json) -> bool:
-    return pod["status"].get("phase") in ("Succeeded", "Failed")
-
-
 def work_has_ended(pod: Json) -> bool:
     return has_ended(pod) or bool(ending(pod))
-
-
-def is_deleted(pod: Json) -> bool:
-    return "deletionTimestamp" in pod["metadata"]
 
 
 def is_working(pod: Json, has_handler: bool) -> bool:
@@ -56,11 +54,8 @@ def is_working(pod: Json, has_handler: bool) -> bool:
 
 def is_being_set_up(pod: Json) -> bool:
     """Whether its node has yet to start any container. Only Events tell why, such as a missing volume."""
-    statuses = pod["status"].get("initContainerStatuses", []) + pod["status"].get("containerStatuses", [])
-    return bool(statuses) and all(
-        each["state"].get("waiting", {}).get("reason") in ("ContainerCreating", "PodInitializing")
-        for each in statuses
-    )
+    reasons = {each["state"].get("waiting", {}).get("reason") for each in containers_of(pod)}
+    return bool(reasons) and reasons <= {"ContainerCreating", "PodInitializing"}
 
 
 def companions(pod: Json) -> set[str]:
@@ -75,7 +70,7 @@ def companions(pod: Json) -> set[str]:
 def log_tail(ended: Json) -> str:
     """The kubelet puts the end of a failed container's log into its status."""
     said = "" if ended.get("message") == NO_JOB_YET else ended.get("message", "")
-    text = "".join(each if each.isprintable() or each == "\n" else " " for each in said).strip()
+    text = "\n".join(map(printable, said.split("\n"))).strip()
     return f"\n{text[-2000:]}" if text else ""
 
 

@@ -8,7 +8,14 @@ from oxherd_api.job_pod_states import TABLE, Problem, Reason
 from oxherd_api.kinds import Json
 from oxherd_backends.contract.job_pods import NO_JOB_YET, ExitCode
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, pod_condition, problem_of
+from oxherd_operator.controller.rollout import (
+    UNKNOWN_ENDINGS,
+    disruption_of,
+    has_ended,
+    is_deleted,
+    pod_condition,
+    problem_of,
+)
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.manifests.job_pods import HOLDER, HOLDERS_LEEWAY, Terms
@@ -41,7 +48,7 @@ def sight(run: Run, now: datetime) -> Sighting:
         # The Job has a second pod, as after Kueue has resumed it. That one is refused the job.
         return Sighting(Reason.INTERRUPTED, "The pod was deleted", is_gone=True)
     if pods.work_has_ended(pod):
-        return Sighting(*_ending(run, pod), is_gone=pods.has_ended(pod))
+        return Sighting(*_ending(run, pod), is_gone=has_ended(pod))
     lost_at = pods.lost_at(pod)
     if lost_at and lost_at <= now:
         return Sighting(Reason.NODE_LOST, "Its node does not answer", is_gone=True)
@@ -60,7 +67,7 @@ def _without_a_pod(run: Run, now: datetime) -> Sighting:
     if run.refusal:
         reason = Reason.JOB_INVALID if isinstance(run.refusal, TerminalError) else Reason.JOB_REFUSED
         return Sighting(reason, run.refusal.message[:_LONGEST_CAUSE], is_gone=True)
-    if job is None or "deletionTimestamp" in job["metadata"]:
+    if job is None or is_deleted(job):
         return Sighting(Reason.INTERRUPTED, "The Job was deleted", is_gone=True)
     if finished := run.finished:
         seen_by = datetime.fromisoformat(finished["lastTransitionTime"]) + _FOR_THE_POD_TO_BE_SEEN

@@ -9,6 +9,7 @@ from oxherd_api.kinds import Json
 from oxherd_api.pod_per_job import JobPod
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.controller.plan import earliest
+from oxherd_operator.controller.rollout import has_ended
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.controller.worker.workloads.job_pods.sightings import Sighting, sight, timed_out
@@ -52,7 +53,7 @@ def judge(run: Run, now: datetime, *imposed: Limit) -> Verdict:
             report = _ended(run, report)
         moments += [seen.changes_at, ends_at]
     if report.has_ended:
-        moments = [pods.lost_at(pod) for pod in run.pods if not pods.has_ended(pod)]
+        moments = [pods.lost_at(pod) for pod in run.pods if not has_ended(pod)]
         lingers = any(moment is None or moment > now for moment in moments)
         report = report.model_copy(update={"lingers": lingers or None})
     return Verdict(run, report, earliest(*(moment for moment in moments if moment and moment > now)))

@@ -1,7 +1,7 @@
 """`podPerJob`, as a `Workload`."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Self
 
 from oxherd_api.conditions import READY, SIDECARS_STOP, STALLED
@@ -32,7 +32,6 @@ from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdic
 from oxherd_operator.manifests import job_pods
 from oxherd_operator.manifests.metadata import selector
 from oxherd_operator.manifests.pods import Images
-from oxherd_operator.scaling.guard import Decision
 
 # A short job's pod is never seen at work.
 _PROOF_OF_A_START = (
@@ -42,18 +41,11 @@ _PROOF_OF_A_START = (
 
 
 @dataclass(frozen=True)
-class JobDecision(Decision):
-    jobs: tuple[tuple[str, ClaimedJob | None], ...] = ()
-    """The name of each Job to create, and its claim."""
-
-
-@dataclass(frozen=True)
 class JobPods(Workload):
     verdicts: list[Verdict]
     blueprint: job_pods.Blueprint | None = None
     """None without `podPerJob` or a QueueServer."""
     ignored_sigterm: Caveat | None = None
-    look_again_at: datetime | None = None
     keeps_pods = False
 
     @classmethod
@@ -65,7 +57,6 @@ class JobPods(Workload):
         images: Images,
         code_digest: str | None,
         now: datetime,
-        seconds_to_next_look: float | None = None,
     ) -> Self:
         caveat, blueprint, verdicts = _ignored_sigterm(worker, runs), None, None
         if server and "podPerJob" in worker.raw_spec:
@@ -75,8 +66,7 @@ class JobPods(Workload):
             except NotReady:
                 verdicts = None  # the plan reports it, and the Jobs that exist are seen to their end
         judged = within_the_status(verdicts or (judge(run, now) for run in runs))
-        look_again_at = now + timedelta(seconds=seconds_to_next_look) if seconds_to_next_look else None
-        return cls(judged, blueprint, caveat, look_again_at)
+        return cls(judged, blueprint, caveat)
 
     def exists(self) -> bool:
         return bool(self.verdicts)
@@ -94,7 +84,6 @@ class JobPods(Workload):
             patches=protecting.marks(worker, self.verdicts),
             children=protecting.budgets(worker, self.verdicts),
             caveats=list(filter(None, [self.ignored_sigterm])),
-            recheck_at=self.look_again_at,
         )
         return follow(worker, self.verdicts, now).plus(self._tell_of_crashes(worker, now)).plus(own)
 
@@ -119,10 +108,11 @@ class JobPods(Workload):
         ]
         return Changes(status={"recent_crashes": crashes or None}, patches=crash_marks(crashes, waiting))
 
-    def decide(self, worker: Worker, given: Circumstances, now: datetime) -> Decision:
+    def plan(self, worker: Worker, given: Circumstances, now: datetime) -> WorkloadPlan:
+        assert self.blueprint
         policy, asked_at, recheck_at = _policy(worker), None, None
         room = max(0, places.room(policy, self.verdicts))
-        jobs: list[tuple[str, ClaimedJob | None]] = []
+        jobs: list[tuple[str, ClaimedJob | None]] = []  # the name of each Job to create, and its claim
         if DRIVERS[given.server.spec.backend].capabilities.offers(Handover):
             jobs += [(claim.name, claim) for claim in places.unserved(worker, self.verdicts)[:room]]
         else:
@@ -135,15 +125,12 @@ class JobPods(Workload):
         scaling = Scaling(
             replicas=int(wanted), reason="PodPerJob", message="each job gets a pod", recount_asked_at=asked_at
         )
-        return JobDecision(scaling, recheck_at, jobs=tuple(jobs))
-
-    def plan(self, worker: Worker, server: QueueServer, decision: Decision, now: datetime) -> WorkloadPlan:
-        assert self.blueprint
-        assert isinstance(decision, JobDecision)
         require_code(worker, self.blueprint.code_digest)
-        job_pods.check_templates(worker, _policy(worker))
+        job_pods.check_templates(worker, policy)
         revision, crashes = self.blueprint.revision, crash_log(self._crashes(worker, now))
         return WorkloadPlan(
+            scaling=scaling,
+            recheck_at=recheck_at,
             not_ready=self._problem() or self._earlier_problem(worker),
             changes_pods=False,
             revision=revision,
@@ -151,8 +138,8 @@ class JobPods(Workload):
                 each.report.reason in _PROOF_OF_A_START and each.run.terms.revision == revision
                 for each in self.verdicts
             ),
-            children=protecting.budgets(worker, self.verdicts, len(decision.jobs)),
-            creations=[job_pods.job(self.blueprint, name, claim, crashes) for name, claim in decision.jobs],
+            children=protecting.budgets(worker, self.verdicts, len(jobs)),
+            creations=[job_pods.job(self.blueprint, name, claim, crashes) for name, claim in jobs],
             unwanted=[DEPLOYMENT, DISRUPTION_BUDGET],
         )
 
