@@ -27,8 +27,8 @@ scaleTargets: []
 # Let Kubernetes' view, edit and admin roles cover Oxherd's resources. Not with watchNamespaces.
 aggregateRoles: true
 
-# Give each QueueServer a Role, <name>-support, that can list and show its jobs and do nothing else.
-# To grant that, the operator gains the right to forward ports.
+# Give each QueueServer two Roles: <name>-support can list and show its jobs, and <name>-mend can also retry,
+# cancel and remove them. To grant those, the operator gains the right to forward ports.
 supportRoles: false
 
 # true leaves the user, the group and fsGroup of Oxherd's pods to the platform. auto does so on OpenShift.

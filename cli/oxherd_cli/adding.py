@@ -1,19 +1,19 @@
 """oxherd add and add-flow"""
 
-import time
 from collections.abc import AsyncIterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from oxherd_cli.common import Queue, changing, duration, fail, printable
+from oxherd_cli.common import Queue, duration, fail, printable
 from oxherd_cli.output import Format, plural, print_data, with_progress
+from oxherd_cli.server import Server
 
 if TYPE_CHECKING:
-    from oxherd_backends.backend import Backend
+    from oxherd_admin.service import Admin
     from oxherd_backends.contract.jobs import NewJob
-    from oxherd_backends.contract.settings import ServerSettings
+    from oxherd_backends.contract.records import Ending
     from oxherd_cli.added_count import CountingPublisher
     from oxherd_cli.job_file import JobFile
 
@@ -25,7 +25,7 @@ _MAY_BE_ADDED = (
 
 
 def add(
-    server: "ServerSettings",
+    server: Server,
     queue: Queue,
     name: Annotated[str, typer.Option(help="The job's name.")] = "default",
     data: Annotated[str | None, typer.Option(metavar="JSON", help="The job's data. Default: {}.")] = None,
@@ -79,66 +79,53 @@ def add(
     advice = _MAY_BE_ADDED.format(queue=queue)
     if file:
 
-        async def add_file(backend: "Backend") -> str:
+        async def add_file(admin: "Admin") -> str:
             from oxherd_cli.added_count import CountingPublisher
 
             # Connect first, so that an unreachable server is not reported as an unknown outcome.
-            await backend.describe()
-            jobs, publisher = JobFile(file, job), CountingPublisher(backend, queue)
-            steps = _add_in_steps(publisher, jobs, backend.capabilities.adds_batches_atomically)
+            await admin.ping()
+            jobs, publisher = JobFile(file, job), CountingPublisher(admin, queue)
+            steps = _add_in_steps(publisher, jobs, admin.traits.adds_batches_atomically)
             await with_progress(steps, None, "Adding")
             return publisher.summary(jobs.unit)
 
-        typer.echo(changing(server, queue, add_file, advice))
+        typer.echo(server.change(queue, add_file, advice))
     elif wait:
-        changing(server, queue, lambda opened: _add_and_wait(opened, queue, job, timeout), advice)
+        server.change(queue, lambda admin: _add_and_wait(admin, queue, job, timeout), advice)
     else:
-        typer.echo(printable(changing(server, queue, lambda opened: opened.publish(queue, [job]), advice)[0]))
+        typer.echo(printable(server.change(queue, lambda admin: admin.add(queue, [job]), advice)[0]))
 
 
-async def _add_and_wait(backend: "Backend", queue: str, job: "NewJob", timeout: timedelta | None) -> None:
-    from oxherd_backends.contract.errors import Unreachable
+async def _add_and_wait(admin: "Admin", queue: str, job: "NewJob", timeout: timedelta | None) -> None:
+    from oxherd_backends.contract.errors import JobNotFound, Unreachable
+    from oxherd_backends.contract.payloads import for_people
 
-    cursor = await backend.event_log.newest_cursor(queue)
-    [job_id] = await backend.publish(queue, [job])
+    await admin.last_event(queue)  # a backend that cannot report a result refuses before the job is added
+    [job_id] = await admin.add(queue, [job])
     try:
-        await _wait(backend, queue, job_id, cursor, timeout)
+        ending = await _ending(admin, queue, job_id, timeout)
+    except JobNotFound:
+        fail(f"job {job_id} was removed")
     except Unreachable as error:
         fail(
             f"{error}. Job {job_id} was added, and its outcome is unknown: see `oxherd show {queue} {job_id}`"
         )
+    if ending.failed:
+        fail(f"job {job_id} failed: {ending.text}")
+    print_data(for_people(ending.text), Format.JSON)
 
 
-async def _wait(backend: "Backend", queue: str, job_id: str, cursor: str, timeout: timedelta | None) -> None:
+async def _ending(admin: "Admin", queue: str, job_id: str, timeout: timedelta | None) -> "Ending":
     import asyncio
 
-    from oxherd_backends.contract.jobs import JobRef
-    from oxherd_backends.contract.payloads import for_people
-
-    deadline = time.monotonic() + timeout.total_seconds() if timeout else float("inf")
-    while (record := await backend.job_admin.job(JobRef(queue, job_id))) and record.state not in (
-        "completed",
-        "failed",
-    ):
-        if time.monotonic() > deadline:
+    try:
+        return await asyncio.wait_for(
+            admin.ending(queue, job_id), timeout.total_seconds() if timeout else None
+        )
+    except TimeoutError:
+        if (record := await admin.job(queue, job_id)) and record.state not in ("completed", "failed"):
             fail(f"job {job_id} is still {record.state}")
-        await asyncio.sleep(0.05)
-    outcome = (record.state, record.result, record.failed_reason) if record else None
-    # A job that is removed as it finishes leaves only its events.
-    while outcome is None and (events := await backend.event_log.events(queue, cursor)):
-        cursor = events[-1].cursor
-        for event in events:
-            if event.event in ("completed", "failed") and event.details.get("jobId") == job_id:
-                outcome = (
-                    event.event,
-                    for_people(event.details.get("returnvalue")),
-                    event.details.get("failedReason"),
-                )
-    if outcome is None:
-        fail(f"job {job_id} was removed")
-    if outcome[0] == "failed":
-        fail(f"job {job_id} failed: {outcome[2]}")
-    print_data(outcome[1], Format.JSON)
+        return await admin.ending(queue, job_id)
 
 
 async def _add_in_steps(
@@ -188,7 +175,7 @@ async def _add_in_steps(
 
 
 def add_flow(
-    server: "ServerSettings",
+    server: Server,
     file: Annotated[
         typer.FileText,
         typer.Option(
@@ -210,5 +197,5 @@ def add_flow(
     except InvalidJob as error:
         fail(str(error))
     advice = "the flow was added whole or not at all"
-    for root in changing(server, flows[0].queue, lambda opened: opened.publish_flows(flows), advice):
+    for root in server.change(flows[0].queue, lambda admin: admin.add_flows(flows), advice):
         typer.echo(printable(root))

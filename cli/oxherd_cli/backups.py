@@ -6,32 +6,45 @@ disk. The other runs around it on the user's machine, and looks after the file.
 
 import contextlib
 import functools
-import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import IO, TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from oxherd_cli.common import Yes, duration, fail, printable, with_backend
+from oxherd_cli.common import Yes, duration, errors_as_one_line, fail, printable
 from oxherd_cli.output import confirm, plural, timestamp
-from oxherd_cli.queues import queue_rows
-from oxherd_cli.target import is_elsewhere, kubectl, settings_of
+from oxherd_cli.queues import counts_of_all
+from oxherd_cli.server import reading
 
 if TYPE_CHECKING:
     from oxherd_backends.backend import Backend
     from oxherd_backends.contract.settings import ServerSettings
     from oxherd_cli.backup_file import Summary
 
+T = TypeVar("T")
 Command = Callable[..., None]
 _STDOUT = 1
 _MOST_NAMED = 5
+
+
+def _with_backend(settings: "ServerSettings", use: Callable[["Backend"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from oxherd_admin.service import Admin
+    from oxherd_backends.registry import open_backend
+
+    async def run() -> T:
+        async with contextlib.aclosing(Admin(backend := open_backend(settings))):
+            return await use(backend)
+
+    with errors_as_one_line():
+        return asyncio.run(run())
 
 
 def _contents(summary: "Summary") -> str:
@@ -69,7 +82,7 @@ def backup(
 
     # Not sys.stdout, which after a failed write would keep the rest, and print it at the exit.
     with open(_STDOUT, "wb", closefd=False) as output:
-        summary = with_backend(server, write)
+        summary = _with_backend(server, write)
     pause = f". Writes waited for {report.paused_ms:,} ms" if report.paused_ms else ""
     typer.echo(f"Read {_contents(summary)}{pause}", err=True)
 
@@ -94,8 +107,8 @@ def restore(
     reader = BackupReader(file)
 
     async def records() -> AsyncIterator[bytes]:
-        reading = reader.records()
-        while (record := await asyncio.to_thread(next, reading, None)) is not None:
+        unread = reader.records()
+        while (record := await asyncio.to_thread(next, unread, None)) is not None:
             yield record
 
     async def read(backend: "Backend") -> RestoreReport:
@@ -104,7 +117,7 @@ def restore(
             fail(f"the backup is of a {reader.header.backend} server, and this one is {backend.name}")
         return await backups.restore(records(), replace=replace)
 
-    report = with_backend(server, read)
+    report = _with_backend(server, read)
     typer.echo(f"restored {_contents(reader.summary)}")
     if report.interrupted:
         typer.echo(f"{plural(report.interrupted)} that ran at that moment will start again")
@@ -160,24 +173,15 @@ def from_a_whole_file(command: Command) -> Command:
 
 def _confirm_replacing(summary: "Summary", arguments: dict[str, Any]) -> None:
     """It asks on this machine, because a command in the pod has the file as its standard input."""
-    states = ("waiting", "active", "delayed", "waitingChildren", "completed", "failed")
-    held = {row["name"]: sum(row.get(state, 0) for state in states) for row in _present_queues(arguments)}
+    with reading(arguments) as server:
+        present = server.ask(counts_of_all)
+    held = {
+        name: each.unfinished() + (each.completed or 0) + (each.failed or 0) for name, each in present.items()
+    }
     if names := sorted(name for name in summary.jobs if held.get(name)):
         jobs = plural(sum(held[name] for name in names))
         listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
         confirm(f"remove {jobs} and all schedules from {listed}", arguments["yes"])
-
-
-def _present_queues(arguments: dict[str, Any]) -> list[dict[str, Any]]:
-    if not is_elsewhere(name := arguments["queue_server"]):
-        return queue_rows(settings_of(arguments))
-    flags = kubectl(arguments["namespace"], arguments["context"], arguments["kubeconfig"])[1:]
-    flags += [f"--set={each}" for each in arguments["settings"] or ()]
-    listing = [sys.executable, "-P", "-m", "oxherd_cli", "queues", f"--server={name}", "--output=json"]
-    done = subprocess.run([*listing, *flags], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
-    if done.returncode:
-        raise typer.Exit(done.returncode)
-    return list(json.loads(done.stdout))
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from oxherd_admin.survey import SeenQueue, Survey
 from oxherd_api import conditions
 from oxherd_api.job_pod_states import Reason
 from oxherd_api.kinds import Json
@@ -18,7 +19,6 @@ from oxherd_api.resource import AnyResource, QueueStatus, Reported, ServerRef
 from oxherd_api.worker import Worker, queue_names
 from oxherd_cli.cluster import status_of
 from oxherd_cli.output import age, plural
-from oxherd_cli.survey import SeenQueue, Survey
 
 _TRUE_WHEN_WRONG = (conditions.RECONCILING, conditions.STALLED)  # and they repeat Ready
 # A Worker's own conditions cover its queues.

@@ -1,10 +1,6 @@
 """oxherd doctor: gathering the evidence, and printing the diagnosis."""
 
 import contextlib
-import os
-import signal
-import subprocess
-import sys
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -13,40 +9,32 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oxherd_api.names import WORKER_CONTAINER
-from oxherd_cli.cluster import Cluster, last_line, status_of
+from oxherd_backends.contract.errors import BackendError
+from oxherd_cli.cluster import Cluster, status_of
 from oxherd_cli.common import printable
-from oxherd_cli.survey import Survey
+from oxherd_cli.server import reader_in_pod
 from oxherd_cli.target import Context, Kubeconfig, Namespace, kubectl
 
 if TYPE_CHECKING:
+    from oxherd_admin.survey import Survey
     from oxherd_cli.diagnosis import Evidence
 
 _SURVEY_SECONDS = 30
 _STATUS_LAG_SECONDS = 10  # twice the time that the sidecar leaves between two writes of counts
 
 
-def _survey(cluster: Cluster, server: str, queues: list[str]) -> Survey | str:
+def _survey(cluster: Cluster, server: str, queues: list[str]) -> "Survey | str":
     """Ask the backend through the scheduler pod. Returns the cause if the pod cannot be asked."""
-    command = [sys.executable, "-P", "-m", "oxherd_cli", "survey", f"--server={server}", *cluster.base[1:]]
-    with subprocess.Popen(
-        [*command, "--", *queues],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-        process_group=0,  # so that its kubectl can be stopped with it
-    ) as process:
-        try:
-            output, errors = process.communicate(timeout=_SURVEY_SECONDS)
-        except subprocess.TimeoutExpired:
-            return f"the scheduler pod did not answer within {_SURVEY_SECONDS} s"
-        finally:
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
-    with contextlib.suppress(ValueError):
-        return Survey.parse(output)
-    return last_line(errors) or "the scheduler pod gave no answer"
+    import asyncio
+
+    try:
+        with contextlib.ExitStack() as stack:
+            reader = reader_in_pod(stack, cluster.base, server)
+            return reader.ask(lambda admin: asyncio.wait_for(admin.survey(queues), _SURVEY_SECONDS))
+    except TimeoutError:
+        return f"the scheduler pod did not answer within {_SURVEY_SECONDS} s"
+    except BackendError as error:
+        return str(error)
 
 
 def _gather(cluster: Cluster, name: str) -> "Evidence":
@@ -59,7 +47,7 @@ def _gather(cluster: Cluster, name: str) -> "Evidence":
     workers, queues = cluster.resources(Worker), queue_names(worker.raw_spec)
     survey = _survey(cluster, server.name, queues) if server else "its QueueServer does not exist"
     evidence = Evidence(worker, server, [], workers, survey, datetime.now(UTC))
-    if isinstance(survey, Survey) and not survey.error and counts_differ(evidence, survey):
+    if not isinstance(survey, str) and not survey.error and counts_differ(evidence, survey):
         evidence = _wait_for_the_status(cluster, evidence, _STATUS_LAG_SECONDS + survey.poll_seconds)
     selector = evidence.worker.status.selector
     return replace(evidence, pods=cluster.get("pods", f"--selector={selector}")["items"] if selector else [])

@@ -5,46 +5,48 @@ import sys
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oxherd_cli.common import Queue, with_backend
+from oxherd_cli.common import Queue
 from oxherd_cli.output import Format, Output, age, cell, print_data, timestamp
+from oxherd_cli.server import Server
 
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from oxherd_backends.backend import Backend
+    from oxherd_admin.service import Admin
     from oxherd_backends.contract.counts import QueueCounts
-    from oxherd_backends.contract.settings import ServerSettings
+    from oxherd_backends.contract.records import QueueEvent
 
 _BARS = "▁▂▃▄▅▆▇█"
 _HISTORY = 20
 _REST_PER_SECOND_OF_LISTING = 30  # on Redis, listing queues reads every key
 
 
-def events(server: "ServerSettings", queue: Queue, output: Output = Format.TEXT) -> None:
+def events(server: Server, queue: Queue, output: Output = Format.TEXT) -> None:
     """Follow a queue's events, until interrupted."""
-    import asyncio
 
-    async def follow(backend: "Backend") -> None:
-        cursor = await backend.event_log.newest_cursor(queue)
-        typer.echo("Waiting for events", err=True)
-        while True:
-            for event in (page := await backend.event_log.events(queue, cursor)):
-                cursor, fields = (
-                    event.cursor,
-                    {"time": timestamp(event.at), "event": event.event, **event.details},
-                )
-                if output is Format.JSON:
-                    typer.echo(json.dumps(fields))
-                elif not print_data([fields], output):
-                    details = (f"{cell(name)}={cell(value, 200)}" for name, value in event.details.items())
-                    typer.echo(f"{fields['time']}  {cell(event.event):10} {' '.join(details)}")
-            await asyncio.sleep(0 if page else 0.1)
+    async def follow(admin: "Admin") -> None:
+        async with aclosing(admin.events(queue)) as pages:
+            await anext(pages)
+            typer.echo("Waiting for events", err=True)
+            async for page in pages:
+                for event in page:
+                    _print_event(event, output)
 
-    with_backend(server, follow)
+    server.ask(follow)
+
+
+def _print_event(event: "QueueEvent", output: Format) -> None:
+    fields = {"time": timestamp(event.at), "event": event.event, **event.details}
+    if output is Format.JSON:
+        typer.echo(json.dumps(fields))
+    elif not print_data([fields], output):
+        details = (f"{cell(name)}={cell(value, 200)}" for name, value in event.details.items())
+        typer.echo(f"{fields['time']}  {cell(event.event):10} {' '.join(details)}")
 
 
 def sparkline(values: Sequence[float]) -> str:
@@ -76,17 +78,15 @@ class _Trend:
         ]
 
 
-async def _table(backend: "Backend", trends: dict[str, _Trend]) -> "Table":
+async def _table(admin: "Admin", trends: dict[str, _Trend]) -> "Table":
     from rich.table import Column, Table
     from rich.text import Text
-
-    from oxherd_backends.contract.parts import Discovery
 
     figures = ("WAITING", "ACTIVE", "DELAYED", "FAILED", "IN/S", "OUT/S", "OLDEST", "PODS")
     columns = [Column(name, justify="right", min_width=len(name), no_wrap=True) for name in figures]
     table = Table("QUEUE", *columns, "TREND", box=None, pad_edge=False, padding=(0, 1))
-    observed = await backend.observe(list(trends))
-    workers = await backend.discovery.workers(list(trends)) if backend.offers(Discovery) else {}
+    observed = await admin.counts(list(trends))
+    workers = await admin.workers(list(trends))
     for name, counts in sorted(observed.items(), key=lambda item: -(item[1].waiting or 0)):
         title = Text(
             cell(name, 40) + " (paused)" * bool(counts.paused), style="yellow" if counts.paused else ""
@@ -96,7 +96,7 @@ async def _table(backend: "Backend", trends: dict[str, _Trend]) -> "Table":
 
 
 def top(
-    server: "ServerSettings",
+    server: Server,
     queues: Annotated[list[str] | None, typer.Argument(metavar="[QUEUE]...", help="Default: all.")] = None,
 ) -> None:
     """Show a live table of queues, the deepest first, until you press q. With no terminal, print it once."""
@@ -107,18 +107,16 @@ def top(
 
     from oxherd_cli.keys import on_key
 
-    async def watch(backend: "Backend") -> None:
+    async def watch(admin: "Admin") -> None:
         trends: dict[str, _Trend] = {}
         list_at = 0.0
 
         async def sample() -> "Table":
             nonlocal trends, list_at
             if (began := time.monotonic()) >= list_at:
-                trends = {
-                    name: trends.get(name) or _Trend() for name in queues or await backend.discovery.queues()
-                }
+                trends = {name: trends.get(name) or _Trend() for name in queues or await admin.queues()}
                 list_at = began + (time.monotonic() - began) * _REST_PER_SECOND_OF_LISTING
-            return await _table(backend, trends)
+            return await _table(admin, trends)
 
         table = await sample()
         if not sys.stdout.isatty():
@@ -139,4 +137,4 @@ def top(
             if not refreshing.cancelled():
                 refreshing.result()
 
-    with_backend(server, watch)
+    server.ask(watch)

@@ -2,9 +2,6 @@
 
 import contextlib
 import json
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -13,9 +10,11 @@ import typer
 
 from oxherd_api import names
 from oxherd_api.kinds import Json
-from oxherd_cli.cluster import Cluster, last_line, status_of
+from oxherd_cli.cluster import Cluster, status_of
 from oxherd_cli.common import JobId, Queue, fail, printable
-from oxherd_cli.target import kubectl
+from oxherd_cli.jobs import job_fields
+from oxherd_cli.server import reading
+from oxherd_cli.target import kubectl_of
 
 _OUR_CONTAINER = f"--container={names.WORKER_CONTAINER}"
 _JOB_NAME = "batch.kubernetes.io/job-name"
@@ -26,8 +25,9 @@ _LOOKS_FOR_A_CLAIM = 3
 
 def logs(target: dict[str, Any], queue: Queue, job_id: JobId) -> None:
     """Follow the log of a job's pod. It waits for a pod that has not started."""
-    cluster = Cluster(kubectl(target["namespace"], target["context"], target["kubeconfig"]))
-    job, pod = _wait_for_the_pod(cluster, queue, lambda: _show(cluster, target, queue, job_id))
+    cluster = Cluster(kubectl_of(target))
+    with reading(target) as server:
+        job, pod = _wait_for_the_pod(cluster, queue, lambda: job_fields(server, queue, job_id))
     name = pod["metadata"]["name"]
     if pod["metadata"].get("labels", {}).get(names.COMPONENT_LABEL) != names.JOB_COMPONENT:
         _print_from_a_shared_pod(cluster, pod, queue, job)
@@ -36,27 +36,6 @@ def logs(target: dict[str, Any], queue: Queue, job_id: JobId) -> None:
         _note(f"The job is {job['state']}. This is the log of its last pod, {name}")
     for line in cluster.log_lines(name, _OUR_CONTAINER, "--follow"):
         _print(line)
-
-
-def _show(cluster: Cluster, target: dict[str, Any], queue: str, job_id: str) -> Json:
-    """As a command of its own, since with --server it runs in the scheduler pod, which has no kubectl."""
-    named = [("server", target["queue_server"]), ("backend", target["backend"])]
-    named += [("set", each) for each in target["settings"] or ()]
-    flags = [f"--{name}={value}" for name, value in named if value]
-    flags += ["--insecure-skip-verify"] if target["insecure"] else []
-    command = [sys.executable, "-P", "-m", "oxherd_cli", "show", "--output=json", *flags, *cluster.base[1:]]
-    done = subprocess.run(
-        [*command, "--", queue, job_id],
-        stdin=subprocess.DEVNULL,
-        env=os.environ | ({"OXHERD_URL": target["url"]} if target["url"] else {}),
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    try:
-        return dict(json.loads(done.stdout))
-    except ValueError:
-        fail(last_line(done.stderr) or "the scheduler pod gave no answer")
 
 
 def _wait_for_the_pod(cluster: Cluster, queue: str, read_job: Callable[[], Json]) -> tuple[Json, Json]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oxherd_cli.common import REPEATABLE, Queue, Yes, changing, duration, printable, with_backend
+from oxherd_cli.common import REPEATABLE, Queue, Yes, duration, printable
 from oxherd_cli.output import (
     Format,
     Output,
@@ -19,11 +19,11 @@ from oxherd_cli.output import (
     timestamp,
     with_progress,
 )
+from oxherd_cli.server import Server
 
 if TYPE_CHECKING:
-    from oxherd_backends.backend import Backend
+    from oxherd_admin.service import Admin
     from oxherd_backends.contract.counts import QueueCounts
-    from oxherd_backends.contract.settings import ServerSettings
 
 Group = Annotated[str | None, typer.Option(help="Only this group of the queue.")]
 
@@ -37,35 +37,30 @@ def _fields(counts: "QueueCounts") -> dict[str, Any]:
     return {camel(name): value for name, value in counts.shown(timestamp).items()}
 
 
-def _counts(server: "ServerSettings", queue: str) -> "QueueCounts":
-    return with_backend(server, lambda opened: opened.observe([queue]))[queue]
+def _counts(server: Server, queue: str) -> "QueueCounts":
+    return server.ask(lambda admin: admin.counts([queue]))[queue]
 
 
-def queue_rows(server: "ServerSettings") -> list[dict[str, Any]]:
-    async def observe(backend: "Backend") -> dict[str, "QueueCounts"]:
-        return await backend.observe(await backend.discovery.queues())
-
-    return [{"name": name, **_fields(counts)} for name, counts in with_backend(server, observe).items()]
+async def counts_of_all(admin: "Admin") -> dict[str, "QueueCounts"]:
+    return await admin.counts(await admin.queues())
 
 
-def queues(server: "ServerSettings", output: Output = Format.TEXT) -> None:
+def queues(server: Server, output: Output = Format.TEXT) -> None:
     """List the server's queues."""
-    rows = queue_rows(server)
+    rows = [{"name": name, **_fields(counts)} for name, counts in server.ask(counts_of_all).items()]
     names = ("name", "waiting", "active", "delayed", "completed", "failed", "paused")
     print_rows(rows, output, {name.upper(): name for name in names}, "No queues.")
 
 
-def counts(server: "ServerSettings", queue: Queue, output: Output = Format.TEXT) -> None:
+def counts(server: Server, queue: Queue, output: Output = Format.TEXT) -> None:
     """Show how many jobs a queue has in each state."""
     if not print_data(fields := _fields(_counts(server, queue)), output):
         for name, value in fields.items():
             typer.echo(f"{name:20}{cell(value)}")
 
 
-def _set_paused(server: "ServerSettings", queue: str, group: str | None, paused: bool) -> None:
-    overruled = changing(
-        server, queue, lambda opened: opened.controls.set_paused(queue, paused, group), REPEATABLE
-    )
+def _set_paused(server: Server, queue: str, group: str | None, paused: bool) -> None:
+    overruled = server.change(queue, lambda admin: admin.set_paused(queue, paused, group), REPEATABLE)
     what = f"queue {queue}" if group is None else f"group {group} of queue {queue}"
     typer.echo(printable(f"{'paused' if paused else 'resumed'} {what}"))
     if overruled:
@@ -74,18 +69,18 @@ def _set_paused(server: "ServerSettings", queue: str, group: str | None, paused:
         )
 
 
-def pause(server: "ServerSettings", queue: Queue, group: Group = None) -> None:
+def pause(server: Server, queue: Queue, group: Group = None) -> None:
     """Hold back waiting jobs. Running ones finish."""
     _set_paused(server, queue, group, True)
 
 
-def resume(server: "ServerSettings", queue: Queue, group: Group = None) -> None:
+def resume(server: Server, queue: Queue, group: Group = None) -> None:
     """Undo a pause."""
     _set_paused(server, queue, group, False)
 
 
 def clean(
-    server: "ServerSettings",
+    server: Server,
     queue: Queue,
     state: Annotated[Finished, typer.Option(case_sensitive=False)] = Finished.COMPLETED,
     older_than: Annotated[
@@ -94,19 +89,18 @@ def clean(
     yes: Yes = False,
 ) -> None:
     """Remove finished jobs."""
-    from oxherd_backends.helpers.clock import now_ms
     from oxherd_backends.helpers.durations import millis
 
-    which = (queue, state.value, now_ms() - millis(older_than))
+    before = server.ask(lambda admin: admin.now()) - millis(older_than)
     may_keep, removed = state is Finished.FAILED, 0
 
     def count() -> int:
-        return with_backend(server, lambda opened: opened.cleanup.count_finished(*which))
+        return server.ask(lambda admin: admin.count_finished(queue, state.value, before))
 
     if total := count():
         confirm(f"remove {'up to ' * may_keep}{plural(total, f'{state} job')} from {queue}", yes)
-        removed = with_backend(
-            server, lambda opened: with_progress(opened.cleanup.clean(*which), total, "Removing")
+        removed = server.ask(
+            lambda admin: with_progress(admin.clean(queue, state.value, before), total, "Removing")
         )
     typer.echo(f"removed {plural(removed)}")
     if may_keep and removed < total and (kept := count()):
@@ -117,7 +111,7 @@ def clean(
 
 
 def drain(
-    server: "ServerSettings",
+    server: Server,
     queue: Queue,
     delayed: Annotated[bool, typer.Option("--delayed", help="Delayed jobs too.")] = False,
     yes: Yes = False,
@@ -128,35 +122,25 @@ def drain(
         confirm(
             f"remove up to {plural(total)} that {'has' if total == 1 else 'have'} not run from {queue}", yes
         )
-        total = with_backend(
-            server, lambda opened: with_progress(opened.cleanup.drain(queue, delayed), total, "Removing")
-        )
+        total = server.ask(lambda admin: with_progress(admin.drain(queue, delayed), total, "Removing"))
     typer.echo(f"removed {plural(total)}")
 
 
-def obliterate(server: "ServerSettings", queue: Queue, yes: Yes = False) -> None:
+def obliterate(server: Server, queue: Queue, yes: Yes = False) -> None:
     """Remove a queue with all its jobs, running ones too, and its schedules."""
     found = _counts(server, queue)
-    states = (
-        found.waiting,
-        found.active,
-        found.delayed,
-        found.waiting_children,
-        found.completed,
-        found.failed,
+    total = found.unfinished() + sum(
+        count or 0 for count in (found.completed, found.failed, found.dead_lettered)
     )
-    total = sum(count or 0 for count in (*states, found.dead_lettered))
     confirm(f"remove {queue} with {plural(total)}, {found.active or 0} of them running", yes)
-    with_backend(
-        server, lambda opened: with_progress(opened.provisioner.delete_queue(queue), total, "Removing")
-    )
+    server.ask(lambda admin: with_progress(admin.obliterate(queue), total, "Removing"))
     typer.echo(
         printable(f"removed queue {queue}. The settings and schedules that manifests declare will return")
     )
 
 
 def prepare(
-    server: "ServerSettings",
+    server: Server,
     queues: Annotated[
         list[str] | None, typer.Argument(metavar="[QUEUE]...", help="A broker's queues.")
     ] = None,
@@ -166,15 +150,5 @@ def prepare(
     ] = False,
 ) -> None:
     """Create PostgreSQL's schema, or a broker's queues, as the scheduler pod does. Safe to repeat."""
-    from oxherd_backends.contract.parts import QueueCreator
-    from oxherd_backends.contract.policies import QueuePolicy
-
-    async def set_up(backend: "Backend") -> None:
-        await backend.prepare(groups=groups)
-        for queue in queues or () if backend.offers(QueueCreator) else ():
-            if mark_released:
-                await backend.queue_creator.mark_released_queue(queue)
-            await backend.provision(queue, QueuePolicy())
-
-    with_backend(server, set_up)
+    server.ask(lambda admin: admin.prepare(queues or [], groups, mark_released))
     typer.echo("the server is ready")

@@ -1,18 +1,16 @@
 """The commands on schedules."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from oxherd_cli.common import Queue, changing, fail, printable, with_backend
+from oxherd_cli.common import Queue, fail, printable
 from oxherd_cli.output import Format, Output, print_rows, timestamp
-
-if TYPE_CHECKING:
-    from oxherd_backends.contract.settings import ServerSettings
+from oxherd_cli.server import Server
 
 
-def schedulers(server: "ServerSettings", queue: Queue, output: Output = Format.TEXT) -> None:
+def schedulers(server: Server, queue: Queue, output: Output = Format.TEXT) -> None:
     """List a queue's schedules, whoever made them."""
     from oxherd_backends.helpers.durations import format_duration, parse_duration
 
@@ -24,26 +22,20 @@ def schedulers(server: "ServerSettings", queue: Queue, output: Output = Format.T
             "timeZone": each.timing.get("tz"),
             "nextRunAt": timestamp(each.next_run_at),
         }
-        for each in with_backend(server, lambda opened: opened.native_schedules.schedules(queue))
+        for each in server.ask(lambda admin: admin.schedules(queue))
     ]
     columns = {"ID": "id", "SCHEDULE": "schedule", "TIME ZONE": "timeZone", "NEXT RUN": "nextRunAt"}
     print_rows(rows, output, columns, f"No schedules in {queue}.")
 
 
 def run_now(
-    server: "ServerSettings",
+    server: Server,
     queue: Queue,
     scheduler: Annotated[str, typer.Argument(metavar="SCHEDULER", help="The schedule's id.")],
 ) -> None:
     """Add one extra job of a schedule, and print its id. The schedule itself does not move."""
     advice = f"look for the job with `oxherd jobs {queue}`, as running the command again may add it twice"
-    typer.echo(
-        printable(
-            changing(
-                server, queue, lambda opened: opened.native_schedules.run_schedule(queue, scheduler), advice
-            )
-        )
-    )
+    typer.echo(printable(server.change(queue, lambda admin: admin.run_now(queue, scheduler), advice)))
 
 
 def next_runs(

@@ -1,18 +1,16 @@
-"""Choosing a command's server: a URL, or a QueueServer, in whose scheduler pod the command then runs."""
+"""Naming a command's server by a URL or a QueueServer, and running a command in the scheduler pod."""
 
 import functools
 import inspect
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import IO, TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from oxherd_backends.helpers import viewing
-from oxherd_cli.common import fail
+from oxherd_cli.common import errors_as_one_line, fail
 
 if TYPE_CHECKING:
     from oxherd_backends.contract.settings import ServerSettings
@@ -41,7 +39,7 @@ _BY_URL = {
 }
 _IN_CLUSTER = {
     "queue_server": Annotated[
-        str | None, typer.Option("--server", metavar="NAME", help="A QueueServer, reached by kubectl exec.")
+        str | None, typer.Option("--server", metavar="NAME", help="A QueueServer, reached through kubectl.")
     ],
     "namespace": Namespace,
     "context": Context,
@@ -50,13 +48,15 @@ _IN_CLUSTER = {
 
 
 def on_a_server(command: Callable[..., None], in_cluster: bool = True) -> Callable[..., None]:
-    """The command, with the options that name a server in place of its first parameter."""
+    """The command, with the options that name a server in place of its first parameter, the settings.
+
+    With --server, it runs in the scheduler pod.
+    """
 
     @functools.wraps(command)
     def run(given: dict[str, Any], /, **arguments: Any) -> None:
-        if is_elsewhere(name := given["queue_server"]):
-            base = kubectl(given["namespace"], given["context"], given["kubeconfig"])
-            _run_in_pod(base, name, command.__name__.replace("_", "-"), arguments)
+        if is_elsewhere(given["queue_server"]):
+            run_in_pod(given, arguments.get("file"))
         command(settings_of(given), **arguments)
 
     return naming_a_server(run, in_cluster)
@@ -65,6 +65,17 @@ def on_a_server(command: Callable[..., None], in_cluster: bool = True) -> Callab
 def is_elsewhere(queue_server: str | None) -> bool:
     """Whether --server names a QueueServer, and this process is not yet in its pod."""
     return queue_server not in (None, "", os.environ.get("OXHERD_QUEUE_SERVER"))
+
+
+def _was_typed(flag: str) -> bool:
+    """A variable in the environment is meant for --url, and says nothing about a QueueServer."""
+    return any(word.partition("=")[0] == flag for word in sys.argv)
+
+
+def overrides(given: dict[str, Any]) -> list[str]:
+    """The flags that change a QueueServer's own settings. Only a process in its pod can apply them."""
+    insecure = "--insecure-skip-verify"
+    return [f"--set={each}" for each in given["settings"] or ()] + [insecure] * _was_typed(insecure)
 
 
 def settings_of(given: dict[str, Any]) -> "ServerSettings":
@@ -80,9 +91,7 @@ def naming_a_server(command: Callable[..., None], in_cluster: bool = True) -> Ca
 
     def run(**arguments: Any) -> None:
         given = {name: arguments.pop(name, None) for name in _BY_URL | _IN_CLUSTER}
-        if is_elsewhere(given["queue_server"]) and any(
-            word.partition("=")[0] == "--url" for word in sys.argv
-        ):
+        if is_elsewhere(given["queue_server"]) and _was_typed("--url"):
             fail("--url and --server cannot be used together")
         command(given, **arguments)
 
@@ -97,45 +106,44 @@ def naming_a_server(command: Callable[..., None], in_cluster: bool = True) -> Ca
 
 
 def kubectl(namespace: str | None, context: str | None, kubeconfig: str | None) -> list[str]:
-    if not shutil.which("kubectl"):
-        fail("kubectl is not on PATH")
-    flags = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig}
-    return ["kubectl", *(f"--{name}={value}" for name, value in flags.items() if value)]
+    from oxherd_admin.kubectl import kubectl_for
+
+    with errors_as_one_line():
+        return kubectl_for(namespace, context, kubeconfig)
 
 
-def _run_in_pod(base: list[str], server: str, name: str, arguments: dict[str, Any]) -> NoReturn:
-    words, file = sys.argv[1:], arguments.get("file")
+def kubectl_of(given: dict[str, Any]) -> list[str]:
+    return kubectl(given["namespace"], given["context"], given["kubeconfig"])
+
+
+def exec_command(base: list[str], server: str, words: list[str], *flags: str) -> list[str]:
+    """The kubectl command that runs `oxherd` with these words in a scheduler pod."""
+    from oxherd_api.names import SCHEDULER_COMPONENT, SCHEDULER_CONTAINER, child_name
+
+    pod = f"deployment/{child_name(server.strip().lower(), SCHEDULER_COMPONENT)}"
+    inside = ["env", f"OXHERD_QUEUE_SERVER={server}", "oxherd", *words]
+    return [*base, "exec", "--stdin", *flags, pod, f"--container={SCHEDULER_CONTAINER}", "--", *inside]
+
+
+def run_in_pod(given: dict[str, Any], file: IO[Any] | None) -> NoReturn:
+    """Run this very command line there."""
+    from oxherd_admin.kubectl import watched
+
+    words = sys.argv[1:]
     if file:  # the last --file wins, and is fed from here
         end = words.index("--") if "--" in words else len(words)
         words.insert(end, "--file=-")
     terminal = ["--tty"] if not file and sys.stdin.isatty() and sys.stdout.isatty() else []
-    pod = [f"deployment/{server.strip().lower()}-scheduler", "--container=scheduler"]
-    command = [
-        *base,
-        "exec",
-        "--stdin",
-        *terminal,
-        *pod,
-        "--",
-        "env",
-        f"OXHERD_QUEUE_SERVER={server}",
-        "oxherd",
-        *words,
-    ]
-    with subprocess.Popen(command, stdin=file, stderr=subprocess.PIPE) as process:
+    with watched(exec_command(kubectl_of(given), given["queue_server"], words, *terminal)) as (command, kept):
+        process = subprocess.Popen(command, stdin=file, stderr=subprocess.PIPE, pass_fds=kept)
         assert process.stderr
         for line in process.stderr:
-            if name in viewing.COMMANDS and line.startswith(b"Error from server (Forbidden)"):
-                from oxherd_cli.viewing import view
-
-                process.wait()
-                view(base, server, name, arguments)
             if not line.startswith(b"command terminated with exit code"):
                 typer.echo(line, err=True, nl=False)
             # kubectl can wait for ever on a command that has ended with much of its input unread.
             if file and line.startswith(b"error: "):
-                process.kill()
                 raise typer.Exit(1)
+        process.wait()
     raise typer.Exit(process.returncode)
 
 

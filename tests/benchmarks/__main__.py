@@ -7,6 +7,7 @@ import os
 
 from tests.benchmarks import (
     adds,
+    administration,
     brokers,
     celery,
     fleet,
@@ -23,6 +24,7 @@ from tests.benchmarks import (
     throughput,
     waking,
 )
+from tests.support.cluster.release import LAST_RELEASE
 
 BENCHMARKS = {
     "throughput": throughput.throughput,
@@ -36,10 +38,12 @@ BENCHMARKS = {
     "groups": handlers.groups,
     "steps": steps.steps,
     "listing": steps.listing,
+    "administration": administration.administration,
     "brokers": brokers.brokers,
     "servicebus": servicebus.servicebus,
     "waking": waking.waking,
     "fleet": fleet.fleet,
+    "fleet-against": fleet.against_a_commit,
     "large-fleet": fleet.large_fleet,
     "targets": targets.targets,
     "job-pods": job_pods.job_pods,
@@ -49,12 +53,14 @@ BENCHMARKS = {
     "framework-waking": frameworks.framework_waking,
 }
 RUN_ONCE = {
+    "administration",
     "old-snapshot",
     "job-pods",
     "handlers",
     "brokers",
     "servicebus",
     "fleet",
+    "fleet-against",
     "large-fleet",
     "targets",
     "celery",
@@ -74,6 +80,7 @@ def main():
     parser.add_argument("--without", nargs="+", choices=[harness.PACKAGE, *harness.PYTHON_QUEUES], default=[])
     parser.add_argument("--size", type=int, default=50_000, help="of `steps`, which also tries a tenth")
     parser.add_argument("--case", default="", help="a pattern for the rows of `steps`")
+    parser.add_argument("--commit", default=LAST_RELEASE, help="what `fleet-against` compares with")
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(unknown)}")

@@ -7,17 +7,13 @@ import pty
 import subprocess
 import termios
 
-import aiohttp
 import pytest
 
 from hack.waiting import eventually, wait_until
 from oxherd import JobOptions, NewJob, connect_sync
 from oxherd_backends.contract.consuming import Hold
 from oxherd_backends.contract.jobs import JobRef
-from oxherd_cli import viewing
-from oxherd_operator.sidecar import viewer
 from tests.support.queues import counts_are, hang, listed_jobs
-from tests.support.servers.process import free_port
 from tests.support.workers import OXHERD, WorkerProcess, oxherd
 
 on_redis = pytest.mark.on("redis")
@@ -118,20 +114,3 @@ def test_q_quits_top_and_leaves_the_terminal_as_it_was(server, queue):
             top.kill()
             os.close(ours)
             os.close(theirs)
-
-
-@on_redis
-async def test_the_viewer_runs_only_what_reads(server, backend, queue, monkeypatch, capfd):
-    monkeypatch.setenv("OXHERD_SETTINGS", server.settings().model_dump_json())
-    [job_id] = await backend.publish(queue, [NewJob(data="é" * 100_000)])
-    async with viewer.serving(port := free_port()), aiohttp.ClientSession() as session:
-        asked = {"queue": queue, "job_id": job_id, "output": "json"}
-        assert await asyncio.to_thread(viewing.ask, port, "show", asked) == 0
-        assert json.loads(capfd.readouterr().out)["data"] == "é" * 100_000
-        assert await asyncio.to_thread(viewing.ask, port, "show", asked | {"job_id": "--help"}) == 1
-        assert "has no job '--help'" in capfd.readouterr().err
-        for command, options in (("drain", {}), ("counts", {"set": "prefix=other"})):
-            request = {"command": command, "options": options, "arguments": [queue]}
-            async with session.post(f"http://127.0.0.1:{port}", json=request) as response:
-                assert response.status == 403
-    await counts_are(backend, queue, waiting=1)

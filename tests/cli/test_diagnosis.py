@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
+from oxherd_admin.survey import SeenQueue, Survey
 from oxherd_api.errors import TerminalError
 from oxherd_api.worker import WorkerSpec
 from oxherd_cli.diagnosis import Evidence, Level, Outline, diagnose, verdict
-from oxherd_cli.survey import SeenQueue, Survey
 from tests.support.manifests import queue_server, worker
 from tests.support.objects import NOW, parsed, reported
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hack.waiting import eventually
-from oxherd_cli.survey import take_survey
+from oxherd_admin.survey import take_survey
 from tests.support.kubectl import local_kubectl
 from tests.support.manifests import queue_server, worker
 from tests.support.objects import reported, stored

@@ -1,4 +1,4 @@
-"""The application's side, in pods: Django's tasks, `onFailure`, and the support role."""
+"""The application's side, in pods: Django's tasks, `onFailure`, and the roles for support staff."""
 
 import json
 from urllib.parse import quote
@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from hack.cluster.kubectl import KUBECONFIG
+from oxherd import connect_sync
 from tests.support.cluster.images import django_image, node_worker_image
 from tests.support.cluster.plugin import kubectl_oxherd
 from tests.support.cluster.resources import (
@@ -110,30 +111,48 @@ def test_an_own_images_failures_are_counted_and_relayed_across_a_restart(cluster
 
 
 @pytest.mark.disruptive
-def test_the_support_role_shows_jobs_and_allows_nothing_else(cluster, namespace, tmp_path):
+def test_each_role_allows_its_own_commands_and_nothing_else(cluster, namespace, tmp_path):
     cluster.install_chart("--set=supportRoles=true")
     namespace.apply(queue_server())
     all_ready(namespace)
     plugin = kubectl_oxherd(namespace)
-    plugin("add", "emails", "--data", '"é"', "--server=jobs")
+    for data in ('"é"', "2"):
+        plugin("add", "emails", "--data", data, "--server=jobs")
     config = yaml.safe_load(KUBECONFIG.read_text())
-    config["users"][0]["user"]["as"] = "support"
-    (file := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
 
-    def as_support(*words):
+    def run_as(user, *words):
+        config["users"][0]["user"]["as"] = user
+        (file := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
         return plugin(*words, "--server=jobs", f"--kubeconfig={file}")
 
-    assert "nor do you have the Role jobs-support" in as_support("jobs", "emails").stderr
-    namespace("create", "rolebinding", "support", "--role=jobs-support", "--user=support")
-    wait_until(lambda: "é" in as_support("jobs", "emails").stdout)
-    assert "Forbidden" in as_support("drain", "emails", "--yes").stderr
+    assert "nor do you have the Role jobs-support" in run_as("support", "jobs", "emails").stderr
+    namespace("create", "role", "exec", "--verb=get,list,create", "--resource=deployments,pods,pods/exec")
+    for user, role in (("support", "jobs-support"), ("mender", "jobs-mend"), ("exec", "exec")):
+        namespace("create", "rolebinding", user, f"--role={role}", f"--user={user}")
+    for user in ("support", "mender", "exec"):
+        wait_until(lambda user=user: "é" in run_as(user, "jobs", "emails").stdout)
+    assert "the Role jobs-mend" in run_as("support", "remove", "emails", "2", "--yes").stderr
+    assert "Lease jobs-admin-keys" in run_as("mender", "drain", "emails", "--yes").stderr
+    assert run_as("mender", "remove", "emails", "2", "--yes").stdout == "removed job 2\n"
+    assert run_as("exec", "pause", "emails").stdout == "paused queue emails\n"
+
     [pod] = pod_names(namespace, SCHEDULER)
-    for words in (["exec", pod, "--", "true"], ["get", "secrets"], ["port-forward", "jobs-redis-0", ":6379"]):
+    lines = namespace("logs", pod, "--container=status-sidecar").splitlines()
+    changes = [(each["call"], each["access"]) for each in map(json.loads, lines) if "call" in each]
+    assert changes == [("add", "admin"), ("add", "admin"), ("remove", "mend")]
+    for words in (
+        ["exec", pod, "--", "true"],
+        ["get", "secrets"],
+        ["port-forward", "jobs-redis-0", ":6379"],
+        ["annotate", "lease/jobs-scheduler", "a=b"],
+    ):
         with pytest.raises(AssertionError, match="orbidden"):
-            namespace("--as=support", *words)
+            namespace("--as=mender", *words)
     with pytest.raises(AssertionError, match="refused"):  # the proxy uses the pod's address, as other pods do
         namespace("get", "--raw", f"/api/v1/namespaces/{namespace.name}/pods/{pod}:9753/proxy/")
 
     kill(namespace, SCHEDULER)
-    shown = wait_until(lambda: as_support("show", "emails", "1", "-o", "json").stdout)
+    shown = wait_until(lambda: run_as("support", "show", "emails", "1", "-o", "json").stdout)
     assert json.loads(shown)["data"] == "é"
+    with connect_sync(server="jobs", namespace=namespace.name, kubeconfig=str(KUBECONFIG)) as client:
+        assert client.job("emails", client.add("emails", [1], delay="1h")).data == [1]

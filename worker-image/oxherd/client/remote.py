@@ -1,28 +1,25 @@
 """A real server: its connections for each event loop, and errors that say what became of the jobs."""
 
 import asyncio
-import contextlib
 import os
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from oxherd.client import transactions
 from oxherd.client.deadlines import Deadlines
 from oxherd.client.errors import AddInDoubt
+from oxherd_admin.service import Admin
+from oxherd_backends.backend import Backend
 from oxherd_backends.contract.counts import QueueCounts
-from oxherd_backends.contract.errors import NotConnected, Unavailable, Unreachable
-from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
+from oxherd_backends.contract.errors import NotConnected, Unavailable, Unreachable, Unsupported
+from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, Statement
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
-from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.loop_thread import post
-from oxherd_backends.registry import open_backend
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 4.5
 _JOBS_IN_A_TIMEOUT = 1000
-_CLOSE_SECONDS = 1
-_LONGEST_REASON = 500
 
 
 def _size(flow: Flow) -> int:
@@ -30,8 +27,8 @@ def _size(flow: Flow) -> int:
 
 
 class RemoteServer:
-    def __init__(self, settings: ServerSettings, timeout: float) -> None:
-        self._backend = open_backend(settings)
+    def __init__(self, admin: Admin, timeout: float) -> None:
+        self._admin = admin
         self._timeout = timeout
         self._deadlines = Deadlines()
         # `asyncio.run` cancels this as it ends, which is the only notice that the loop is about to close.
@@ -41,8 +38,7 @@ class RemoteServer:
         try:
             await asyncio.Event().wait()
         except asyncio.CancelledError:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._backend.close(), _CLOSE_SECONDS)
+            await self._admin.aclose()
 
     @property
     def is_closed(self) -> bool:
@@ -66,15 +62,15 @@ class RemoteServer:
                 finally:
                     self._deadlines.forget(limit)
         except TimeoutError:
-            raise Unreachable(f"{self._backend.name} did not answer within {seconds:g} s") from None
+            raise Unreachable(f"{self._admin.traits.name} did not answer within {seconds:g} s") from None
 
     async def _adding(self, call: Awaitable[list[str]], jobs: int) -> list[str]:
         try:
             return await self._in_time(call, jobs)
         except Unavailable as error:
-            is_whole = jobs == 1 or self._backend.capabilities.adds_batches_atomically
+            is_whole = jobs == 1 or self._admin.traits.adds_batches_atomically
             # A cloud's timeout or internal error is a plain `Unavailable`, and may follow a stored message.
-            is_vague = type(error) is Unavailable and not self._backend.capabilities.adds_batches_atomically
+            is_vague = type(error) is Unavailable and not self._admin.traits.adds_batches_atomically
             is_lost = isinstance(error, Unreachable) and not isinstance(error, NotConnected)
             if is_whole and not (is_vague or is_lost):
                 raise Unavailable(
@@ -84,34 +80,28 @@ class RemoteServer:
             raise AddInDoubt(f"{error}. {what} may have been added") from None
 
     async def add(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
-        return await self._adding(self._backend.publish(queue, jobs), len(jobs))
+        return await self._adding(self._admin.add(queue, jobs), len(jobs))
 
     async def add_flows(self, flows: Sequence[Flow]) -> list[str]:
-        return await self._adding(self._backend.publish_flows(flows), sum(map(_size, flows)))
+        return await self._adding(self._admin.add_flows(flows), sum(map(_size, flows)))
 
     async def ending(self, job: JobRef) -> Ending:
-        return await self._backend.event_log.ending(job)
+        return await self._admin.ending(job.queue, job.id)
 
     async def job(self, job: JobRef) -> JobRecord | None:
-        return await self._in_time(self._backend.job_admin.job(job))
+        return await self._in_time(self._admin.job(job.queue, job.id))
 
     async def obstacle(self, job: JobRef) -> str | None:
-        """What keeps a parent waiting until someone acts, if anything does."""
-        if not (awaited := await self._in_time(self._backend.job_admin.awaited_in_vain(job))):
-            return None
-        first, record = awaited[0], await self.job(awaited[0])
-        text = f"it waits for job {first.id!r} of queue {first.queue!r}, which "
-        text += f"has failed: {(record.failed_reason or '')[:_LONGEST_REASON]}" if record else "is gone"
-        return text + (f" (one of {len(awaited):,} such jobs)" if awaited[1:] else "")
+        return await self._in_time(self._admin.obstacle(job.queue, job.id))
 
     async def cancel(self, job: JobRef) -> bool:
-        return await self._in_time(self._backend.job_admin.withdraw(job))
+        return await self._in_time(self._admin.withdraw(job.queue, job.id))
 
     async def counts(self, queue: str) -> QueueCounts:
-        return (await self._in_time(self._backend.observe([queue])))[queue]
+        return (await self._in_time(self._admin.counts([queue])))[queue]
 
     def follow(self, queue: str) -> AsyncGenerator[list[QueueEvent], None]:
-        return self._backend.event_log.follow(queue)
+        return self._admin.events(queue)
 
 
 def _close_dropped(servers: dict[tuple[int, asyncio.AbstractEventLoop], RemoteServer]) -> None:
@@ -124,11 +114,11 @@ def _close_dropped(servers: dict[tuple[int, asyncio.AbstractEventLoop], RemoteSe
 class RemoteServers:
     """Connections belong to one event loop of one process, and a client may be used from several."""
 
-    def __init__(self, settings: ServerSettings, timeout: float) -> None:
-        self._settings = settings
+    def __init__(self, new_admin: Callable[[], Admin], offline: Backend | None, timeout: float) -> None:
+        """`offline` never connects. It writes the statements for the caller's transactions."""
+        self._new_admin = new_admin
+        self._offline = offline
         self._timeout = timeout
-        # It never connects. Opening it now finds a missing extra, and spares the first call the imports.
-        self._offline = open_backend(settings)
         self._servers: dict[tuple[int, asyncio.AbstractEventLoop], RemoteServer] = {}
         weakref.finalize(self, _close_dropped, self._servers).atexit = False
 
@@ -137,14 +127,21 @@ class RemoteServers:
         if (server := self._servers.get(place)) is None or server.is_closed:
             for ended in [each for each in list(self._servers) if each[1].is_closed()]:
                 self._servers.pop(ended, None)
-            server = self._servers[place] = RemoteServer(self._settings, self._timeout)
+            server = self._servers[place] = RemoteServer(self._new_admin(), self._timeout)
         return server
 
+    def _statement(self, flows: Sequence[Flow]) -> Statement:
+        if self._offline is None:
+            raise Unsupported(
+                "transaction: a client that was made with server= cannot use one: give it a url"
+            )
+        return self._offline.statement(flows)
+
     async def add_inside(self, transaction: object, flows: Sequence[Flow]) -> list[str]:
-        return await transactions.run(transaction, self._offline.statement(flows))
+        return await transactions.run(transaction, self._statement(flows))
 
     def add_inside_sync(self, transaction: object, flows: Sequence[Flow]) -> list[str]:
-        return transactions.run_sync(transaction, self._offline.statement(flows))
+        return transactions.run_sync(transaction, self._statement(flows))
 
     async def close(self) -> None:
         if server := self._servers.pop((os.getpid(), asyncio.get_running_loop()), None):

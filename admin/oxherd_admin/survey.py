@@ -1,18 +1,11 @@
-"""What `oxherd doctor` asks the backend. It is a hidden command, so that it can run in the scheduler pod."""
+"""The backend's own view of its queues, which `oxherd doctor` compares with a Worker's status."""
 
-import dataclasses
-import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-import typer
-
-from oxherd_cli.common import with_backend
-
-if TYPE_CHECKING:
-    from oxherd_backends.backend import Backend
-    from oxherd_backends.contract.counts import QueueCounts
-    from oxherd_backends.contract.settings import ServerSettings
+from oxherd_backends.backend import Backend
+from oxherd_backends.contract.counts import QueueCounts
+from oxherd_backends.contract.errors import BackendError, Unavailable
+from oxherd_backends.contract.parts import ConsumerFactory, Discovery
 
 
 @dataclass(frozen=True)
@@ -34,19 +27,8 @@ class Survey:
     error: str | None = None
     """Why the backend could not be read."""
 
-    @classmethod
-    def parse(cls, text: str) -> "Survey":
-        """The pod may run a newer version, so unknown fields are ignored."""
 
-        def known(kind: type, values: dict[str, Any]) -> dict[str, Any]:
-            return {each.name: values[each.name] for each in dataclasses.fields(kind) if each.name in values}
-
-        body = json.loads(text)
-        queues = {name: SeenQueue(**known(SeenQueue, each)) for name, each in body["queues"].items()}
-        return cls(**known(cls, body | {"queues": queues}))
-
-
-def _seen(counts: "QueueCounts", connected: set[str] | None, names_workers: bool) -> SeenQueue:
+def _seen(counts: QueueCounts, connected: set[str] | None, names_workers: bool) -> SeenQueue:
     waiting, active = counts.waiting or 0, counts.active or 0
     startable = 0 if counts.paused else waiting + (counts.due or 0) - (counts.held_back or 0)
     # Where connections cannot be listed, only a running job shows whether its worker has a name.
@@ -55,10 +37,7 @@ def _seen(counts: "QueueCounts", connected: set[str] | None, names_workers: bool
     return SeenQueue(waiting, active, counts.delayed or 0, startable, workers)
 
 
-async def take_survey(backend: "Backend", queues: list[str]) -> Survey:
-    from oxherd_backends.contract.errors import BackendError, Unavailable
-    from oxherd_backends.contract.parts import ConsumerFactory, Discovery
-
+async def take_survey(backend: Backend, queues: list[str]) -> Survey:
     connected: dict[str, set[str]] = {}
     try:
         observed = await backend.observe(queues)
@@ -80,10 +59,3 @@ async def take_survey(backend: "Backend", queues: list[str]) -> Survey:
     names_workers = can_list and backend.offers(ConsumerFactory)  # only BullMQ leaves that to the user
     seen = {name: _seen(counts, connected.get(name), names_workers) for name, counts in observed.items()}
     return Survey(seen, backend.capabilities.poll_seconds or 0)
-
-
-def survey(server: "ServerSettings", queues: list[str]) -> None:
-    """Print, as JSON, the backend's own view of these queues and of all others."""
-    typer.echo(
-        json.dumps(dataclasses.asdict(with_backend(server, lambda opened: take_survey(opened, queues))))
-    )
