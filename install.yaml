@@ -87,7 +87,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  # Each QueueServer's Lease, by which its scheduler pods choose a leader and show that they live.
+  # Each QueueServer's Leases: its scheduler pods choose a leader by one, and users prove their rights on two.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, patch]
