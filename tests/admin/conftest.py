@@ -6,12 +6,12 @@ import pytest
 from oxherd_admin.access import PROVEN_LEVELS
 from oxherd_admin.proxy import AdminProxy
 from oxherd_admin.routes import forwarded_port
-from tests.support.scheduler_pod import SchedulerPod
+from tests.support.served_pod import ServedPod
 
 
 @pytest.fixture
 def pod(server, tmp_path, monkeypatch):
-    with SchedulerPod(tmp_path, server.settings()) as started:
+    with ServedPod(tmp_path, server.settings()) as started:
         monkeypatch.setenv("PATH", started.environment["PATH"])
         yield started
 

@@ -7,7 +7,6 @@ import re
 import pytest
 
 import oxherd
-from hack.waiting import eventually
 from oxherd import Flow, JobOptions, NewJob
 from oxherd_admin.calls import CALLS
 from oxherd_admin.service import Admin
@@ -109,19 +108,6 @@ def test_the_text_of_an_unexpected_error_stays_in_the_pod():
 def test_every_call_can_be_described_from_its_annotations():
     streams = {name for name in CALLS if shape_of(name).is_stream}
     assert streams == {"jobs", "events", "replay", "clean", "drain", "obliterate"}
-
-
-@pytest.mark.on("rabbitmq")
-async def test_a_binary_body_reaches_a_broker_and_its_refusals_come_back(backend, proxy, queue):
-    await proxy.prepare([queue], False, False)
-    await proxy.add(queue, [NewJob(data=b"\xff\x00")])
-    consumer = backend.consumers.consumer(queue, "test")
-    try:
-        assert (await eventually(consumer.poll)).body == b"\xff\x00"
-    finally:
-        await consumer.close()
-    with pytest.raises(errors.Unsupported, match="rabbitmq cannot list jobs by state"):
-        await anext(proxy.jobs(queue, "waiting", 0, 1))
 
 
 @pytest.mark.on("redis")

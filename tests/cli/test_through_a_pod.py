@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from hack.waiting import wait_until
-from tests.support.scheduler_pod import SchedulerPod
+from tests.support.served_pod import ServedPod
 from tests.support.workers import OXHERD, oxherd
 
 pytestmark = pytest.mark.on("redis")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.on("redis")
 
 @pytest.fixture
 def pod(server, tmp_path):
-    with SchedulerPod(tmp_path, server.settings(), support_roles=True) as started:
+    with ServedPod(tmp_path, server.settings(), support_roles=True) as started:
         yield started
 
 

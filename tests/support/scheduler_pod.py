@@ -1,114 +1,79 @@
-"""A scheduler pod's administration service on this machine, and a `kubectl` that leads to it.
+"""A scheduler pod's reconcilers on a real backend, with no cluster."""
 
-The service and its check of keys are the real ones. Each Lease is a folder, with a file for each annotation.
-"""
-
-import asyncio
 import contextlib
-import json
-import os
-import socket
-import sys
 
-from hack.ports import free_port
-from hack.waiting import wait_until
+from oxherd_api.job_scheduler import JobScheduler
 from oxherd_api.kinds import Key
-from oxherd_backends.helpers.loop_thread import LoopThread
-from oxherd_operator.process import until_first_ends
-from oxherd_operator.sidecar import administration
-from tests.support.workers import OXHERD
+from oxherd_api.queue_server import QueueServer
+from oxherd_api.resource import FINALIZER
+from oxherd_api.worker import Worker
+from oxherd_backends.registry import open_backend
+from oxherd_operator.manifests.connection import server_settings
+from oxherd_operator.scheduler.provisioner import Provisioner
+from oxherd_operator.scheduler.reconciler import ScheduleReconciler
+from oxherd_operator.scheduler.retention import RetentionKeeper
+from oxherd_operator.server_context import ServerContext
+from tests.support.manifests import job_scheduler, queue_server, worker
+from tests.support.objects import NOW, parsed, stored
+from tests.support.status_api import StatusApi
 
-ALL_BUT_EXEC = ("forward", "jobs-mend-keys", "jobs-admin-keys")
-_KUBECTL = """#!{python} -S
-import json, os, pathlib, sys, time
-folder = pathlib.Path(__file__).parent
-port, rights = json.loads((folder / "cluster.json").read_text())
-verb, subject, *_ = (each for each in sys.argv[1:] if not each.startswith("-"))
-with (folder / "runs").open("a") as runs:
-    print(verb, os.getpid(), file=runs)
-needed = dict(patch=subject.rpartition("/")[2], auth="exec", exec="exec").get(verb, "forward")
-if verb == "auth":
-    print("yes" if needed in rights else "no")
-if needed not in rights:
-    sys.exit("refused")
-if verb == "get":
-    print("pod-1", end="")
-elif verb == "patch":
-    [patch] = (each.partition("=")[2] for each in sys.argv if each.startswith("--patch="))
-    for name in json.loads(patch)["metadata"]["annotations"]:
-        (folder / needed).mkdir(exist_ok=True)
-        (folder / needed / name.replace("/", "_")).touch()
-elif verb == "port-forward":
-    print("Forwarding from 127.0.0.1:%d -> 9753" % port, flush=True)
-    time.sleep(600)
-elif verb == "exec":
-    command = sys.argv[sys.argv.index("--") + 1 :]
-    os.execvp(command[0], command)
-"""
-
-
-class LeaseFolders:
-    """The calls of the Kubernetes client that the check of keys makes."""
-
-    def __init__(self, folder):
-        self._folder = folder
-
-    def fenced(self, _):
-        return self
-
-    async def get(self, _, key):
-        names = [each.name.replace("_", "/") for each in (self._folder / key.name).glob("*")]
-        return {"metadata": {"annotations": dict.fromkeys(names, "")}}
-
-    async def merge(self, _, key, patch):
-        for name in patch["metadata"]["annotations"]:
-            (self._folder / key.name / name.replace("/", "_")).unlink()
+DELETED = {"deletionTimestamp": NOW.isoformat()}
 
 
 class SchedulerPod:
-    """That of the QueueServer `jobs`. With `environment`, `--server jobs` reaches it."""
+    def __init__(self, settings, namespace, *, managed=False, **spec):
+        self.namespace = namespace
+        connection = {} if managed else {"connection": {"urlFrom": {"name": "jobs", "key": "url"}}}
+        self.spec = {"backend": settings.backend, **connection, **spec}
+        api, self.backend = StatusApi(), open_backend(settings)
+        own_settings = server_settings(parsed(queue_server(**self.spec), namespace=namespace))
+        self.context = ServerContext(api, Key(namespace, "jobs"), own_settings, _backend=self.backend)
+        self.schedules = ScheduleReconciler(self.context)
+        self.provisioner = Provisioner(self.context, self.schedules.schedulers)
+        self.keeper = RetentionKeeper(self.context, self.provisioner.named, api)
+        api.by_kind |= {QueueServer.KIND: self.context.servers, JobScheduler.KIND: self.schedules.schedulers}
+        self.edit()
 
-    def __init__(self, folder, settings, *, support_roles=False):
-        self.port, self._folder, self._settings = free_port(), folder, settings
-        self._keys = administration.Keys(
-            LeaseFolders(folder), Key("shop", "jobs"), reads_are_open=support_roles
+    def _put(self, cache, manifest, **metadata):
+        name = manifest["metadata"]["name"]
+        status = (cache.get(Key(self.namespace, name)) or {}).get("status")
+        cache.put(stored(manifest, status, namespace=self.namespace, uid=f"{id(self)}-{name}", **metadata))
+
+    def edit(self, metadata=(), **spec):
+        self.spec |= spec
+        self._put(self.context.servers, queue_server(**self.spec), **dict(metadata))
+
+    def add_worker(self, queue):
+        self._put(self.provisioner.dependents[Worker.KIND], worker(queue, queue=queue))
+
+    async def provision(self):
+        await self.provisioner.reconcile(self.context.key)
+        return self.context.server().status
+
+    async def trim(self):
+        while await self.keeper.reconcile(self.context.key) == 0:
+            pass
+        return self.context.server().status.condition("RetentionApplied")
+
+    async def schedule(self, queue, metadata=(), **spec):
+        """Apply the JobScheduler `digest`, and return it once it has settled."""
+        cache, key = self.schedules.schedulers, Key(self.namespace, "digest")
+        self._put(
+            cache, job_scheduler("digest", queue=queue, **spec), finalizers=[FINALIZER], **dict(metadata)
         )
-        (folder / "kubectl").write_text(_KUBECTL.format(python=sys.executable))
-        (folder / "kubectl").chmod(0o755)
-        path = f"{folder}:{OXHERD.parent}:{os.environ['PATH']}"
-        self.environment = {"PATH": path, "OXHERD_SETTINGS": settings.model_dump_json()}
-        self.grant(*ALL_BUT_EXEC)
+        while await self.schedules.reconcile(key) == 0:
+            pass
+        return JobScheduler.model_validate(cache.get(key))
 
-    def grant(self, *rights):
-        """A right is `forward`, `exec`, or the name of a Lease that the user may patch."""
-        (self._folder / "cluster.json").write_text(json.dumps([self.port, rights]))
 
-    def runs(self, verb):
-        """The process id of each `kubectl VERB` so far."""
-        lines = map(str.split, (self._folder / "runs").read_text().splitlines())
-        return [int(pid) for each, pid in lines if each == verb]
+@contextlib.asynccontextmanager
+async def scheduler_pods(settings):
+    """Yields a function that starts one, for a QueueServer `jobs` in the given namespace."""
+    async with contextlib.AsyncExitStack() as stack:
 
-    def start(self):
-        self._thread = LoopThread("sidecar", asyncio.new_event_loop())
-        self._stopping = asyncio.Event()
-        serving = until_first_ends(
-            administration.serve(self._settings, self._keys, self.port), self._stopping.wait()
-        )
-        self._served = asyncio.run_coroutine_threadsafe(serving, self._thread.loop)
-        wait_until(self._is_listening)
+        def start(namespace, on=settings, **spec):
+            pod = SchedulerPod(on, namespace, **spec)
+            stack.push_async_callback(pod.context.close)
+            return pod
 
-    def _is_listening(self):
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-            return True
-
-    def stop(self):
-        self._thread.post(self._stopping.set)
-        self._served.result()
-        self._thread.stop(30)
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
+        yield start

@@ -7,7 +7,7 @@ from oxherd_operator.manifests import scheduler_pod
 from oxherd_operator.sidecar.administration import UNUSED_KEY_SECONDS, Keys
 from tests.support.manifests import queue_server
 from tests.support.objects import parsed
-from tests.support.scheduler_pod import LeaseFolders
+from tests.support.served_pod import LeaseFolders
 
 pytestmark = pytest.mark.unit
 
