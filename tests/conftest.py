@@ -48,7 +48,8 @@ def pytest_collection_finish():
 def pytest_generate_tests(metafunc):
     """A test that uses `server` runs on each store, or on the servers that an `on` mark names.
 
-    A test of Pub/Sub runs again on gcloud's emulator, unless its mark has `emulator=False`.
+    A test of Pub/Sub runs again on gcloud's emulator, unless its mark has `emulator=False`. That is for
+    tests which are slow, and ask nothing of the server that other tests do not.
     """
     if "server_kind" in metafunc.fixturenames:
         mark = metafunc.definition.get_closest_marker("on")

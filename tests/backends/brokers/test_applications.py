@@ -8,7 +8,7 @@ import oxherd
 from hack.waiting import eventually
 from tests.support.servers.catalog import BROKERS
 
-pytestmark = pytest.mark.on(*BROKERS)
+pytestmark = pytest.mark.on(*BROKERS, emulator=False)
 
 
 async def test_a_clients_job_that_fails_for_good_gets_one_notice(set_up, queue, monkeypatch):

@@ -46,7 +46,7 @@ def mark(tmp_path, monkeypatch):
     return tmp_path / "retiring"
 
 
-@pytest.mark.on(*BROKERS)
+@pytest.mark.on(*BROKERS, emulator=False)
 async def test_a_worker_has_retired_only_once_its_job_has_ended_and_it_takes_no_other(set_up, tmp_path, mark):
     line = await set_up()
     await line.add("first")

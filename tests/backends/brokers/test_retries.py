@@ -16,7 +16,7 @@ from oxherd_backends.helpers.backoff import ExponentialBackoff
 from tests.support.queues import recorder
 from tests.support.servers.catalog import BROKERS
 
-pytestmark = pytest.mark.on(*BROKERS)
+pytestmark = pytest.mark.on(*BROKERS, emulator=False)
 
 
 class Order(BaseModel):

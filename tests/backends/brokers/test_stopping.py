@@ -37,7 +37,7 @@ async def test_a_paused_worker_finishes_its_job_and_holds_no_other_message(set_u
     await eventually(lambda: by_paused == ["running", "resumed"])
 
 
-@pytest.mark.on(*BROKERS)
+@pytest.mark.on(*BROKERS, emulator=False)
 async def test_a_job_that_is_handed_back_in_the_drain_runs_again_with_no_attempt_spent(set_up):
     line, refusals = await set_up(), []
 
