@@ -2486,8 +2486,6 @@ spec:
                 description: Settings of the `redis` backend.
                 type: object
                 properties:
-                  prefix: {description: 'What BullMQ''s keys begin with, for producers too. Default: `bull`, or
-                      `{bull}` in a cluster.', maxLength: 200, minLength: 1, type: string}
                   mode:
                     default: standalone
                     description: 'What the URL''s hosts are: one server, Sentinels, or nodes of a cluster. Separate
@@ -2496,6 +2494,8 @@ spec:
                     type: string
                   masterName: {description: 'The name under which the Sentinels know the master. Default: `mymaster`.',
                     maxLength: 200, minLength: 1, type: string}
+                  prefix: {description: 'What BullMQ''s keys begin with, for producers too. Default: `bull`, or
+                      `{bull}` in a cluster.', maxLength: 200, minLength: 1, type: string}
               postgres:
                 description: Settings of the `postgres` backend.
                 type: object
