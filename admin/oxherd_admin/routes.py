@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Sequence
 from subprocess import DEVNULL
 
 from oxherd_admin import access
+from oxherd_admin.async_kubectl import Running, outcome_of, running, stream_to_a_child
 from oxherd_admin.calls import Denied, Level
-from oxherd_admin.kubectl import Running, outcome_of, running, stream_to_a_child
 from oxherd_admin.proxy import Link
 from oxherd_admin.wire import Channel
 from oxherd_api.names import SCHEDULER_COMPONENT, child_name

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from oxherd_admin.kubectl import last_line, started
 from oxherd_api.kinds import Json, Kind
 from oxherd_cli.common import fail
 
@@ -25,7 +26,9 @@ class Cluster:
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         command = [*self.base, f"--request-timeout={self._request_timeout}", *arguments]
-        return subprocess.run(command, capture_output=True, **_AS_TEXT)
+        with started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **_AS_TEXT) as process:
+            output, errors = process.communicate()
+        return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
     def get(self, *arguments: str, required: bool = True) -> Any:
         done = self.run("get", "--output=json", *arguments)
@@ -50,18 +53,14 @@ class Cluster:
         command = [*self.base, "logs", pod, *flags]
         with (
             tempfile.TemporaryFile("w+", **_AS_TEXT) as errors,
-            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, **_AS_TEXT) as process,
+            started(command, stdout=subprocess.PIPE, stderr=errors, **_AS_TEXT) as process,
         ):
             assert process.stdout
-            try:
-                while line := process.stdout.readline(_LONGEST_LINE):
-                    yield line.removesuffix("\n")
-            except BaseException:  # such as a closed pipe: kubectl would follow a silent pod for hours
-                process.kill()
-                raise
+            while line := process.stdout.readline(_LONGEST_LINE):
+                yield line.removesuffix("\n")
             if process.wait():
                 errors.seek(0)
-                fail(last_line(errors.read()) or "kubectl logs failed")
+                fail(last_line(errors.read()))
 
 
 def _qualified(kind: Kind) -> str:
@@ -83,8 +82,3 @@ def _parsed(model: type[ResourceT], body: Json) -> ResourceT:
 
 def status_of(pod: Json) -> Json:
     return pod.get("status") or {}
-
-
-def last_line(errors: str) -> str:
-    """The cause that a failed command gives."""
-    return errors.strip().rpartition("\n")[2].removeprefix("error: ")

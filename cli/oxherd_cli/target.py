@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from oxherd_admin.kubectl import kubectl_for, started
 from oxherd_cli.common import errors_as_one_line, fail
 
 if TYPE_CHECKING:
@@ -106,8 +107,6 @@ def naming_a_server(command: Callable[..., None], in_cluster: bool = True) -> Ca
 
 
 def kubectl(namespace: str | None, context: str | None, kubeconfig: str | None) -> list[str]:
-    from oxherd_admin.kubectl import kubectl_for
-
     with errors_as_one_line():
         return kubectl_for(namespace, context, kubeconfig)
 
@@ -127,15 +126,13 @@ def exec_command(base: list[str], server: str, words: list[str], *flags: str) ->
 
 def run_in_pod(given: dict[str, Any], file: IO[Any] | None) -> NoReturn:
     """Run this very command line there."""
-    from oxherd_admin.kubectl import watched
-
     words = sys.argv[1:]
     if file:  # the last --file wins, and is fed from here
         end = words.index("--") if "--" in words else len(words)
         words.insert(end, "--file=-")
     terminal = ["--tty"] if not file and sys.stdin.isatty() and sys.stdout.isatty() else []
-    with watched(exec_command(kubectl_of(given), given["queue_server"], words, *terminal)) as (command, kept):
-        process = subprocess.Popen(command, stdin=file, stderr=subprocess.PIPE, pass_fds=kept)
+    command = exec_command(kubectl_of(given), given["queue_server"], words, *terminal)
+    with started(command, stdin=file, stderr=subprocess.PIPE) as process:
         assert process.stderr
         for line in process.stderr:
             if not line.startswith(b"command terminated with exit code"):
@@ -143,8 +140,7 @@ def run_in_pod(given: dict[str, Any], file: IO[Any] | None) -> NoReturn:
             # kubectl can wait for ever on a command that has ended with much of its input unread.
             if file and line.startswith(b"error: "):
                 raise typer.Exit(1)
-        process.wait()
-    raise typer.Exit(process.returncode)
+        raise typer.Exit(process.wait())
 
 
 def server_settings(url: str | None, backend: str | None, assignments: list[str] | None) -> "ServerSettings":

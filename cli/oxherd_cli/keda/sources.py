@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from oxherd_cli.cluster import Cluster, last_line
+from oxherd_admin.kubectl import last_line
+from oxherd_cli.cluster import Cluster
 from oxherd_cli.common import fail
 from oxherd_cli.keda.documents import MAX_BYTES, Unreadable, read_objects
 from oxherd_cli.keda.fields import Json
