@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,9 +14,6 @@ from oxherd_cli.common import Refusal, fail
 Once = Annotated[bool, typer.Option("--once", help="Run one job and exit, or exit if none comes in 15 s.")]
 Ticket = Annotated[str | None, typer.Option(help="Run only the job that the scheduler pod has claimed.")]
 Run = Annotated[str | None, typer.Option(metavar="NAME", help="With --ticket: the Kubernetes Job's name.")]
-Deadline = Annotated[
-    str | None, typer.Option(metavar="TIME", help="With --once or --ticket: when the job times out.")
-]
 Witness = Annotated[
     str | None,
     typer.Option(
@@ -30,13 +26,6 @@ JobFile = Annotated[
         metavar="PATH", help="With --ticket, and no handler: write the job's data here, and hold it."
     ),
 ]
-
-
-def read_deadline(text: str | None) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text.strip().upper()).astimezone(UTC) if text else None
-    except (ValueError, OverflowError):
-        fail(f"--deadline: {str(text)[:100]!r} is not a time such as 2030-01-31T12:00:00Z")
 
 
 def read_witness(text: str | None) -> tuple[str, int] | None:

@@ -93,7 +93,6 @@ def worker(
     once: one_job.Once = False,
     ticket: one_job.Ticket = None,
     run: one_job.Run = None,
-    deadline: one_job.Deadline = None,
     witness: one_job.Witness = None,
     job_file: one_job.JobFile = None,
 ) -> None:
@@ -123,8 +122,6 @@ def worker(
         (bool(ticket) != bool(run), "--ticket and --run need each other"),
         ((job_file or witness) and not ticket, "--job-file and --witness need --ticket"),
         (ticket and len(queues) > 1, "--ticket is for a job of one queue"),
-        (deadline and not is_for_one_job, "--deadline needs --once or --ticket"),
-        (deadline and timeout, "give --deadline or --timeout, not both"),
         (is_for_one_job and concurrency > 1, "--once and --ticket run one job, so --concurrency must be 1"),
         (
             not function and (lifespan or isolation is Isolation.PROCESS),
@@ -154,14 +151,13 @@ def worker(
         dict(map(_weighted, queues)),
         name,
         concurrency,
-        timeout or (MANUAL_ACK_TIMEOUT if ack is Ack.MANUAL and not deadline else None),
+        timeout or (MANUAL_ACK_TIMEOUT if ack is Ack.MANUAL else None),
         drain_timeout,
         max_stalls,
         read_crashes,
         write_termination_log,
         probe_port,
         is_for_one_job,
-        one_job.read_deadline(deadline),
         Ticket(ticket, run, name, one_job.read_witness(witness)) if ticket and run else None,
     )
     code = PythonCode(functions.pop("", None), functions, lifespan, app_dir) if function else None

@@ -3,7 +3,6 @@
 import contextlib
 import signal
 import socket
-from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import pytest
@@ -78,10 +77,6 @@ def witness():
 
 def watching(witness):
     return f"--witness=127.0.0.1:{witness.getsockname()[1]}"
-
-
-def deadline_in(seconds):
-    return f"--deadline={(datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()}"
 
 
 async def exit_code(worker):
@@ -161,12 +156,10 @@ async def test_a_job_that_has_stalled_before_runs_and_a_lost_claim_ends_it(
 
 
 @on_redis
-@pytest.mark.parametrize("seconds", [-1, 1.2])
-async def test_the_attempt_times_out_at_its_deadline(start, ticket, record, tmp_path, seconds):
-    assert await exit_code(start(IN_A_THREAD, *ticket, deadline_in(seconds))) == 0
+async def test_the_attempt_times_out(start, ticket, record):
+    assert await exit_code(start(IN_A_THREAD, *ticket, "--timeout=200ms")) == 0
     job = await record()
     assert (job.state, job.attempts_made, job.failed_reason[:9]) == ("waiting", 1, "timed out")
-    assert seconds > 0 or not (tmp_path / "pid").exists()
 
 
 @on_redis
@@ -182,7 +175,6 @@ async def test_sigterm_hands_the_job_back_after_the_drain(start, ticket, record,
     ("source", "flag", "cause"),
     [
         ("import nowhere", "--timeout=1s", "No module named 'nowhere'"),
-        (ECHO, "--deadline=soon", "--deadline: 'soon' is not a time"),
         (ECHO, "--witness=localhost", "--witness: 'localhost' is not HOST:PORT"),
         (None, "--job-file=missing/data", "cannot write missing/data"),
     ],
@@ -285,16 +277,11 @@ class TestHolder:
             assert await terminated(each) == 75
 
     @on_redis
-    async def test_the_deadline_fails_the_probe(self, hold, record):
-        holder = await hold(deadline_in(1.5))
-        await eventually(lambda: holder.probe("/livez") == 503)
-        assert (await terminated(holder), (await record()).state) == (0, "active")
-
-    @on_redis
-    async def test_the_timeout_counts_from_the_containers_first_probe(self, hold, tmp_path):
+    async def test_the_timeout_counts_from_the_containers_first_probe(self, hold, record, tmp_path):
         holder = await hold("--timeout=1ms")
         assert (tmp_path / "data").exists()
         await eventually(lambda: holder.probe("/livez") == 503)
+        assert (await terminated(holder), (await record()).state) == (0, "active")
 
     @on_redis
     async def test_it_is_fenced_only_when_the_witness_is_silent_too(self, server, hold, witness):

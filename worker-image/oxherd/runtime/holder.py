@@ -9,7 +9,6 @@ import contextlib
 import logging
 import signal
 import time
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -35,21 +34,21 @@ class Holder:
         self._options = options
         self._ticket = options.ticket
         self._file = file
-        self._deadline = options.deadline
+        self._deadline: float | None = None
         self._exit_code = 0
         self._has_ended = False
         self._keeper: ClaimKeeper[Delivery] | None = None
 
     def is_live(self) -> bool:
         """Whether the job may go on. Safe to call from any thread."""
-        if self._deadline and time.time() >= self._deadline.timestamp():
+        if self._deadline and time.monotonic() >= self._deadline:
             self._has_ended = True
         return not self._has_ended
 
     def _answer_probe(self) -> bool:
         """The first probe shows that the container has started, which pulling its image can long delay."""
         if self._options.timeout and not self._deadline:
-            self._deadline = datetime.now(UTC) + self._options.timeout
+            self._deadline = time.monotonic() + self._options.timeout.total_seconds()
         return self.is_live()
 
     async def run(self, settings: ServerSettings) -> int:

@@ -2,15 +2,13 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Coroutine
-from datetime import datetime
 from typing import Any
 
 from oxherd.handlers.attempt import Attempt
 from oxherd.handlers.base import Handler
 from oxherd.runtime import fencing
-from oxherd.runtime.worker import STUCK_SECONDS, Worker, WorkerOptions
+from oxherd.runtime.worker import Worker, WorkerOptions
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.consuming import Delivery, Failed
 from oxherd_backends.contract.errors import InvalidSettings
@@ -50,17 +48,6 @@ class OneJobWorker(Worker):
         super()._start(delivery)
         [self._attempt] = self.attempts
         log.info("took a job", extra={"queue": delivery.queue, "job_id": delivery.id})
-        if self.options.deadline:
-            self._time_out_at(self.options.deadline, self._attempt)
-
-    def _time_out_at(self, deadline: datetime, attempt: Attempt) -> None:
-        self._timed_out = Failed(f"timed out at its deadline, {deadline.isoformat(timespec='seconds')}")
-        if (seconds := deadline.timestamp() - time.time()) <= 0:
-            attempt.interrupt(self._timed_out)
-            return
-        self._loop.call_later(seconds, attempt.interrupt, self._timed_out)
-        self._stuck_after = seconds + STUCK_SECONDS
-        self._live_until = time.monotonic() + self._stuck_after
 
     async def _stop_when_done(self) -> None:
         await self._wait_for_a_job()

@@ -11,7 +11,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from oxherd.bridge import Bridge
@@ -65,8 +65,6 @@ class WorkerOptions:
     write_termination_log: Callable[[str], None] = lambda _: None
     probe_port: int | None = None
     is_for_one_job: bool = False
-    deadline: datetime | None = None
-    """When that one job times out."""
     ticket: Ticket | None = None
 
 
