@@ -5,6 +5,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
+from hack.waiting import eventually
 from oxherd_backends.contract.errors import OutOfMemory
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob
 from oxherd_backends.contract.options import JobOptions
@@ -99,6 +100,13 @@ def managed():
         yield server
 
 
+async def first_trim(pod):
+    """A job that was added in the millisecond of the first trim would not count as older."""
+    added_by = now_ms()
+    await eventually(lambda: now_ms() > added_by)
+    await pod.trim()
+
+
 async def test_completed_jobs_never_fill_a_managed_redis(managed):
     settings = managed.settings()
     async with scheduler_pods(settings) as start:
@@ -106,7 +114,7 @@ async def test_completed_jobs_never_fill_a_managed_redis(managed):
         backend = pod.backend
         older = await finish(settings, backend, "busy", large(5))
         older += await backend.publish("busy", large(1))
-        await pod.trim()
+        await first_trim(pod)
         await finish(settings, backend, "quiet", large(3))
         await finish(settings, backend, "busy", [NewJob("bad")] * 3)
         for _ in range(20):  # with their results and events, four times the limit
@@ -124,7 +132,7 @@ async def test_a_backlog_from_before_the_rule_does_not_shield_newer_jobs(managed
         pod = start("shop", managed=True)
         backend = pod.backend
         older = [each for _ in range(25) for each in await backend.publish("busy", large(20, "quiet"))]
-        await pod.trim()
+        await first_trim(pod)
         for _ in range(14):
             await finish(settings, backend, "busy", large(20, "quiet"))
             await pod.trim()
