@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
 
 from oxherd_backends.backend import Backend
-from oxherd_backends.brokers.engine.broker import ID_HEADER, Copying, Message, Received, Receiver, Releasing
+from oxherd_backends.brokers.engine.broker import ID_HEADER, Message, Received, Receiver, Redelivery
 from oxherd_backends.brokers.engine.driver import BrokerDriver
 from oxherd_backends.brokers.engine.messages import NAME_HEADER
 from oxherd_backends.brokers.rabbitmq.settings import CAPABILITIES, RabbitMqSettings
@@ -86,7 +86,7 @@ class Broker(Server):
 class ConnectionBound(Broker):
     """As RabbitMQ: a message is its worker's until the connection closes, and a release has no delay."""
 
-    redelivery, lease_seconds = Copying(10**9, Releasing(longest_delay_ms=0)), None
+    longest_copy_delay_ms, longest_release_delay_ms, lease_seconds = 10**9, 0, None
     faults = ("alarm", "alarm", "locked")
 
     def disconnect(self, process):
@@ -99,7 +99,7 @@ class ConnectionBound(Broker):
 class Leasing(Broker):
     """As NATS: a lease expires with no word, and only a release can have a delay."""
 
-    redelivery, lease_seconds = Copying(0, Releasing()), 30
+    longest_copy_delay_ms, longest_release_delay_ms, lease_seconds = 0, math.inf, 30
     faults = ("down", "read-only", "locked")
 
     async def suffer(self, fault, seconds):
@@ -109,12 +109,12 @@ class Leasing(Broker):
 
 
 class _Receiver(Receiver):
+    redelivery = Redelivery.COPY
+
     def __init__(self, broker):
-        self.broker, self.redelivery, self.silent_expiry_seconds = (
-            broker,
-            broker.redelivery,
-            broker.lease_seconds,
-        )
+        self.broker, self.silent_expiry_seconds = broker, broker.lease_seconds
+        self.longest_copy_delay_ms = broker.longest_copy_delay_ms
+        self.longest_release_delay_ms = broker.longest_release_delay_ms
         self._is_stopped = False
 
     def _lease(self, stored):

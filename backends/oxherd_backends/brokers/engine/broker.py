@@ -12,6 +12,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 from urllib.parse import quote
 
@@ -90,36 +91,21 @@ class Received:
     was_parked: bool = False
 
 
-@dataclass(frozen=True)
-class Releasing:
+class Redelivery(Enum):
+    """How a job gets back to its queue."""
+
+    RELEASE = auto()
     """The message itself is delivered again. It has no history, and the broker counts each delivery."""
-
-    longest_delay_ms: float = math.inf
-
-
-@dataclass(frozen=True)
-class Copying:
+    COPY = auto()
     """A copy with the job's history is published, and then the original is acknowledged.
 
-    It suits a queue where the copy reaches no other consumer and breaks no order. A longer delay than a copy
-    can have is written into it, and the worker that gets it early puts it off again.
+    It suits a queue where the copy reaches no other consumer and breaks no order. If the broker refuses the
+    copy, the original is released.
     """
-
-    longest_delay_ms: int
-    otherwise: Releasing
-    """For when the broker refuses the copy."""
-
-
-class Requeueing:
+    REQUEUE = auto()
     """`Receiver.requeue` puts the message back with its history, in one step."""
-
-
-class Rerunning(Requeueing):
-    """The message never leaves its worker, and the driver records which job is running alone."""
-
-
-def copying_if(can_copy: bool, longest_delay_ms: int, otherwise: Releasing) -> Copying | Releasing:
-    return Copying(longest_delay_ms, otherwise) if can_copy else otherwise
+    RERUN = auto()
+    """As `REQUEUE`, but the message never leaves its worker, and the driver records which job runs alone."""
 
 
 class NoDeadLetters(BackendError):
@@ -146,7 +132,10 @@ class Reader(ABC):
 class Receiver(Reader):
     """Receives one queue's messages for one worker. Settling raises `JobLost` if a message was taken back."""
 
-    redelivery: Releasing | Copying | Requeueing = Releasing()
+    redelivery = Redelivery.RELEASE
+    longest_release_delay_ms: float = math.inf
+    longest_copy_delay_ms = 0
+    """A longer delay is written into the copy, and the worker that gets it early puts it off again."""
     silent_expiry_seconds: float | None = None
     """How long a lease lasts, if the broker does not say when one has expired."""
     lease_seconds: float = math.inf
@@ -160,7 +149,7 @@ class Receiver(Reader):
 
     @abstractmethod
     async def release(self, received: Received, delay_ms: int = 0) -> None:
-        """Have it delivered again, counting this delivery. The delay is within what `Releasing` allows."""
+        """Have it delivered again, counting this delivery. `longest_release_delay_ms` limits the delay."""
 
     @abstractmethod
     async def dead_letter(self, received: Received, reason: str) -> None:
@@ -171,7 +160,7 @@ class Receiver(Reader):
         return None
 
     async def discard(self, received: Received, reason: str) -> None:
-        """As `dead_letter`, for a job that its handler has given up, and which may therefore be lost."""
+        """Replaces `dead_letter` under `provision: false` if the handler gave the job up. It may be lost."""
         await self.dead_letter(received, reason)
 
     async def requeue(self, received: Received, history: History, delay_ms: int) -> None:
@@ -192,7 +181,7 @@ class Receiver(Reader):
         """Return once the broker has the acknowledgements that were buffered."""
 
     async def begin_alone(self, received: Received) -> None:
-        """Record that this job is about to run alone. Only a driver that is `Rerunning` needs it."""
+        """Record that this job is about to run alone. Only `Redelivery.RERUN` needs it."""
 
     async def excuse(self, held: Sequence[Received]) -> bool:
         """Store that a death of this worker must not count against these. False if that cannot be stored."""

@@ -4,16 +4,9 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 
-from oxherd_backends.brokers.engine.broker import (
-    REASON_HEADER,
-    Broker,
-    Message,
-    Queue,
-    Reader,
-    Received,
-)
-from oxherd_backends.brokers.engine.history import SPENT_HEADER
-from oxherd_backends.brokers.engine.messages import BrokerJob
+from oxherd_backends.brokers.engine.broker import REASON_HEADER, Broker, Message, Queue, Reader, Received
+from oxherd_backends.brokers.engine.history import NO_HISTORY, SPENT_HEADER
+from oxherd_backends.brokers.engine.messages import BrokerJob, copy_of
 from oxherd_backends.contract.errors import InvalidJob, Unsupported
 from oxherd_backends.contract.parts import DeadLetters
 from oxherd_backends.contract.records import JobRecord
@@ -97,8 +90,9 @@ class BrokerDeadLetters(DeadLetters):
 
     async def _send_back(self, queue: Queue, letters: Sequence[Received]) -> None:
         try:
-            copies = [BrokerJob.of(queue.name, each, 0).copy(0, 0) for each in letters]
-            await self._broker.send(queue, list(map(_afresh, copies)))
+            await self._broker.send(
+                queue, [_afresh(copy_of(each.message, NO_HISTORY, 0)) for each in letters]
+            )
         except InvalidJob:  # one has no room for the header with its id
             await self._broker.send(queue, [_afresh(each.message) for each in letters])
 

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from oxherd_backends.brokers.engine.broker import Broker, Queue, Received, Releasing, Rerunning
+from oxherd_backends.brokers.engine.broker import Broker, Queue, Received, Redelivery
 from oxherd_backends.brokers.engine.held_messages import HeldMessages
 from oxherd_backends.brokers.engine.messages import BrokerJob
 from oxherd_backends.brokers.engine.parking import Parking
@@ -50,7 +50,7 @@ class Intake:
         self._queue = queue
         self._running = running
         receiver = self._receiver = broker.receiver(queue, prefetch)
-        keeps_history = not isinstance(receiver.redelivery, Releasing)
+        keeps_history = receiver.redelivery is not Redelivery.RELEASE
         self._redeliveries = Redeliveries(queue, max_stalls, keeps_history=keeps_history)
         self._held = HeldMessages(receiver, queue.visibility_ms, self._lost, self._cancelled)
         self._settler = Settler(broker, receiver, queue, self._held, self._redeliveries, self.outage)
@@ -239,9 +239,7 @@ class Intake:
         If it waited here for the running jobs, a crash of theirs would count against it and fail it.
         """
         history = suspect.history
-        if isinstance(self._receiver.redelivery, Rerunning) or not self._redeliveries.has_last_chance(
-            suspect
-        ):
+        if self._receiver.redelivery is Redelivery.RERUN or not self._redeliveries.has_last_chance(suspect):
             return False
         suspect.history = replace(history, deferrals=min(history.deferrals + 1, MOST_DEFERRALS))
         return history.deferrals < MOST_DEFERRALS

@@ -101,9 +101,6 @@ class BrokerJob(Delivery):
         except (ValueError, RecursionError):
             return payloads.as_json_value(self.body)
 
-    def copy(self, attempts_spent: int, delay_ms: int) -> Message:
-        return copy_of(self.received.message, History(attempts_spent), delay_ms)
-
     @property
     def due_at(self) -> int:
         return due_at_in(self.headers)

@@ -11,16 +11,7 @@ import time
 from collections import OrderedDict
 from dataclasses import replace
 
-from oxherd_backends.brokers.engine.broker import (
-    Broker,
-    Copying,
-    Message,
-    NoDeadLetters,
-    Queue,
-    Receiver,
-    Releasing,
-    Requeueing,
-)
+from oxherd_backends.brokers.engine.broker import Broker, Message, NoDeadLetters, Queue, Receiver, Redelivery
 from oxherd_backends.brokers.engine.held_messages import HeldMessages
 from oxherd_backends.brokers.engine.history import DUE_HEADER, History
 from oxherd_backends.brokers.engine.messages import BrokerJob, Comeback, copy_of, message_of
@@ -128,7 +119,7 @@ class Settler:
 
     def is_too_costly_to_release(self, job: BrokerJob) -> bool:
         """Whether this is the job's last delivery: if it went back, the broker would dead-letter it."""
-        needs_release = isinstance(self._receiver.redelivery, Releasing) or job.copy_refusal is not None
+        needs_release = self._receiver.redelivery is Redelivery.RELEASE or job.copy_refusal is not None
         return needs_release and not job.lost and job.received.deliveries > self._queue.retry_limit
 
     def seconds_to_park(self, job: BrokerJob) -> float:
@@ -144,20 +135,14 @@ class Settler:
             return True
         if (seconds := self.seconds_to_park(job)) <= 0:
             return False
-        if comeback.delay_ms and not self._releasing().longest_delay_ms:
+        if comeback.delay_ms and not self._receiver.longest_release_delay_ms:
             return True
         return self.reruns_here(job, comeback) and (
             job.is_copy_blocked or comeback.delay_ms <= 1000 * seconds
         )
 
-    def _releasing(self) -> Releasing:
-        way = self._receiver.redelivery
-        return (
-            way.otherwise if isinstance(way, Copying) else way if isinstance(way, Releasing) else Releasing()
-        )
-
     async def _release(self, job: BrokerJob, comeback: Comeback) -> None:
-        delay_ms, longest = comeback.delay_ms, self._releasing().longest_delay_ms
+        delay_ms, longest = comeback.delay_ms, self._receiver.longest_release_delay_ms
         if not job.is_early:
             self._redeliveries.note_release(job, failed=comeback.failure is not None)
             if delay_ms > longest and not comeback.needs_release:
@@ -177,7 +162,8 @@ class Settler:
 
     async def _dead_letter(self, job: BrokerJob, failure: Failed) -> bool:
         self._held.check(job)
-        bury = self._receiver.discard if failure.may_discard else self._receiver.dead_letter
+        may_discard = failure.may_discard and not self._queue.is_provisioned
+        bury = self._receiver.discard if may_discard else self._receiver.dead_letter
         try:
             if self._queue.failures and not (is_notice(job.id) or job.message_key in self._noticed):
                 await self._send_notice(job, failure.reason, self._queue.failures)
@@ -224,7 +210,7 @@ class Settler:
         receiver, received = self._receiver, job.received
         self._held.check(job)
         try:
-            if isinstance(receiver.redelivery, Requeueing):
+            if receiver.redelivery in (Redelivery.REQUEUE, Redelivery.RERUN):
                 await self._outlast(lambda: receiver.requeue(received, history, delay_ms))
                 return True
             if not (copy := self._copy(job, history, delay_ms)):
@@ -244,13 +230,13 @@ class Settler:
         job.copy_refusal, job.is_copy_blocked = error, not isinstance(error, InvalidJob | QueueDenied)
 
     def _copy(self, job: BrokerJob, history: History, delay_ms: int) -> Message | None:
-        way = self._receiver.redelivery
-        if not isinstance(way, Copying) or (job.copy_refusal and not job.is_copy_blocked):
+        way, longest = self._receiver.redelivery, self._receiver.longest_copy_delay_ms
+        if way is not Redelivery.COPY or (job.copy_refusal and not job.is_copy_blocked):
             return None
-        if job.is_early and not way.longest_delay_ms:
+        if job.is_early and not longest:
             return None
-        copy = copy_of(job.received.message, history, min(delay_ms, way.longest_delay_ms))
-        if delay_ms <= way.longest_delay_ms:
+        copy = copy_of(job.received.message, history, min(delay_ms, longest))
+        if delay_ms <= longest:
             return copy
         # Send a copy with a due time, since releasing the original would look like a crash to the next
         # worker.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hiredis import ReplyError
 
-from oxherd_backends.brokers.engine.broker import Queue, Received, Receiver, Requeueing
+from oxherd_backends.brokers.engine.broker import Queue, Received, Receiver, Redelivery
 from oxherd_backends.brokers.engine.history import History
 from oxherd_backends.brokers.engine.messages import copy_of
 from oxherd_backends.brokers.imqueue import packets, scripts
@@ -44,7 +44,7 @@ def _by_server(held: Sequence[Received]) -> list[tuple[Shard, list[Received]]]:
 
 
 class ImqueueReceiver(Receiver):
-    redelivery = Requeueing()
+    redelivery = Redelivery.REQUEUE
 
     def __init__(
         self, servers: Servers, queue: Queue, is_safe: bool, steadiness: Callable[[Shard, Queue], Steadiness]

@@ -7,7 +7,14 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from oxherd_backends.brokers.engine.broker import Message, NoDeadLetters, Queue, Received, Receiver, Rerunning
+from oxherd_backends.brokers.engine.broker import (
+    Message,
+    NoDeadLetters,
+    Queue,
+    Received,
+    Receiver,
+    Redelivery,
+)
 from oxherd_backends.brokers.engine.history import NO_HISTORY, History
 from oxherd_backends.brokers.kafka import topics
 from oxherd_backends.brokers.kafka.connection import Link
@@ -26,7 +33,7 @@ STORED_AT_ONCE_MS = 2000
 
 
 class KafkaReceiver(Receiver):
-    redelivery = Rerunning()
+    redelivery = Redelivery.RERUN
 
     def __init__(
         self,
@@ -173,11 +180,8 @@ class KafkaReceiver(Receiver):
         await self._dead_letters.write(self._lane_of(received), received, reason)
 
     async def discard(self, received: Received, reason: str) -> None:
-        if self._queue.is_provisioned:
-            await self.dead_letter(received, reason)
-        else:
-            log.warning("skipping message %s, which has no dead-letter topic", received.message.id)
-            await self.ack(received)
+        log.warning("skipping message %s, which has no dead-letter topic", received.message.id)
+        await self.ack(received)
 
     async def begin_alone(self, received: Received) -> None:
         if member := self._member:

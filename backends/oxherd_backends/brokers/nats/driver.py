@@ -135,10 +135,7 @@ class Nats(Broker):
 
     def receiver(self, queue: Queue, prefetch: int) -> Receiver:
         jobs, letters = places_of(queue, self._options)
-        send_dead_letter = (
-            (lambda letter: publish(self._link, letters, [letter])) if queue.is_provisioned else None
-        )
-        return NatsReceiver(self._link, jobs, send_dead_letter, queue.visibility_ms)
+        return NatsReceiver(self._link, jobs, letters if queue.is_provisioned else None, queue.visibility_ms)
 
     def dead_letters(self, queue: Queue, prefetch: int) -> Receiver:
         return NatsReceiver(self._link, places_of(queue, self._options)[1], None, queue.visibility_ms)

@@ -3,19 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nats.aio.msg import Msg
 
 from oxherd_backends.brokers.engine.broker import (
-    Message,
     NoDeadLetters,
     Received,
     Receiver,
-    Releasing,
+    Redelivery,
     Terms,
-    copying_if,
     store_dead_letter,
 )
 from oxherd_backends.brokers.engine.history import due_at_in
@@ -29,6 +27,7 @@ from oxherd_backends.brokers.nats.places import (
     filters_of,
     is_marked,
 )
+from oxherd_backends.brokers.nats.publishing import publish
 from oxherd_backends.brokers.nats.pulls import Pulls
 from oxherd_backends.brokers.nats.refusals import NoLeader, denied
 from oxherd_backends.contract.errors import BackendError, JobLost, QueueConflict, QueueMissing, Unreachable
@@ -51,20 +50,14 @@ class Receipt:
 
 
 class NatsReceiver(Receiver):
-    def __init__(
-        self,
-        link: Link,
-        place: Place,
-        send_dead_letter: Callable[[Message], Awaitable[object]] | None,
-        visibility_ms: int,
-    ) -> None:
+    def __init__(self, link: Link, place: Place, letters: Place | None, visibility_ms: int) -> None:
         self.silent_expiry_seconds = visibility_ms / 1000
-        self.redelivery = copying_if(send_dead_letter is not None, 0, Releasing())
+        self.redelivery = Redelivery.COPY if letters else Redelivery.RELEASE
         self._link = link
         self._place = place
         subject = f"{link.api_prefix}.CONSUMER.MSG.NEXT.{place.stream}.{place.consumer}"
         self._pulls = Pulls(link, subject, self._heard)
-        self._send_dead_letter = send_dead_letter
+        self._letters = letters
         self._buffer = Buffer[Received]()
         self._is_filtered = False
         self._check_at = 0.0
@@ -125,7 +118,7 @@ class NatsReceiver(Receiver):
         config = (await consumer_info(self._link, self._place))["config"]
         most_deliveries = max(0, config.get("max_deliver", 0)) or None
         # A delayed copy is delivered twice, and past max_deliver it would stay in the stream unseen.
-        self.redelivery = copying_if(most_deliveries != 1, 0, Releasing())
+        self.redelivery = Redelivery.COPY if most_deliveries != 1 else Redelivery.RELEASE
         return None if is_marked(config, self._place) else Terms(most_deliveries)
 
     async def _check_acks(self) -> None:
@@ -191,7 +184,7 @@ class NatsReceiver(Receiver):
         message = read_message(delivery.data, block_of(delivery), sequence)
         # An early redelivery means a lost release or a dead worker. Report it as the first delivery, since
         # the engine postpones only those.
-        if self._send_dead_letter and due_at_in(message.headers) > now_ms() + CLOCK_SKEW_MS:
+        if self._letters and due_at_in(message.headers) > now_ms() + CLOCK_SKEW_MS:
             deliveries = "1"
         key = f"{sequence} {sent_at}"  # a stream that is made again starts its sequence again
         receipt = Receipt(delivery.reply)
@@ -227,15 +220,13 @@ class NatsReceiver(Receiver):
             raise Unreachable(str(error)) from None
 
     async def dead_letter(self, received: Received, reason: str) -> None:
-        if self._send_dead_letter is None:
+        if (letters := self._letters) is None:
             raise NoDeadLetters(f"stream {self._place.stream} is not Oxherd's, and has no dead letters")
-        await store_dead_letter(self._send_dead_letter, received, reason)
+        await store_dead_letter(lambda letter: publish(self._link, letters, [letter]), received, reason)
         await self.ack(received)
 
     async def discard(self, received: Received, reason: str) -> None:
-        await (
-            self.dead_letter(received, reason) if self._send_dead_letter else self._answer(received, b"+TERM")
-        )
+        await self._answer(received, b"+TERM")
 
     async def extend(self, held: Sequence[Received]) -> Mapping[Received, BackendError]:
         async with self._link.asking() as client:

@@ -12,14 +12,12 @@ from google.pubsub_v1.types import PullResponse
 
 from oxherd_backends.brokers.engine.broker import (
     REASON_HEADER,
-    Copying,
     Message,
     Queue,
     Received,
     Receiver,
-    Releasing,
+    Redelivery,
     Terms,
-    copying_if,
     header_name,
     store_dead_letter,
 )
@@ -61,9 +59,8 @@ class Receipt:
 class PubSubReceiver(Receiver):
     def __init__(self, link: Link, queue: Queue, pull_seconds: int, *, owns_topic: bool = False) -> None:
         """A pull may outlast a `receive`, because ending a pull can hide messages until their deadline."""
-        self.redelivery = copying_if(
-            queue.is_provisioned and owns_topic, 0, Releasing(LONGEST_DEADLINE * 1000)
-        )
+        self.redelivery = Redelivery.COPY if queue.is_provisioned and owns_topic else Redelivery.RELEASE
+        self.longest_release_delay_ms = LONGEST_DEADLINE * 1000
         # A second less: the deadline starts before the message arrives, and a late extension gives no error.
         self.silent_expiry_seconds = max(SHORTEST_DEADLINE, math.ceil(queue.visibility_ms / 1000)) - 1
         if queue.is_provisioned and "visibility_timeout" not in queue.explicit_rules:
@@ -130,7 +127,7 @@ class PubSubReceiver(Receiver):
         return found
 
     def _is_early(self, message: Message) -> bool:
-        return isinstance(self.redelivery, Copying) and due_at_in(message.headers) > now_ms()
+        return self.redelivery is Redelivery.COPY and due_at_in(message.headers) > now_ms()
 
     async def ack(self, received: Received) -> None:
         async with self._link.asking(self._queue.name, CONSUME) as session:

@@ -11,13 +11,7 @@ from typing import Any, cast
 from aiormq import Channel
 from aiormq.abc import AbstractChannel, DeliveredMessage
 
-from oxherd_backends.brokers.engine.broker import (
-    Queue,
-    Received,
-    Receiver,
-    Releasing,
-    copying_if,
-)
+from oxherd_backends.brokers.engine.broker import Queue, Received, Receiver, Redelivery
 from oxherd_backends.brokers.rabbitmq.consumer_timeout import ConsumerTimeout
 from oxherd_backends.brokers.rabbitmq.fetching import Fetcher
 from oxherd_backends.brokers.rabbitmq.letters import Letters
@@ -44,9 +38,8 @@ class RabbitReceiver(Receiver):
     def __init__(
         self, link: Link, management: Management, letters: Letters, queue: Queue, prefetch: int
     ) -> None:
-        self.redelivery = copying_if(
-            queue.is_provisioned, millis(CAPABILITIES.longest_delay), Releasing(longest_delay_ms=0)
-        )
+        self.redelivery = Redelivery.COPY if queue.is_provisioned else Redelivery.RELEASE
+        self.longest_release_delay_ms, self.longest_copy_delay_ms = 0, millis(CAPABILITIES.longest_delay)
         self.longest_parking_seconds = _PARKING_SHARE * (
             _OUR_TIMEOUT_SECONDS if queue.is_provisioned else _OTHERS_TIMEOUT_SECONDS
         )
@@ -180,11 +173,7 @@ class RabbitReceiver(Receiver):
             await self._reject(received, requeue=False)
 
     async def discard(self, received: Received, reason: str) -> None:
-        await (
-            self.dead_letter(received, reason)
-            if self._queue.is_provisioned
-            else self._reject(received, requeue=False)
-        )
+        await self._reject(received, requeue=False)
 
     async def set_capacity(self, jobs: int) -> None:
         """A consumer keeps the prefetch that it began with, so the next `receive` starts another."""

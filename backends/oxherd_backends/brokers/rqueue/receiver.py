@@ -10,7 +10,7 @@ from oxherd_backends.brokers.engine.broker import (
     Reader,
     Received,
     Receiver,
-    Requeueing,
+    Redelivery,
     short_reason,
 )
 from oxherd_backends.brokers.engine.history import History
@@ -52,7 +52,7 @@ def _received(lane: SubQueue, stored: bytes, deliveries: int = 1, owner: str = "
 
 
 class RqueueReceiver(Receiver):
-    redelivery = Requeueing()
+    redelivery = Redelivery.REQUEUE
 
     def __init__(self, redis: Keyspace, layout: Layout, visibility_ms: int) -> None:
         self._redis = redis

@@ -8,15 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from azure.servicebus import ServiceBusReceivedMessage, ServiceBusSubQueue
 from azure.servicebus.aio import ServiceBusReceiver
 
-from oxherd_backends.brokers.engine.broker import (
-    Queue,
-    Received,
-    Receiver,
-    Releasing,
-    Terms,
-    copying_if,
-    short_reason,
-)
+from oxherd_backends.brokers.engine.broker import Queue, Received, Receiver, Redelivery, Terms, short_reason
 from oxherd_backends.brokers.servicebus.link import Link
 from oxherd_backends.brokers.servicebus.management import SHORTEST_LOCK, Management
 from oxherd_backends.brokers.servicebus.messages import incoming
@@ -35,12 +27,12 @@ _DISCONNECTED = "its lock ended with the connection to Service Bus"
 
 
 class PeekLockReceiver(Receiver):
+    longest_release_delay_ms, longest_copy_delay_ms = 0, millis(CAPABILITIES.longest_delay)
+
     def __init__(self, namespace: Namespace, queue: Queue, sub_queue: ServiceBusSubQueue | None) -> None:
         # A subscription cannot republish, since the copy would reach the topic's other subscriptions too.
-        can_copy = queue.is_provisioned and "/" not in queue.name
-        self.redelivery = copying_if(
-            can_copy, millis(CAPABILITIES.longest_delay), Releasing(longest_delay_ms=0)
-        )
+        if queue.is_provisioned and "/" not in queue.name:
+            self.redelivery = Redelivery.COPY
         self.lease_seconds = queue.visibility_ms / 1000
         self._capacity = 0
         self._namespace = namespace

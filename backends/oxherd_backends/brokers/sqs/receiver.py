@@ -13,9 +13,8 @@ from oxherd_backends.brokers.engine.broker import (
     Queue,
     Received,
     Receiver,
-    Releasing,
+    Redelivery,
     Terms,
-    copying_if,
     store_dead_letter,
 )
 from oxherd_backends.brokers.sqs.connection import Link
@@ -65,9 +64,8 @@ class Receipt:
 
 class SqsReceiver(Receiver):
     def __init__(self, link: Link, queue: Queue, *, direct_dead_letters: bool = False) -> None:
-        self.redelivery = copying_if(
-            queue.is_provisioned and not is_fifo(queue.name), LONGEST_DELAY_MS, Releasing()
-        )
+        if queue.is_provisioned and not is_fifo(queue.name):
+            self.redelivery, self.longest_copy_delay_ms = Redelivery.COPY, LONGEST_DELAY_MS
         self.silent_expiry_seconds = math.ceil(queue.visibility_ms / 1000)
         self._link = link
         self._queue = queue
@@ -137,7 +135,7 @@ class SqsReceiver(Receiver):
 
     async def release(self, received: Received, delay_ms: int = 0) -> None:
         seconds = math.ceil(delay_ms / 1000)
-        # The limit differs for each message, so `Releasing` cannot state it.
+        # The limit differs for each message, so `longest_release_delay_ms` cannot state it.
         if (allowed := received.receipt.capped(seconds)) < seconds:
             log.warning(
                 "message %s comes back after %d s, not %d s: SQS hides one for 12 hours from its receive",
