@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal, cast
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from oxherd_api import limits
-from oxherd_api.resource import ObjectName
+from oxherd_api.resource import ObjectName, with_rules
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import Model, rules
 
@@ -25,9 +25,7 @@ _URL_RULES = rules(
 
 
 class PythonHandler(Model):
-    model_config = ConfigDict(
-        json_schema_extra=rules(("has(self.function) || has(self.functions)", "set function or functions"))
-    )
+    model_config = with_rules(("has(self.function) || has(self.functions)", "set function or functions"))
 
     function: Reference | None = None
     """`MODULE:NAME` of the function that takes each job: `mail:send` is `send` in mail.py."""
@@ -57,12 +55,10 @@ class ExecHandler(Model):
 
 
 class Handler(Model):
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            (
-                "[has(self.python), has(self.http), has(self.exec)].exists_one(is_set, is_set)",
-                "set exactly one of python, http and exec",
-            )
+    model_config = with_rules(
+        (
+            "[has(self.python), has(self.http), has(self.exec)].exists_one(is_set, is_set)",
+            "set exactly one of python, http and exec",
         )
     )
 

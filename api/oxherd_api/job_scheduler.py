@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import AwareDatetime, ConfigDict, Field
+from pydantic import AwareDatetime, Field
 
 from oxherd_api.names import JOB_SCHEDULER
 from oxherd_api.resource import (
@@ -15,10 +15,11 @@ from oxherd_api.resource import (
     Resource,
     ServerRef,
     Status,
+    with_rules,
 )
 from oxherd_backends.contract.options import PositiveCount, ScheduledJobOptions
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model, rules
+from oxherd_backends.helpers.model import Model
 
 
 class JobTemplate(Model):
@@ -33,24 +34,22 @@ class JobTemplate(Model):
 class JobSchedulerSpec(Model):
     """When to add which job."""
 
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            ("has(self.pattern) != has(self.every)", "set exactly one of pattern and every"),
-            ("has(self.pattern) || !has(self.timeZone)", "timeZone applies only to a pattern"),
-            (
-                "!self.immediately || !has(self.startDate)",
-                "set at most one of immediately and startDate",
-            ),
-            (
-                "!has(self.startDate) || !has(self.endDate) || self.startDate < self.endDate",
-                "endDate must be after startDate",
-            ),
-            (
-                "self.serverRef == oldSelf.serverRef",
-                "serverRef cannot be changed: delete this JobScheduler, which stops its schedule, and "
-                "apply it again",
-            ),
-        )
+    model_config = with_rules(
+        ("has(self.pattern) != has(self.every)", "set exactly one of pattern and every"),
+        ("has(self.pattern) || !has(self.timeZone)", "timeZone applies only to a pattern"),
+        (
+            "!self.immediately || !has(self.startDate)",
+            "set at most one of immediately and startDate",
+        ),
+        (
+            "!has(self.startDate) || !has(self.endDate) || self.startDate < self.endDate",
+            "endDate must be after startDate",
+        ),
+        (
+            "self.serverRef == oldSelf.serverRef",
+            "serverRef cannot be changed: delete this JobScheduler, which stops its schedule, and "
+            "apply it again",
+        ),
     )
 
     server_ref: ServerRef

@@ -1,13 +1,13 @@
 """A Worker's `podPerJob`, and how the scheduler pod and the operator tell each other of its jobs."""
 
-from datetime import datetime
-from typing import Annotated, Any, cast
+from datetime import datetime, timedelta
+from typing import Annotated
 
 from pydantic import Field, model_validator
 
 from oxherd_api import limits
 from oxherd_api.job_pod_states import TABLE, UNENDED, USUAL_REASON, Reason, Row, State
-from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, PodTemplate, Reported, keyed_by
+from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, PodTemplate, Reported
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import Model
 
@@ -22,15 +22,13 @@ class Size(Model):
 class PodPerJob(Model):
     max_pods: Annotated[int, Field(ge=1, le=limits.MOST_JOB_PODS)] = 10
     """The most pods at once, pending ones included."""
-    start_timeout: Duration = Field(
-        default=cast(Any, "15m"), validate_default=True, json_schema_extra=LONGER_THAN_ZERO
-    )
+    start_timeout: Duration = Field(default=timedelta(minutes=15), json_schema_extra=LONGER_THAN_ZERO)
     """How long a pod may stay pending before its job goes back to the queue, with no attempt spent. Allow
     for a new node and the image's pull."""
     finishes_after_sigterm: bool | None = None
     """With no handler: the image exits with 0 only if its work is done, even after SIGTERM. Default: false,
     so the job of a pod that was evicted or deleted runs again whatever the exit code."""
-    keep_finished: Duration = Field(default=cast(Any, "1h"), validate_default=True)
+    keep_finished: Duration = timedelta(hours=1)
     """How long a finished Job stays, with its pod and its log."""
     sizes: Annotated[list[Size], Field(max_length=50)] | None = None
     """Resources and placement by the job's name. A job that none names gets the Worker's `template`."""
@@ -101,7 +99,3 @@ class JobPod(Reported):
     @property
     def is_blocked(self) -> bool:
         return self.row.is_blocked and not self.has_ended
-
-
-ClaimedJobs = Annotated[list[ClaimedJob], Field(json_schema_extra=keyed_by("name"))]
-JobPods = Annotated[list[JobPod], Field(json_schema_extra=keyed_by("name"))]

@@ -1,16 +1,18 @@
 """The QueueServer resource."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field, GetPydanticSchema
+from pydantic_core.core_schema import literal_schema
 
 from oxherd_api import limits
 from oxherd_api.kinds import Json
 from oxherd_api.names import QUEUE_SERVER
 from oxherd_api.resource import (
     LONGER_THAN_ZERO,
+    ByName,
     Column,
     ObjectName,
     PodTemplate,
@@ -20,7 +22,7 @@ from oxherd_api.resource import (
     Resource,
     Status,
     embedded,
-    keyed_by,
+    with_rules,
 )
 from oxherd_backends.brokers.imqueue.settings import ImqueueSettings
 from oxherd_backends.brokers.kafka.settings import KafkaSettings
@@ -42,8 +44,9 @@ from oxherd_backends.frameworks.sidekiq.settings import SidekiqSettings
 from oxherd_backends.frameworks.sql.settings import SqlSettings
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import Model, rules
-from oxherd_backends.registry import DRIVERS, Driver
+from oxherd_backends.registry import DRIVERS
 
+BackendName = Annotated[str, GetPydanticSchema(lambda *_: literal_schema(list(DRIVERS)))]
 _URL_RULES = rules(
     ("self.matches('^[a-zA-Z][a-zA-Z0-9+.-]*://')", "must be a URL, such as redis://host:6379"),
     (
@@ -65,40 +68,34 @@ def _unchanged(field: str, default: str, unless: str = "false") -> tuple[str, st
     )
 
 
-def _only_for(
-    path: str, is_unset: str, applies: Callable[[Driver], bool], advice: str = ""
-) -> tuple[str, str]:
-    names = [name for name, driver in DRIVERS.items() if applies(driver)]
+def _offering(part: type) -> list[str]:
+    return [name for name, driver in DRIVERS.items() if driver.capabilities.offers(part)]
+
+
+def _only_for(names: list[str], path: str, is_unset: str, advice: str = "") -> tuple[str, str]:
     return f"self.backend in {names} || {is_unset}", f"{path} applies only to {', '.join(names)}{advice}"
+
+
+def _in_queues_only_for(names: list[str], field: str) -> tuple[str, str]:
+    is_unset = f"!has(self.queues) || self.queues.all(q, !has(q.{field}))"
+    return _only_for(names, f"queues[].{field}", is_unset)
 
 
 def backend_rules() -> Iterator[tuple[str, str]]:
     """The admission rules that follow from what each driver offers."""
-
-    def of_queues(field: str, applies: Callable[[Driver], bool]) -> tuple[str, str]:
-        is_unset = f"!has(self.queues) || self.queues.all(q, !has(q.{field}))"
-        return _only_for(f"queues[].{field}", is_unset, applies)
-
+    redelivering = [name for name, driver in DRIVERS.items() if issubclass(driver.settings, DeliveryRules)]
+    with_options = [name for name, driver in DRIVERS.items() if driver.capabilities.takes_every_option()]
+    with_colons = [name for name, driver in DRIVERS.items() if driver.capabilities.takes_queue("one:two")]
     for name in DRIVERS:
         yield f"!has(self.{name}) || self.backend == '{name}'", f"{name} applies only to backend: {name}"
     for field in ("paused", "concurrency", "rateLimit", "groups"):
-        yield of_queues(field, lambda driver: driver.capabilities.offers(QueueControls))
-    yield of_queues("retention", lambda driver: driver.capabilities.offers(Trimming))
-    yield _only_for("retention", "!has(self.retention)", lambda driver: driver.capabilities.offers(Trimming))
+        yield _in_queues_only_for(_offering(QueueControls), field)
+    yield _in_queues_only_for(_offering(Trimming), "retention")
+    yield _only_for(_offering(Trimming), "retention", "!has(self.retention)")
     for rule in DeliveryRules.model_fields.values():
-        yield of_queues(str(rule.alias), lambda driver: issubclass(driver.settings, DeliveryRules))
-    yield _only_for(
-        "defaults",
-        "!has(self.defaults)",
-        lambda driver: driver.capabilities.takes_every_option(),
-        ": on a broker, set retryLimit",
-    )
-    yield _only_for(
-        "deletionPolicy: Delete",
-        "self.deletionPolicy != 'Delete'",
-        lambda driver: driver.capabilities.offers(Provisioner),
-    )
-    with_colons = [name for name, driver in DRIVERS.items() if driver.capabilities.takes_queue("one:two")]
+        yield _in_queues_only_for(redelivering, str(rule.alias))
+    yield _only_for(with_options, "defaults", "!has(self.defaults)", ": on a broker, set retryLimit")
+    yield _only_for(_offering(Provisioner), "deletionPolicy: Delete", "self.deletionPolicy != 'Delete'")
     yield (
         f"self.backend in {with_colons} || !has(self.queues) || self.queues.all(q, !q.name.contains(':'))",
         "this backend allows no colon in queues[].name",
@@ -113,14 +110,12 @@ class SecretKey(Model):
 
 
 class Tls(Model):
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            ("has(self.certFrom) == has(self.keyFrom)", "set both certFrom and keyFrom"),
-            (
-                "!(has(self.caFrom) && has(self.insecureSkipVerify) && self.insecureSkipVerify)",
-                "insecureSkipVerify would ignore caFrom: set only one of them",
-            ),
-        )
+    model_config = with_rules(
+        ("has(self.certFrom) == has(self.keyFrom)", "set both certFrom and keyFrom"),
+        (
+            "!(has(self.caFrom) && has(self.insecureSkipVerify) && self.insecureSkipVerify)",
+            "insecureSkipVerify would ignore caFrom: set only one of them",
+        ),
     )
 
     ca_from: SecretKey | None = None
@@ -137,9 +132,7 @@ class Tls(Model):
 
 
 class Connection(Model):
-    model_config = ConfigDict(
-        json_schema_extra=rules(("has(self.url) != has(self.urlFrom)", "set exactly one of url and urlFrom"))
-    )
+    model_config = with_rules(("has(self.url) != has(self.urlFrom)", "set exactly one of url and urlFrom"))
 
     url: Annotated[str, Field(max_length=limits.LONGEST_URL, json_schema_extra=_URL_RULES)] | None = None
     """The server's address, such as `redis://host:6379/0` or `postgres://user@host/database`.
@@ -222,46 +215,28 @@ class Managed(Model):
 class QueueServerSpec(Model):
     """Where the queues are. An empty spec gives a Redis that Oxherd runs."""
 
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            ("!(has(self.connection) && has(self.managed))", "set at most one of connection and managed"),
-            (
-                "has(self.connection) || !has(self.redis) || self.redis.mode == 'standalone'",
-                "redis.mode needs a connection: the managed Redis is standalone",
-            ),
-            ("self.backend == oldSelf.backend", "backend cannot be changed: make another QueueServer"),
-            (
-                "has(self.connection) == has(oldSelf.connection)",
-                "connection cannot be added or removed, as jobs would stay behind: make another QueueServer",
-            ),
-            (
-                "has(self.connection) || self.backend == 'redis'",
-                "connection is required: only a redis backend can be managed",
-            ),
-            ("self.backend != 'sql' || has(self.sql)", "backend sql needs sql.query"),
-            *backend_rules(),
-            _unchanged("storage", "1Gi"),
-            _unchanged("storageClassName", "", unless=f"{_managed('oldSelf', 'storageClassName', '')} == ''"),
-        )
+    model_config = with_rules(
+        ("!(has(self.connection) && has(self.managed))", "set at most one of connection and managed"),
+        (
+            "has(self.connection) || !has(self.redis) || self.redis.mode == 'standalone'",
+            "redis.mode needs a connection: the managed Redis is standalone",
+        ),
+        ("self.backend == oldSelf.backend", "backend cannot be changed: make another QueueServer"),
+        (
+            "has(self.connection) == has(oldSelf.connection)",
+            "connection cannot be added or removed, as jobs would stay behind: make another QueueServer",
+        ),
+        (
+            "has(self.connection) || self.backend == 'redis'",
+            "connection is required: only a redis backend can be managed",
+        ),
+        ("self.backend != 'sql' || has(self.sql)", "backend sql needs sql.query"),
+        *backend_rules(),
+        _unchanged("storage", "1Gi"),
+        _unchanged("storageClassName", "", unless=f"{_managed('oldSelf', 'storageClassName', '')} == ''"),
     )
 
-    backend: Literal[
-        "redis",
-        "postgres",
-        "rabbitmq",
-        "nats",
-        "sqs",
-        "kafka",
-        "pubsub",
-        "servicebus",
-        "imqueue",
-        "rqueue",
-        "celery",
-        "sidekiq",
-        "bull",
-        "rediskeys",
-        "sql",
-    ] = "redis"
+    backend: BackendName = "redis"
     """The kind of server: BullMQ on Redis or on PostgreSQL, a broker, or a framework whose own workers
     run the jobs. Immutable."""
     connection: Connection | None = None
@@ -291,9 +266,7 @@ class QueueServerSpec(Model):
     retention: Retention | None = None
     """Which finished jobs are kept, whoever added them. It applies to the queues that this QueueServer, its
     Workers and its JobSchedulers name, and to every queue of a managed Redis."""
-    queues: (
-        Annotated[list[QueueSettings], Field(max_length=1000, json_schema_extra=keyed_by("name"))] | None
-    ) = None
+    queues: Annotated[ByName[QueueSettings], Field(max_length=1000)] | None = None
     """Settings of single queues. A queue needs no entry to be used."""
     deletion_policy: Literal["Retain", "Delete"] = "Retain"
     """With `Delete`, deleting the QueueServer deletes the managed volume, or on an existing server the
@@ -341,22 +314,19 @@ class SharedQueue(Model):
     """The other QueueServers, as `namespace/name`. They may be in other clusters."""
 
 
-QueueProblems = Annotated[list[QueueProblem], Field(json_schema_extra=keyed_by("name"))]
-
-
 class QueueServerStatus(Status):
     """What Oxherd observed."""
 
     backend: BackendStatus | None = None
     """What the server reports about itself. Absent while it cannot be reached."""
-    queues: Annotated[list[NamedQueueStatus], Field(json_schema_extra=keyed_by("name"))] | None = None
+    queues: ByName[NamedQueueStatus] | None = None
     """The queues of `spec.queues`, and of its Workers and JobSchedulers.
     Absent while it cannot be reached. Of more than 200, those with the most unfinished jobs."""
     omitted_queues: int | None = None
     """How many queues `queues` leaves out. Their Workers' statuses and the metrics have their counts."""
-    unreadable_queues: QueueProblems | None = None
+    unreadable_queues: ByName[QueueProblem] | None = None
     """The queues that cannot be counted, although the server answers. At most 200 are listed."""
-    unprovisioned_queues: QueueProblems | None = None
+    unprovisioned_queues: ByName[QueueProblem] | None = None
     """The queues that cannot be set up. Workers of other queues are not affected."""
     provisioned_queues: list[str] | None = None
     """The queues to which `spec.queues` has been applied."""
@@ -365,7 +335,7 @@ class QueueServerStatus(Status):
     while `deletionPolicy` was `Delete`."""
     declared_queues: int | None = None
     """How many queues the backend records as declared by this QueueServer. Absent for a managed Redis."""
-    shared_queues: Annotated[list[SharedQueue], Field(json_schema_extra=keyed_by("name"))] | None = None
+    shared_queues: ByName[SharedQueue] | None = None
     """The queues that other QueueServers declare too, without `queues[].shared`. At most 200 are listed."""
     queues_to_mark: list[str] | None = None
     """On a broker, the queues of an earlier release that are still to be marked as Oxherd's."""

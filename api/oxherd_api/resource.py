@@ -19,9 +19,14 @@ FINALIZER = f"{GROUP}/schedules"
 TARGET_FINALIZER = f"{GROUP}/scale-target"
 
 
-def keyed_by(key: str) -> Json:
+def with_rules(*pairs: tuple[str, str]) -> ConfigDict:
+    """The `model_config` of a model that the API server checks by these CEL rules, each with its message."""
+    return ConfigDict(json_schema_extra=rules(*pairs))
+
+
+def _keyed_by(key: str) -> Any:
     """Make a list a map, so that several field managers can each own some of its items."""
-    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+    return Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]})
 
 
 def embedded(model: str) -> Any:
@@ -34,6 +39,8 @@ OneLine = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\
 QueueName = OneLine
 PodTemplate = Annotated[Json, embedded("V1PodTemplateSpec")]
 LONGER_THAN_ZERO = rules(("duration(self) >= duration('1ms')", "must be at least 1ms"))
+ItemT = TypeVar("ItemT")
+ByName = Annotated[list[ItemT], _keyed_by("name")]
 
 
 class ServerRef(Model):
@@ -86,7 +93,7 @@ class Condition(Reported):
 class Status(Reported):
     observed_generation: int = -1
     """The `metadata.generation` that the operator last acted on."""
-    conditions: list[Condition] = Field(default_factory=list, json_schema_extra=keyed_by("type"))
+    conditions: Annotated[list[Condition], _keyed_by("type")] = Field(default_factory=list)
     """`Ready`, `Reconciling` and `Stalled` follow kstatus. The others give their causes."""
 
     def condition(self, type_: str) -> Condition | None:

@@ -3,14 +3,14 @@
 from datetime import datetime, timedelta
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from oxherd_api import limits
-from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, Reported
+from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, Reported, with_rules
 from oxherd_backends.contract.options import Count, PositiveCount
 from oxherd_backends.cron import Cron, InvalidSchedule
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model, rules
+from oxherd_backends.helpers.model import Model
 
 _COOLDOWN, _WAKE_AHEAD = timedelta(minutes=1), timedelta(seconds=10)
 
@@ -46,19 +46,17 @@ class ScaleUp(Model):
 
 
 class Autoscaling(Model):
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            ("self.minReplicas <= self.maxReplicas", "minReplicas must not be above maxReplicas"),
-            (
-                "!has(self.fallbackReplicas) || "
-                "(self.minReplicas <= self.fallbackReplicas && self.fallbackReplicas <= self.maxReplicas)",
-                "fallbackReplicas must be between minReplicas and maxReplicas",
-            ),
-            (
-                "!has(self.schedules) || self.schedules.all(s, s.minReplicas <= self.maxReplicas)",
-                "schedules[].minReplicas must not be above maxReplicas",
-            ),
-        )
+    model_config = with_rules(
+        ("self.minReplicas <= self.maxReplicas", "minReplicas must not be above maxReplicas"),
+        (
+            "!has(self.fallbackReplicas) || "
+            "(self.minReplicas <= self.fallbackReplicas && self.fallbackReplicas <= self.maxReplicas)",
+            "fallbackReplicas must be between minReplicas and maxReplicas",
+        ),
+        (
+            "!has(self.schedules) || self.schedules.all(s, s.minReplicas <= self.maxReplicas)",
+            "schedules[].minReplicas must not be above maxReplicas",
+        ),
     )
 
     min_replicas: Count = 0

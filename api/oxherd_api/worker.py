@@ -3,15 +3,16 @@
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, cast
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from oxherd_api import limits
 from oxherd_api.handler import Batch, Handler
 from oxherd_api.kinds import Json
 from oxherd_api.names import WORKER
-from oxherd_api.pod_per_job import ClaimedJobs, JobPods, PodPerJob
+from oxherd_api.pod_per_job import ClaimedJob, JobPod, PodPerJob
 from oxherd_api.resource import (
     LONGER_THAN_ZERO,
+    ByName,
     Column,
     ObjectName,
     PodTemplate,
@@ -21,10 +22,10 @@ from oxherd_api.resource import (
     Resource,
     ServerRef,
     Status,
-    keyed_by,
+    with_rules,
 )
 from oxherd_api.scaling import Autoscaling, Load, Scaling
-from oxherd_api.worker_pods import BusyPods, PodFindings, WatchedPod
+from oxherd_api.worker_pods import BusyPod, PodFindings, WatchedPod
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import Model, rules
 
@@ -37,9 +38,6 @@ class WeightedQueue(Model):
     """The queue's name."""
     weight: Annotated[int, Field(ge=1, le=limits.HIGHEST_WEIGHT)] = 1
     """The queue's relative share of `concurrency` while the other queues have jobs too."""
-
-
-WeightedQueues = Annotated[list[WeightedQueue], Field(json_schema_extra=keyed_by("name"))]
 
 
 class ScaleTargetRef(Model):
@@ -65,13 +63,11 @@ _PODS_OR_PERCENT = rules(
 
 
 class Strategy(Model):
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            (
-                "!has(self.maxSurge) || !has(self.maxUnavailable) || "
-                "!(string(self.maxSurge) in ['0', '0%'] && string(self.maxUnavailable) in ['0', '0%'])",
-                "maxSurge and maxUnavailable cannot both be 0",
-            )
+    model_config = with_rules(
+        (
+            "!has(self.maxSurge) || !has(self.maxUnavailable) || "
+            "!(string(self.maxSurge) in ['0', '0%'] && string(self.maxUnavailable) in ['0', '0%'])",
+            "maxSurge and maxUnavailable cannot both be 0",
         )
     )
 
@@ -89,67 +85,65 @@ class OnFailure(Model):
 class WorkerSpec(Model):
     """What to consume, and with what."""
 
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            ("!(has(self.replicas) && has(self.autoscaling))", "set at most one of replicas and autoscaling"),
-            (
-                "has(self.handler) || has(self.scaleTargetRef) || "
-                "(has(self.template) && has(self.template.spec) && has(self.template.spec.containers) && "
-                "self.template.spec.containers.exists(c, c.name == 'worker' && has(c.image)))",
-                "set handler, or give the container named worker an image in template, or set scaleTargetRef",
-            ),
-            (
-                "!has(self.scaleTargetRef) || !(has(self.handler) || has(self.template))",
-                "scaleTargetRef excludes handler and template: the target has its own pods",
-            ),
-            (
-                "has(self.handler) || has(self.podPerJob) || !has(self.timeout)",
-                "timeout needs a handler: your own image times its jobs",
-            ),
-            (
-                "!has(self.longestJob) || !(has(self.handler) || has(self.podPerJob))",
-                "longestJob excludes handler and podPerJob: their pods tell when they are busy",
-            ),
-            (
-                "has(self.handler) || !has(self.maxStalls)",
-                "maxStalls needs a handler: your own image recovers its jobs",
-            ),
-            *(
-                (f"!has(self.podPerJob) || !has(self.{other})", f"podPerJob excludes {other}")
-                for other in ("replicas", "autoscaling", "scaleTargetRef", "batch", "maxStalls", "strategy")
-            ),
-            (
-                "!has(self.podPerJob) || !has(self.concurrency) || self.concurrency == 1",
-                "podPerJob excludes concurrency: set podPerJob.maxPods",
-            ),
-            (
-                "!has(self.scaleTargetRef) || "
-                "!(has(self.strategy) || (has(self.protectBusyPods) && self.protectBusyPods))",
-                "scaleTargetRef excludes strategy and protectBusyPods: its pods are yours",
-            ),
-            ("has(self.queue) != has(self.queues)", "set exactly one of queue and queues"),
-            (
-                "!has(self.onFailure) || !((has(self.queue) && self.queue == self.onFailure.queue) || "
-                "(has(self.queues) && self.queues.exists(q, q.name == self.onFailure.queue)))",
-                "onFailure.queue must not be one of the Worker's own queues",
-            ),
-            (
-                "!has(self.batch) || (has(self.handler) && (has(self.handler.python) || "
-                "(has(self.handler.http) && self.handler.http.ack == 'auto')))",
-                "batch needs a python handler, or an http handler with ack: auto",
-            ),
-            (
-                "!has(self.batch) || !has(self.concurrency) || self.concurrency >= self.batch.size",
-                "concurrency counts jobs, so it must be at least batch.size",
-            ),
-        )
+    model_config = with_rules(
+        ("!(has(self.replicas) && has(self.autoscaling))", "set at most one of replicas and autoscaling"),
+        (
+            "has(self.handler) || has(self.scaleTargetRef) || "
+            "(has(self.template) && has(self.template.spec) && has(self.template.spec.containers) && "
+            "self.template.spec.containers.exists(c, c.name == 'worker' && has(c.image)))",
+            "set handler, or give the container named worker an image in template, or set scaleTargetRef",
+        ),
+        (
+            "!has(self.scaleTargetRef) || !(has(self.handler) || has(self.template))",
+            "scaleTargetRef excludes handler and template: the target has its own pods",
+        ),
+        (
+            "has(self.handler) || has(self.podPerJob) || !has(self.timeout)",
+            "timeout needs a handler: your own image times its jobs",
+        ),
+        (
+            "!has(self.longestJob) || !(has(self.handler) || has(self.podPerJob))",
+            "longestJob excludes handler and podPerJob: their pods tell when they are busy",
+        ),
+        (
+            "has(self.handler) || !has(self.maxStalls)",
+            "maxStalls needs a handler: your own image recovers its jobs",
+        ),
+        *(
+            (f"!has(self.podPerJob) || !has(self.{other})", f"podPerJob excludes {other}")
+            for other in ("replicas", "autoscaling", "scaleTargetRef", "batch", "maxStalls", "strategy")
+        ),
+        (
+            "!has(self.podPerJob) || !has(self.concurrency) || self.concurrency == 1",
+            "podPerJob excludes concurrency: set podPerJob.maxPods",
+        ),
+        (
+            "!has(self.scaleTargetRef) || "
+            "!(has(self.strategy) || (has(self.protectBusyPods) && self.protectBusyPods))",
+            "scaleTargetRef excludes strategy and protectBusyPods: its pods are yours",
+        ),
+        ("has(self.queue) != has(self.queues)", "set exactly one of queue and queues"),
+        (
+            "!has(self.onFailure) || !((has(self.queue) && self.queue == self.onFailure.queue) || "
+            "(has(self.queues) && self.queues.exists(q, q.name == self.onFailure.queue)))",
+            "onFailure.queue must not be one of the Worker's own queues",
+        ),
+        (
+            "!has(self.batch) || (has(self.handler) && (has(self.handler.python) || "
+            "(has(self.handler.http) && self.handler.http.ack == 'auto')))",
+            "batch needs a python handler, or an http handler with ack: auto",
+        ),
+        (
+            "!has(self.batch) || !has(self.concurrency) || self.concurrency >= self.batch.size",
+            "concurrency counts jobs, so it must be at least batch.size",
+        ),
     )
 
     server_ref: ServerRef
     """The QueueServer that holds the queue."""
     queue: QueueName | None = None
     """The queue to take jobs from."""
-    queues: Annotated[WeightedQueues, Field(min_length=1, max_length=limits.MOST_QUEUES)] | None = None
+    queues: Annotated[ByName[WeightedQueue], Field(min_length=1, max_length=limits.MOST_QUEUES)] | None = None
     """Several queues, in place of `queue`."""
     handler: Handler | None = None
     """What runs each job. Without it, the image that `template` gives the container `worker` is the
@@ -255,7 +249,7 @@ class WorkerStatus(Status):
     """The queue's counts, or the sums of several. Absent while the backend cannot be reached."""
     load: Load | None = None
     """The queue's rates and limits, for `autoscaling`."""
-    busy_pods: BusyPods | None = None
+    busy_pods: ByName[BusyPod] | None = None
     """The workers that have active jobs. No scale-down stops them."""
     watched_pods: list[WatchedPod] | None = None
     """The pods that the operator wants the sidecar to look at."""
@@ -263,9 +257,9 @@ class WorkerStatus(Status):
     """What the sidecar has found out about single pods."""
     scaling: Scaling | None = None
     """How many pods there should be, and why."""
-    claimed_jobs: ClaimedJobs | None = None
+    claimed_jobs: ByName[ClaimedJob] | None = None
     """With `podPerJob`, the jobs that the scheduler pod has taken from the queue."""
-    job_pods: JobPods | None = None
+    job_pods: ByName[JobPod] | None = None
     """With `podPerJob`, what has become of each of their pods."""
     scale_target: ScaleTargetRef | None = None
     """The workload that `scaling` applies to. Absent while it is missing, or something else scales it."""

@@ -1,11 +1,8 @@
 """What the operator and the sidecar tell each other of a Worker's single pods."""
 
 from datetime import datetime
-from typing import Annotated
 
-from pydantic import Field
-
-from oxherd_api.resource import Reported, keyed_by
+from oxherd_api.resource import Reported
 
 MOST_BUSY_PODS = 500
 _LONGEST_HOST_NAME = 63
@@ -21,9 +18,6 @@ class BusyPod(Reported):
     """The pod's name, or the worker name that is recorded on an active job."""
     since: datetime
     """When the oldest of its jobs started."""
-
-
-BusyPods = Annotated[list[BusyPod], Field(json_schema_extra=keyed_by("name"))]
 
 
 class WatchedPod(Reported):
