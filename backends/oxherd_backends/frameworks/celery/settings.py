@@ -5,24 +5,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.parts import Publisher, WorkerControl
-from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
-from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES, RedisFrameworkSettings
+from oxherd_backends.frameworks.engine.settings import RedisFrameworkSettings, counted_and_added_to
 from oxherd_backends.helpers.durations import Duration
 
-CAPABILITIES = Capabilities(
+CAPABILITIES = counted_and_added_to(
     parts=(Publisher, WorkerControl),
     options=("delay", "priority", "job_id"),
-    longest_delay=timedelta(days=3650),
-    largest_message=MAX_PAYLOAD_BYTES,
-    queue_names=QUEUE_NAMES,
     counts=("waiting", "active", "delayed", "due", "next_due_at"),
     # A task that has left its queue shows as running only when the workers are next asked.
     counts_lag=timedelta(seconds=10),
-    creates_queues=False,
-    has_envelope=True,
-    watching="Polled every 0.25 s",
     names_busy_workers=True,
     tested_against="Celery 5.2 to 5.7 on Redis 8.8 and RabbitMQ 4.2",
 )

@@ -5,15 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from oxherd_backends.connections.redis.topology import TopologySettings
-from oxherd_backends.contract.capabilities import Capabilities
-from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES
+from oxherd_backends.frameworks.engine.settings import counted_only
 from oxherd_backends.helpers.model import Model, rules
 
-CAPABILITIES = Capabilities(
-    queue_names=QUEUE_NAMES,
+CAPABILITIES = counted_only(
     counts=("waiting", "active", "delayed", "due", "failed", "next_due_at"),
-    creates_queues=False,
-    watching="Polled every 0.25 s",
     tested_against="RQ and Laravel on Redis 8.8",
 )
 PLACEHOLDER = "{queue}"

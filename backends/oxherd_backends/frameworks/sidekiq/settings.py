@@ -5,24 +5,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.parts import Discovery, Publisher, WorkerControl
-from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
-from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES, RedisFrameworkSettings
+from oxherd_backends.frameworks.engine.settings import RedisFrameworkSettings, counted_and_added_to
 
-CAPABILITIES = Capabilities(
+CAPABILITIES = counted_and_added_to(
     parts=(Publisher, Discovery, WorkerControl),
     adds_batches_atomically=True,
     options=("attempts", "delay", "job_id"),
-    longest_delay=timedelta(days=3650),
-    largest_message=MAX_PAYLOAD_BYTES,
-    queue_names=QUEUE_NAMES,
     counts=("waiting", "active", "delayed", "due", "failed", "oldest_waiting_since", "next_due_at"),
     counts_lag=timedelta(seconds=15),  # a process reports its running jobs every 10 s
-    creates_queues=False,
-    has_envelope=True,
     deduplication="for 1 hour",
-    watching="Polled every 0.25 s",
     names_busy_workers=True,
     tested_against="Sidekiq 6.4 on Redis 8.8",
 )

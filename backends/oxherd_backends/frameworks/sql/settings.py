@@ -6,16 +6,13 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from oxherd_backends.connections.postgres.tls_demands import asks_for_tls
-from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.settings import BackendSettings
-from oxherd_backends.frameworks.engine.settings import QUEUE_NAMES
+from oxherd_backends.frameworks.engine.settings import counted_only
 from oxherd_backends.helpers.durations import Duration
 from oxherd_backends.helpers.model import rules
 
-CAPABILITIES = Capabilities(
-    queue_names=QUEUE_NAMES,
+CAPABILITIES = counted_only(
     counts=("waiting", "active", "delayed", "due", "failed", "paused", "oldest_waiting_since", "next_due_at"),
-    creates_queues=False,
     watching="Polled, or by `LISTEN`",
     tested_against="pg-boss and Laravel on PostgreSQL 18",
 )
