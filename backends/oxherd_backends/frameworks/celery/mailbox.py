@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, NamedTuple
 
-from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.serializers import Body, deserialize, serialize
 from oxherd_backends.frameworks.celery.settings import CelerySettings
 
@@ -46,11 +45,9 @@ class Mailbox(ABC):
     def __init__(self, options: CelerySettings) -> None:
         self.exchange = f"{options.control_exchange}.pidbox"
         self.inbox = f"oxherd.reply.{secrets.token_hex(8)}"
+        self.reply_to = {"exchange": "", "routing_key": self.inbox}
         self._serializer = options.serializer
         self._turn = asyncio.Lock()  # a broadcast discards the replies to the one before
-
-    @abstractmethod
-    def reply_route(self) -> Route: ...
 
     @abstractmethod
     async def broadcast(self, questions: Sequence[Body]) -> list[Audience]:
@@ -68,12 +65,11 @@ class Mailbox(ABC):
 
     async def ask(self, method: str, names: Collection[str] | None = None, expected: int = 0) -> Answers:
         """Ask all workers, or the `expected` number that have these names."""
-        route = self.reply_route()
         question = {
             "method": method,
             "arguments": {"safe": True} if method == "active" else {},  # without the tasks' arguments
             "destination": names and list(names),
-            "reply_to": {"exchange": route.exchange, "routing_key": route.key},
+            "reply_to": self.reply_to,
         }
         tickets = [secrets.token_hex(8) for _ in range(self.channels)]
         questions = [serialize(question | {"ticket": ticket}, self._serializer) for ticket in tickets]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from oxherd_backends.connections.redis.advice import KeysApart
 from oxherd_backends.contract.counts import QueueCounts
@@ -51,15 +52,8 @@ class RedisKeys(RedisObserver):
         return by_queue
 
     def _counts(self, totals: Totals) -> QueueCounts:
-        known = {name: totals.counts[name] for name in self._reported}
-        return QueueCounts(
-            waiting=known["waiting"],
-            active=known.get("active"),
-            delayed=known.get("delayed"),
-            due=known.get("due"),
-            failed=known.get("failed"),
-            next_due_at=min(totals.due_times, default=None),
-        )
+        known: dict[str, Any] = {name: totals.counts[name] for name in self._reported}
+        return QueueCounts(**known, next_due_at=min(totals.due_times, default=None))
 
     async def fingerprints(self, queues: Sequence[str]) -> Sequence[object]:
         """Redis deletes an empty list or set, so one EXISTS shows that many idle keys are still idle."""

@@ -1,8 +1,6 @@
 """Reading one key. Only plain read commands are used, so a read-only user or a replica is enough."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,9 +102,12 @@ class Key(Keyspace):
         length = await self._size()
         if not length and not await self.command("EXISTS", self.name):
             return 0, 0
-        groups = []
-        with _unless_deleted():
+        try:
             groups = [_fields(group) for group in await self.command("XINFO", "GROUPS", self.name)]
+        except BackendError as error:
+            if not str(error).endswith("ERR no such key"):
+                raise
+            groups = []  # it has been deleted since
         group = next((each for each in groups if each[b"name"] == self._group), None)
         if group is None:  # a consumer creates it, so one has to start
             return length, 0
@@ -135,12 +136,3 @@ class Key(Keyspace):
 
 def _fields(pairs: list[Any]) -> dict[bytes, Any]:
     return dict(zip(pairs[::2], pairs[1::2], strict=True))
-
-
-@contextlib.contextmanager
-def _unless_deleted() -> Iterator[None]:
-    try:
-        yield
-    except BackendError as error:
-        if not str(error).endswith("ERR no such key"):
-            raise

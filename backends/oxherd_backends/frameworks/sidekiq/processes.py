@@ -56,14 +56,13 @@ class Processes:
                 return
             began_at = now_ms()
             beats, members = await self._beats()
-            changed = [
-                identity
-                for identity, beat in beats.items()
-                if identity not in self._known or self._known[identity].beat != beat
-            ]
-            read = {identity: await self._read(identity, beats[identity]) for identity in changed}
-            self._known = {identity: read.get(identity) or self._known[identity] for identity in beats}
-            self._last_read_at = began_at
+            current = {}
+            for identity, beat in beats.items():
+                known = self._known.get(identity)
+                current[identity] = (
+                    known if known and known.beat == beat else await self._read(identity, beat)
+                )
+            self._known, self._last_read_at = current, began_at
             self._add_up()
             pause = max(_LEAST_SECONDS_BETWEEN_READS, members / _MEMBERS_A_SECOND)
             self._read_at = now + min(pause, _MOST_SECONDS_BETWEEN_READS)

@@ -24,29 +24,22 @@ def delayed_route(queue: str, delay: timedelta) -> Route:
     return Route(_ENTRANCE, ".".join([*f"{seconds:0{DELAY_BITS}b}", delayed_key(queue)]))
 
 
-class NativeDelays:
-    def __init__(self, link: Link, peeker: Peeker) -> None:
-        self._link = link
-        self._peeker = peeker
+async def prepare_delays(link: Link, peeker: Peeker, queue: str) -> bool:
+    """Return whether `delayed_route` leads to the queue.
 
-    async def prepare(self, queue: str) -> bool:
-        """Return whether `delayed_route` leads to the queue.
-
-        It needs a binding of our own: the application's keys are unknown while no worker runs, and a direct
-        exchange gets no binding from Celery.
-        """
-        try:
-            if await self._peeker.can_read(queue):  # a classic queue
-                return False
-            async with self._link.channel(queue) as channel:
-                try:
-                    await channel.exchange_declare(_ENTRANCE, passive=True)
-                except exceptions.ChannelNotFoundEntity:  # workers declare it from Celery 5.5
-                    return False
-                await channel.queue_bind(queue, DELAYED_DELIVERY, f"#.{delayed_key(queue)}")
-        except QueueDenied as denial:
-            log.warning(
-                "In a quorum queue, a delayed task will take a worker's slot until it is due: %s", denial
-            )
+    It needs a binding of our own: the application's keys are unknown while no worker runs, and a direct
+    exchange gets no binding from Celery.
+    """
+    try:
+        if await peeker.can_read(queue):  # a classic queue
             return False
-        return True
+        async with link.channel(queue) as channel:
+            try:
+                await channel.exchange_declare(_ENTRANCE, passive=True)
+            except exceptions.ChannelNotFoundEntity:  # workers declare it from Celery 5.5
+                return False
+            await channel.queue_bind(queue, DELAYED_DELIVERY, f"#.{delayed_key(queue)}")
+    except QueueDenied as denial:
+        log.warning("In a quorum queue, a delayed task will take a worker's slot until it is due: %s", denial)
+        return False
+    return True

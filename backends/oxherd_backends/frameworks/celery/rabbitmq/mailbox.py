@@ -9,7 +9,6 @@ from oxherd_backends.connections.amqp.link import Link
 from oxherd_backends.contract.errors import PublishingBlocked
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.celery.mailbox import Audience, Mailbox, Reply
-from oxherd_backends.frameworks.celery.routes import Route
 from oxherd_backends.frameworks.celery.serializers import Body
 from oxherd_backends.frameworks.celery.settings import CelerySettings
 from oxherd_backends.helpers.buffer import Buffer
@@ -25,9 +24,6 @@ class RabbitMqMailbox(Mailbox):
         self._link = Link(settings)  # its own: under an alarm, RabbitMQ stops reading from a publisher
         self._channel: AbstractChannel | None = None
         self._replies = Buffer[Reply]()
-
-    def reply_route(self) -> Route:
-        return Route("", self.inbox)
 
     async def broadcast(self, questions: Sequence[Body]) -> list[Audience]:
         [question] = questions

@@ -11,7 +11,7 @@ from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, QueueMissing
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.celery.etas import PendingTasks
-from oxherd_backends.frameworks.celery.rabbitmq.delays import NativeDelays, delayed_route
+from oxherd_backends.frameworks.celery.rabbitmq.delays import delayed_route, prepare_delays
 from oxherd_backends.frameworks.celery.rabbitmq.depths import Depth, Depths, check_name
 from oxherd_backends.frameworks.celery.rabbitmq.mailbox import RabbitMqMailbox
 from oxherd_backends.frameworks.celery.rabbitmq.peeking import MOST_PEEKED, Peeker
@@ -41,7 +41,6 @@ class RabbitMqTransport(Transport):
         self._peeker = Peeker(self._link)
         self._peeking = asyncio.Lock()
         self._publisher = Publisher(settings)
-        self._delays = NativeDelays(self._link, self._peeker)
         self._mailbox = RabbitMqMailbox(settings, options)
         super().__init__(RollCall(self._mailbox, self._depths.consumers), options)
 
@@ -109,7 +108,8 @@ class RabbitMqTransport(Transport):
     async def send(self, queue: str, messages: Sequence[TaskMessage]) -> None:
         check_name(queue)
         try:
-            is_native = any(each.delay for each in messages) and await self._delays.prepare(queue)
+            has_delays = any(each.delay for each in messages)
+            is_native = has_delays and await prepare_delays(self._link, self._peeker, queue)
             await self._publisher.send(queue, [_outgoing(queue, each, is_native) for each in messages])
         except QueueMissing:
             raise QueueUndeclared(

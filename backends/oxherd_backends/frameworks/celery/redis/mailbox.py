@@ -23,6 +23,7 @@ _BROADCAST = load_script(__file__, "broadcast")
 class RedisMailbox(Mailbox):
     def __init__(self, redis: Keyspace, layout: Layout, options: CelerySettings) -> None:
         super().__init__(options)
+        self.reply_to["exchange"] = self.inbox
         self._redis = redis
         self._layout = layout
         self._list = layout.list_for(self.inbox, 0)
@@ -30,9 +31,6 @@ class RedisMailbox(Mailbox):
         self._has_keys = False
         self._channels = layout.channels(self.exchange)
         self.channels = len(self._channels)
-
-    def reply_route(self) -> Route:
-        return Route(self.inbox, self.inbox)
 
     async def broadcast(self, questions: Sequence[Body]) -> list[Audience]:
         headers, route = {"clock": 1, "expires": 0}, Route(self.exchange, "")
