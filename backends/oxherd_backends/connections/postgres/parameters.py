@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from oxherd_backends.connections.postgres.tls_demands import DEMANDS
 from oxherd_backends.connections.tls import tls_context
 from oxherd_backends.contract.errors import InvalidSettings
 from oxherd_backends.contract.settings import SecretFile, SecretName, ServerSettings
@@ -28,15 +29,6 @@ _CHOICES = {
     "channel_binding": ("disable", "prefer", "require"),
     "gssencmode": ("disable", "prefer"),
     "target_session_attrs": ("read-write", "primary", "any"),
-}
-# The weakest sslmode that meets each demand.
-_DEMANDS = {
-    ("ssl", "true"): "require",
-    ("ssl", "require"): "require",
-    ("sslnegotiation", "direct"): "require",
-    ("sslaccept", "strict"): "verify-full",
-    # asyncpg has no channel binding. A verified certificate also keeps out a man in the middle.
-    ("channel_binding", "require"): "verify-full",
 }
 _USED = (*_CHOICES, *_FILES, "options", "connect_timeout")
 _IGNORED = {
@@ -110,9 +102,7 @@ def _connect_seconds(given: dict[str, str]) -> int:
 
 def _mode(settings: ServerSettings, given: dict[str, str]) -> str:
     """Return the weakest sslmode that meets every demand of the settings and the URL."""
-    demands = {
-        f"{name}={value}": mode for (name, value), mode in _DEMANDS.items() if given.get(name) == value
-    }
+    demands = {f"{name}={value}": mode for (name, value), mode in DEMANDS.items() if given.get(name) == value}
     if "sslmode" in given:
         demands[f"sslmode={given['sslmode']}"] = given["sslmode"]
     elif given.get("sslrootcert") == "system":

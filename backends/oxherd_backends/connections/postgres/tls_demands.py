@@ -1,14 +1,17 @@
 """Whether a PostgreSQL URL asks for TLS. It imports no client library, so that settings can use it."""
 
-_ASKING_FOR_TLS = {
-    "sslmode": ("require", "no-verify", "verify-ca", "verify-full"),
-    "ssl": ("true", "require"),
-    "sslaccept": ("strict",),
-    "sslnegotiation": ("direct",),
-    "sslrootcert": ("system",),
-    "channel_binding": ("require",),
+# The weakest sslmode that meets each demand.
+DEMANDS = {
+    ("ssl", "true"): "require",
+    ("ssl", "require"): "require",
+    ("sslnegotiation", "direct"): "require",
+    ("sslaccept", "strict"): "verify-full",
+    # asyncpg has no channel binding. A verified certificate also keeps out a man in the middle.
+    ("channel_binding", "require"): "verify-full",
 }
+_MODES_WITH_TLS = ("require", "no-verify", "verify-ca", "verify-full")
 
 
 def asks_for_tls(query: dict[str, str]) -> bool:
-    return any(query.get(name, "").lower() in values for name, values in _ASKING_FOR_TLS.items())
+    demands = [*DEMANDS, ("sslrootcert", "system"), *(("sslmode", mode) for mode in _MODES_WITH_TLS)]
+    return any(query.get(name, "").lower() == value for name, value in demands)
