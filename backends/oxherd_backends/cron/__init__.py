@@ -22,9 +22,6 @@ class Cron:
         self._timetable = parse_pattern(self.pattern)
         self.time_zone, self._zone = find_zone(time_zone)
 
-    def __repr__(self) -> str:
-        return f"Cron({self.pattern!r}, {self.time_zone!r})"
-
     def next_after(self, after_ms: int) -> int | None:
         """The first run strictly after `after_ms`, in epoch milliseconds, or None where Node finds none."""
         return next_run(self._timetable, self._zone, after_ms)
