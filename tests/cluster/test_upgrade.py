@@ -15,11 +15,11 @@ import pytest
 from hack.cluster.kubectl import Namespace
 from hack.cluster.launcher import RELEASE
 from hack.waiting import wait_until
-from tests.cluster.conftest import OWNER
 from tests.support.cluster.images import shop_image
 from tests.support.cluster.plugin import kubectl_oxherd
 from tests.support.cluster.release import FIRST_RELEASE, LAST_RELEASE, RELEASES, released_checkout
 from tests.support.cluster.resources import (
+    OWNER,
     PATIENCE,
     POSTGRES,
     all_ready,
