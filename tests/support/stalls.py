@@ -4,7 +4,7 @@ from tests.support.servers.postgres import PostgresServer
 
 
 async def check_for_stalls(backend, queue):
-    store = backend.driver._queue(queue)
+    store = backend.driver.queue(queue)
     return await store.recover_stalled(await store.check_writes())
 
 

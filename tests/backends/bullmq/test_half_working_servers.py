@@ -173,7 +173,7 @@ async def test_after_a_switchover_readers_leave_the_old_primary(server, queue):
             await counts_are(counter, queue, waiting=1)
             await adder.describe()
             ending = asyncio.create_task(waiter.event_log.ending(JobRef(queue, "1")))
-            await eventually(lambda: waiter.driver._store._event_listener.is_open)
+            await eventually(lambda: waiter.driver._event_listener.is_open)
             set_read_only(new, False)
             set_read_only(server, True)
             await adder.publish(queue, [NewJob()] * 2)

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from dataclasses import dataclass, field, replace
-from types import SimpleNamespace
 
 from oxherd_backends.backend import Backend
 from oxherd_backends.bullmq.engine.driver import BullMqDriver
@@ -44,6 +43,18 @@ def command(writes=True):
     return on_server
 
 
+class Driver(BullMqDriver):
+    def __init__(self, server):
+        super().__init__(JobDefaults())
+        self._server = server
+
+    def queue(self, name):
+        return self._server
+
+
+Driver.__abstractmethods__ = frozenset()  # a worker calls nothing but its queue
+
+
 class BullMq(Server):
     faults = ("down", "frozen", "read-only", "locked", "lossy")
     grouped = False
@@ -56,9 +67,8 @@ class BullMq(Server):
         self._marked, self._checked_at = set(), 0
 
     def backend(self):
-        store = SimpleNamespace(queue=lambda name: self)
         capabilities = replace(CAPABILITIES, parts=(ConsumerFactory, Handover))
-        return Backend("redis", capabilities, BullMqDriver(store, JobDefaults()))
+        return Backend("redis", capabilities, Driver(self))
 
     def add(self, job_id, name, attempts):
         self.jobs[job_id] = Stored(job_id, name, b"{}", attempts)

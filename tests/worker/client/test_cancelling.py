@@ -148,7 +148,7 @@ async def test_a_drain_leaves_a_job_that_has_finished_since_it_was_listed(
     backend, client, queue, monkeypatch
 ):
     ids = await client.add_bulk(queue, [NewJob()] * 3)
-    consumer, records = backend.consumers.consumer(queue, "test"), type(backend.cleanup._records(queue))
+    consumer, records = backend.consumers.consumer(queue, "test"), type(backend.driver.queue(queue))
     remove = records.remove
 
     async def remove_late(*arguments):

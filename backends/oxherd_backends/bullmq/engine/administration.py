@@ -9,7 +9,7 @@ from oxherd_backends.bullmq.engine.children import in_order
 from oxherd_backends.bullmq.engine.endings import Endings
 from oxherd_backends.bullmq.engine.entries import Entry, checked_queue_name
 from oxherd_backends.bullmq.engine.records import Records
-from oxherd_backends.bullmq.engine.store import CANCEL_PREFIX, TOKEN_PREFIX, QueueStore, Store
+from oxherd_backends.bullmq.engine.store import CANCEL_PREFIX, TOKEN_PREFIX, Store
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.parts import Cleanup, DeadLetters, Discovery, EventLog, JobAdmin
@@ -21,48 +21,35 @@ DECLARED = "oxherd.declared"
 _TRIES = 3  # a worker may take a job, or give it back, between a look at it and a change
 
 
-class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._endings = Endings(store)
-
-    def _queue(self, name: str) -> QueueStore:
-        return self._store.queue(checked_queue_name(name))
-
-    def _records(self, queue: str) -> Records:
-        return self._store.records(checked_queue_name(queue))
-
-    async def queues(self) -> list[str]:
-        return sorted(await self._store.queue_names())
-
-    async def workers(self, queues: Sequence[str]) -> dict[str, set[str]]:
-        return await self._store.worker_names(queues)
+class BullAdministration(Store, JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
+    def __init__(self) -> None:
+        self._endings = Endings(self)
 
     async def each_job(
         self, queue: str, state: str, offset: int, limit: int
     ) -> AsyncGenerator[JobRecord, None]:
-        records = self._records(queue)
-        for job_id in await records.ids(state, offset, limit):
-            if job := await records.read(job_id, state):
+        records = self.queue(queue)
+        for job_id in await records.job_ids(state, offset, limit):
+            if job := await records.read_job(job_id, state):
                 yield job
 
     def each_failed(self, queue: str, offset: int, limit: int) -> AsyncGenerator[JobRecord, None]:
         return self.each_job(queue, "failed", offset, limit)
 
     async def job(self, job: JobRef) -> JobRecord | None:
-        return await self._records(job.queue).read(job.id)
+        return await self.queue(job.queue).read_job(job.id)
 
     async def job_logs(self, job: JobRef) -> list[str]:
-        return await self._records(job.queue).logs(job.id)
+        return await self.queue(job.queue).logs(job.id)
 
     async def job_children(self, job: JobRef) -> list[JobRef]:
-        return await self._records(job.queue).children(job.id)
+        return await self.queue(job.queue).list_children(job.id)
 
     async def awaited_in_vain(self, job: JobRef) -> list[JobRef]:
-        return in_order(await self._records(job.queue).awaited_in_vain(job.id), "", {})
+        return in_order(await self.queue(job.queue).awaited_in_vain(job.id), "", {})
 
     async def existing_ids(self, queue: str, ids: Sequence[str]) -> set[str]:
-        return set(await self._records(queue).endings(ids))
+        return set(await self.queue(queue).endings(ids))
 
     async def _change(
         self,
@@ -77,7 +64,7 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
                 raise InvalidJob(f"queue {job.queue!r} has no job {job.id!r}")
             if record.state not in allowed:
                 raise InvalidJob(f"job {job.id!r} is {record.state}, not {' or '.join(allowed)}")
-            if await change(self._records(job.queue), record.state):
+            if await change(self.queue(job.queue), record.state):
                 return
         raise InvalidJob(f"job {job.id!r} {obstacle}")
 
@@ -85,17 +72,17 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
         for _ in range(_TRIES):
             if (record := await self.job(job)) is None or record.state in ("completed", "failed"):
                 break
-            if record.state != "active" and await self._records(job.queue).remove_flow(job.id, cancels=True):
+            if record.state != "active" and await self.queue(job.queue).remove_flow(job.id, cancels=True):
                 return True
             if await self.cancel(job):
                 return True
         return False
 
     async def cancel(self, job: JobRef, *, retry: bool = False) -> bool:
-        return await self._queue(job.queue).request_cancel(job.id, retry)
+        return await self.queue(job.queue).request_cancel(job.id, retry)
 
     async def cancellable(self, queue: str) -> list[str]:
-        locks = await self._queue(queue).locks()
+        locks = await self.queue(queue).locks()
         return [job_id for job_id, token in locks.items() if token.startswith((TOKEN_PREFIX, CANCEL_PREFIX))]
 
     async def retry(self, job: JobRef) -> None:
@@ -119,7 +106,7 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
         await self._change(job, allowed, lambda records, _: records.remove_flow(job.id), obstacle)
 
     async def set_paused(self, queue: str, paused: bool, group: str | None = None) -> bool:
-        store, field = self._queue(queue), "paused" if group is None else groups.PAUSED + group
+        store, field = self.queue(queue), "paused" if group is None else groups.PAUSED + group
         meta = await store.read_meta()
         if group is None:
             await store.set_paused(paused)
@@ -130,25 +117,23 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
         return bool(json.loads(meta.get(DECLARED, "{}")).get(field, paused)) != paused
 
     async def count_finished(self, queue: str, state: str, before: int) -> int:
-        return await self._records(queue).count_finished(state, before)
+        return await self.queue(queue).count_finished(state, before)
 
     async def retry_failed(self, queue: str) -> AsyncIterator[int]:
-        records, began = self._records(queue), now_ms()
+        records, began = self.queue(queue), now_ms()
         while (ids := await records.oldest_failed(began)) and (count := await records.retry(ids, "failed")):
             yield count
 
     async def clean(self, queue: str, state: str, before: int) -> AsyncIterator[int]:
-        records = self._records(queue)
+        records = self.queue(queue)
         async for count in retention.trim(records, state, keep=0, before=before, added_since=0):
             if count:
                 await records.announce_cleaned(count)
             yield count
 
     async def drain(self, queue: str, delayed: bool) -> AsyncIterator[int]:
-        records, counts = (
-            self._records(queue),
-            (await self._store.observe([checked_queue_name(queue)]))[queue],
-        )
+        records = self.queue(queue)
+        counts = (await self.count([queue]))[queue]
         await records.prepare_to_drain()
         # Stop after the number of jobs counted at the start, or a busy producer would keep the loop running.
         for state, left in (("waiting", counts.waiting or 0), ("delayed", (counts.delayed or 0) * delayed)):
@@ -163,32 +148,31 @@ class BullAdministration(JobAdmin, DeadLetters, Cleanup, Discovery, EventLog):
                     offset += len(page)
 
     async def schedules(self, queue: str) -> list[ScheduleRecord]:
-        store = self._queue(queue)
+        store = self.queue(queue)
         found = [
             ScheduleRecord(name, stored.template.repeat, stored.due_at)
-            for name in await self._records(queue).schedule_ids()
+            for name in await store.schedule_ids()
             if (stored := await store.read_schedule(name))
         ]
         return sorted(found, key=lambda schedule: (schedule.next_run_at, schedule.id))
 
     async def run_schedule(self, queue: str, schedule_id: str) -> str:
-        if (stored := await self._queue(queue).read_schedule(schedule_id)) is None:
+        if (stored := await self.queue(queue).read_schedule(schedule_id)) is None:
             raise InvalidJob(f"queue {queue!r} has no schedule {schedule_id!r}")
         job = stored.template
-        return (await self._store.add([Entry(queue, "", job.name, job.data, {"attempts": 0} | job.options)]))[
-            0
-        ]
+        [job_id] = await self.add([Entry(queue, "", job.name, job.data, {"attempts": 0} | job.options)])
+        return job_id
 
     async def events(self, queue: str, after: str | None) -> list[QueueEvent]:
-        return await self._records(queue).events(after)
+        return await self.queue(queue).events(after)
 
     async def follow(self, queue: str) -> AsyncGenerator[list[QueueEvent], None]:
-        records, has_news = self._records(queue), asyncio.Event()
+        records, has_news = self.queue(queue), asyncio.Event()
         cursor = await self.newest_cursor(queue)
         # It reads for itself, so a slow caller leaves the events on the server and not in our memory.
-        with self._store.feed.listening(queue, lambda news: None if news == [] else has_news.set()):
+        with self.feed.listening(queue, lambda news: None if news == [] else has_news.set()):
             yield []
-            while not self._store.feed.is_closed:
+            while not self.feed.is_closed:
                 has_news.clear()
                 if page := await records.events(cursor):
                     cursor = page[-1].cursor

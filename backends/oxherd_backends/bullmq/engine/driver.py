@@ -1,7 +1,11 @@
-"""The parts that BullMQ offers, on either store."""
+"""The parts that BullMQ offers, on either store.
+
+A store's driver inherits from this one. It implements `Store`, and the methods of the parts that are missing
+here, which have nothing in common between stores.
+"""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import cast
 
 from oxherd_backends.bullmq.engine import groups, relay, retention, schedules
@@ -16,10 +20,9 @@ from oxherd_backends.bullmq.engine.entries import (
 from oxherd_backends.bullmq.engine.flows import add_flow, add_flows
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.stalls import StallNotes
-from oxherd_backends.bullmq.engine.store import Store
 from oxherd_backends.bullmq.engine.tickets import Ticket
 from oxherd_backends.contract.consuming import Consumer, Delivery, Hold, Surroundings
-from oxherd_backends.contract.counts import QueueCounts, ServerInfo
+from oxherd_backends.contract.counts import QueueCounts
 from oxherd_backends.contract.failures import Tally
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, Schedule, ScheduleState
 from oxherd_backends.contract.options import JobDefaults
@@ -55,29 +58,20 @@ class BullMqDriver(
     Trimming,
     Declarations,
 ):
-    def __init__(self, store: Store, defaults: JobDefaults) -> None:
-        super().__init__(store)
+    def __init__(self, defaults: JobDefaults) -> None:
+        super().__init__()
         self._defaults = defaults
 
-    async def describe(self) -> ServerInfo:
-        return await self._store.describe()
-
     async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
-        observed = await self._store.observe([checked_queue_name(queue) for queue in queues])
+        observed = await self.count([checked_queue_name(queue) for queue in queues])
         for queue, counts in observed.items():
             if counts.hints.grouped:
-                store = self._queue(queue)
+                store = self.queue(queue)
                 observed[queue] = groups.account(counts, await store.group_loads(), await store.read_meta())
         return observed
 
-    async def prepare(self, *, groups: bool = False) -> None:
-        await self._store.prepare(groups)
-
-    async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:
-        await self._store.watch([checked_queue_name(queue) for queue in queues], on_change)
-
     async def apply_policy(self, queue: str, policy: QueuePolicy) -> None:
-        store = self._queue(queue)
+        store = self.queue(queue)
         meta = await store.read_meta()
         limit, duration = policy.rate_limit or (None, None)
         settings = {
@@ -97,9 +91,9 @@ class BullMqDriver(
             await store.write_meta(changes)
 
     async def delete_queue(self, queue: str) -> AsyncIterator[int]:
-        store = self._queue(queue)
+        store = self.queue(queue)
         await store.set_paused(True)
-        await self._records(queue).prepare_to_delete()
+        await store.prepare_to_delete()
         while count := await store.obliterate_some():
             if count > 0:
                 yield count
@@ -109,27 +103,22 @@ class BullMqDriver(
     async def trim(
         self, queue: str, state: str, *, keep: int, before: int, added_since: int = 0
     ) -> AsyncIterator[int]:
+        store = self.queue(queue)
         if state == "failed":
-            before = await relay.relayed_until(self._queue(queue), before)
-        async for count in retention.trim(self._records(queue), state, keep, before, added_since):
+            before = await relay.relayed_until(store, before)
+        async for count in retention.trim(store, state, keep, before, added_since):
             yield count
 
-    async def read_notes(self, subjects: Sequence[str]) -> dict[str, dict[str, str]]:
-        return await self._store.notes.read_notes(subjects)
-
-    async def write_notes(self, subject: str, changes: Mapping[str, str | None]) -> None:
-        await self._store.notes.write_notes(subject, changes)
-
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
-        return await self._store.add([job_entry(queue, job, self._defaults) for job in jobs]) if jobs else []
+        return await self.add([job_entry(queue, job, self._defaults) for job in jobs]) if jobs else []
 
     async def publish_flow(self, flow: Flow, parent: JobRef | None = None) -> str:
-        return await add_flow(self._store, flow_entries(flow, self._defaults, parent))
+        return await add_flow(self, flow_entries(flow, self._defaults, parent))
 
     async def publish_flows(self, flows: Sequence[Flow]) -> list[str]:
         if len(flows) < 2:
             return [await self.publish_flow(flow) for flow in flows]
-        return await add_flows(self._store, entries_of_flows(flows, self._defaults))
+        return await add_flows(self, entries_of_flows(flows, self._defaults))
 
     def consumer(
         self,
@@ -140,10 +129,10 @@ class BullMqDriver(
         surroundings: Surroundings | None = None,
     ) -> Consumer:
         notes = StallNotes(worker_name, prefetch, max_stalls, (surroundings or Surroundings()).read_crashes)
-        return BullConsumer(self._queue(queue), worker_name, notes)
+        return BullConsumer(self.queue(queue), worker_name, notes)
 
     async def hold(self, queue: str, deliveries: Sequence[Delivery]) -> list[Hold]:
-        return await self._queue(queue).hold(cast(Sequence[BullJob], deliveries))
+        return await self.queue(queue).hold(cast(Sequence[BullJob], deliveries))
 
     def ticket(self, delivery: Delivery) -> str:
         job = cast(BullJob, delivery)
@@ -154,24 +143,24 @@ class BullMqDriver(
 
     async def keep_schedule(self, queue: str, schedule: Schedule, known: ScheduleState) -> ScheduleState:
         template = schedules.template_of(schedule, self._defaults)
-        return await schedules.keep(self._queue(queue), schedule, template, known)
+        return await schedules.keep(self.queue(queue), schedule, template, known)
 
     async def remove_schedule(self, queue: str, schedule_id: str) -> None:
-        await self._queue(queue).remove_schedule(schedule_id)
+        await self.queue(queue).remove_schedule(schedule_id)
 
     async def tally(self, queue: str, after: str | None) -> Tally:
         if after is None:
             return Tally(await self.newest_cursor(queue))
-        return (await self._store.failures(checked_queue_name(queue)).scan(after, listed=0)).tally
+        return (await self.queue(queue).scan_endings(after, listed=0)).tally
 
     async def relay_failures(self, queue: str, target: str, since: int) -> bool:
-        names = checked_queue_name(queue), checked_queue_name(target)
-        return await relay.Relay(self._store, *names, self._defaults).step(since)
+        store = self.queue(queue)
+        return await relay.Relay(store, queue, checked_queue_name(target), self._defaults).step(since)
 
     async def end_relay(self, queue: str) -> None:
-        if await self._queue(queue).meta_field(relay.STATE_FIELD):
-            await self._queue(queue).write_meta({relay.STATE_FIELD: None})
+        if await self.queue(queue).meta_field(relay.STATE_FIELD):
+            await self.queue(queue).write_meta({relay.STATE_FIELD: None})
 
     async def close(self) -> None:
         await self._endings.close()
-        await self._store.close()
+        await self.feed.close()

@@ -23,7 +23,7 @@ _TICKS_BETWEEN_FULL_LOOKS = 120  # a job that is drained or obliterated has no e
 _REST_PER_SECOND_OF_LOOKING = 9
 
 
-def ending_in(event: QueueEvent) -> Ending | None:
+def _ending_in(event: QueueEvent) -> Ending | None:
     if event.event == "completed":
         return Ending(False, event.details.get("returnvalue") or "null")
     return Ending(True, event.details.get("failedReason") or "") if event.event == "failed" else None
@@ -67,7 +67,7 @@ class _QueueWaiters:
             self._look_at(list(self.waiters))
         for event in news or ():
             if (job_id := event.details.get("jobId")) in self.waiters:
-                if ending := ending_in(event):
+                if ending := _ending_in(event):
                     self._due[job_id] = ending
                 if ending or event.event == "removed":
                     self._look_at([job_id])
@@ -134,7 +134,8 @@ class _QueueWaiters:
     async def _look(self, due: dict[str, Ending | None]) -> None:
         stored = await self._records.endings(list(due))
         gone = [job_id for job_id, told in due.items() if job_id not in stored and not told]
-        logged = await self._records.logged_endings(gone) if gone else {}
+        events = await self._records.logged_endings(gone) if gone else []
+        logged = {event.details["jobId"]: _ending_in(event) for event in events}
         for job_id, told in due.items():
             if job_id in stored:
                 if ending := stored[job_id]:
@@ -160,7 +161,7 @@ class Endings:
         if "\0" in job_id or half_a_pair(job_id):
             raise JobNotFound(f"{job_id!r} is not a job's id")  # it would fail a look that others share
         if (waiters := self._queues.get(queue)) is None:
-            waiters = self._queues[queue] = _QueueWaiters(queue, self._store.records(queue))
+            waiters = self._queues[queue] = _QueueWaiters(queue, self._store.queue(queue))
             self._tasks.add(task := asyncio.create_task(self._serve(queue, waiters)))
             task.add_done_callback(self._tasks.discard)
         waiter: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()

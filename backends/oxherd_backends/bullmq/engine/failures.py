@@ -23,7 +23,7 @@ class Scan:
 
 
 class Failures(Protocol):
-    async def scan(self, after: str, listed: int) -> Scan:
+    async def scan_endings(self, after: str, listed: int) -> Scan:
         """Count in the server. With `listed`, list the failures too, and aim for no more than that."""
 
     async def unmarked(self, since: int, skip: int) -> tuple[list[str], bool]:
@@ -31,7 +31,7 @@ class Failures(Protocol):
 
     async def is_marked(self, job_id: str) -> bool: ...
 
-    async def advance(
+    async def advance_relay(
         self, before: str | None, after: str, notice: Entry | None = None, mark: str | None = None
     ) -> bool:
         """In one step, replace the relay's state, add a notice and mark a failed job.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from oxherd_backends.bullmq.engine.entries import Entry, root_ids
+from oxherd_backends.bullmq.engine.records import Records
 from oxherd_backends.bullmq.engine.store import BULK_STEP, ChildOfAnother, Store
 from oxherd_backends.contract.errors import InvalidJob, NotConnected, Unreachable
 from oxherd_backends.contract.jobs import FlowInDoubt, JobRef
@@ -46,32 +47,32 @@ async def _add_in_one_step(store: Store, entries: Sequence[Entry]) -> list[str]:
 
 
 async def _add_large(store: Store, entries: Sequence[Entry], root: JobRef) -> None:
-    records = store.records(root.queue)
+    records = store.queue(root.queue)
     await records.prepare_for_flow(entries)
     if await records.existing([root]):
         # This is a retry, which would give the root all its unnamed children again.
         if entries[0].parent:
             await _add_in_one_step(store, entries[:1])
         return
-    if await _adopts_jobs(store, entries):
+    if await _adopts_jobs(records, entries):
         # A job that exists may finish at any time, and so start its new parent.
         await _add_in_one_step(store, entries)
     else:
-        await records.add_large_flow(entries, store.add)
+        await records.add_large_flow(entries)
 
 
-async def _adopts_jobs(store: Store, entries: Sequence[Entry]) -> bool:
+async def _adopts_jobs(records: Records, entries: Sequence[Entry]) -> bool:
     """Whether the flow names a job that exists, or one job twice."""
     named = [_ref(entry) for entry in entries if "jobId" in entry.options]
     for some in batches(named, BULK_STEP):
-        if await store.records(entries[0].queue).existing(some):
+        if await records.existing(some):
             return True
     return len(set(named)) < len(named)
 
 
 async def _other_parent(store: Store, entry: Entry) -> str:
     # The state does not matter here, and passing one avoids a search for the real state.
-    job = await store.records(entry.queue).read(entry.id, "waiting")
+    job = await store.queue(entry.queue).read_job(entry.id, "waiting")
     return f", {job.parent.id!r}" if job and job.parent else ""
 
 

@@ -1,6 +1,6 @@
 """What the administrative commands need from a BullMQ store."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from oxherd_backends.bullmq.engine.entries import Entry
@@ -9,7 +9,6 @@ from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
 
 EVENT_PAGE_BYTES = 2**20
 """A page of events ends with the one that takes it past this size."""
-AddJobs = Callable[[Sequence[Entry]], Awaitable[list[str]]]
 
 
 class Step(NamedTuple):
@@ -20,7 +19,7 @@ class Step(NamedTuple):
 class Records(Protocol):
     """Administrative calls on one queue. A change has no effect on a job that is in the wrong state."""
 
-    async def ids(self, state: str, offset: int, limit: int) -> list[str]:
+    async def job_ids(self, state: str, offset: int, limit: int) -> list[str]:
         """Return a page of job ids, in the order of `JobAdmin.each_job`."""
 
     async def prepare_to_drain(self) -> None:
@@ -42,11 +41,11 @@ class Records(Protocol):
         Its parent and its deduplication id are left as they are.
         """
 
-    async def read(self, job_id: str, state: str | None = None) -> JobRecord | None: ...
+    async def read_job(self, job_id: str, state: str | None = None) -> JobRecord | None: ...
 
     async def logs(self, job_id: str) -> list[str]: ...
 
-    async def children(self, job_id: str) -> list[JobRef]:
+    async def list_children(self, job_id: str) -> list[JobRef]:
         """In the order of adding."""
 
     async def awaited_in_vain(self, job_id: str) -> list[JobRef]: ...
@@ -59,7 +58,7 @@ class Records(Protocol):
     async def prepare_for_flow(self, entries: Sequence[Entry]) -> None:
         """Refuse a flow whose queues the server keeps apart, and remove an attempt at it that was cut off."""
 
-    async def add_large_flow(self, entries: Sequence[Entry], add: AddJobs) -> None:
+    async def add_large_flow(self, entries: Sequence[Entry]) -> None:
         """Add new jobs in short steps. Workers get all of them or none."""
 
     async def remove(self, ids: Sequence[str], state: str = "failed") -> int:
@@ -94,5 +93,5 @@ class Records(Protocol):
     async def endings(self, ids: Sequence[str]) -> dict[str, Ending | None]:
         """Those of the jobs that exist. One that has not finished has None."""
 
-    async def logged_endings(self, ids: Sequence[str]) -> dict[str, Ending]:
-        """How jobs that no longer exist finished, if that came after they were last added or retried."""
+    async def logged_endings(self, ids: Sequence[str]) -> list[QueueEvent]:
+        """For each of these jobs that no longer exist, the last event that began or ended it."""

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from oxherd_backends.bullmq.engine.entries import job_entry
 from oxherd_backends.bullmq.engine.failures import STATE_FIELD as STATE_FIELD
 from oxherd_backends.bullmq.engine.jobs import Rules
-from oxherd_backends.bullmq.engine.store import BULK_STEP, QueueStore, Store
+from oxherd_backends.bullmq.engine.store import BULK_STEP, QueueStore
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.failures import FailedJob, is_notice
 from oxherd_backends.contract.options import JobDefaults
@@ -65,14 +65,13 @@ class _Overtaken(Exception):
 class Relay:
     _state: _State
 
-    def __init__(self, store: Store, queue: str, target: str, defaults: JobDefaults) -> None:
-        self._meta, self._records = store.queue(queue), store.records(queue)
-        self._failures = store.failures(queue)
+    def __init__(self, store: QueueStore, queue: str, target: str, defaults: JobDefaults) -> None:
+        self._store = store
         self._queue, self._target, self._defaults = queue, target, defaults
         self._stored: str | None = None
 
     async def step(self, since: int) -> bool:
-        self._stored = await self._meta.meta_field(STATE_FIELD)
+        self._stored = await self._store.meta_field(STATE_FIELD)
         self._state = _read(self._stored) or _State(target="", since=since, swept_at=since, has_gap=True)
         try:
             if self._state.target != self._target:
@@ -89,21 +88,21 @@ class Relay:
         state = self._state.model_copy(update=changes | {"written_at": now_ms()})
         text = state.model_dump_json()
         if failed is None:
-            is_ours = await self._failures.advance(self._stored, text)
+            is_ours = await self._store.advance_relay(self._stored, text)
         else:
             whole, short = failed.notices()
             try:
                 notice = job_entry(self._target, whole, self._defaults)
             except InvalidJob:
                 notice = job_entry(self._target, short, self._defaults)
-            is_ours = await self._failures.advance(self._stored, text, notice, failed.id)
+            is_ours = await self._store.advance_relay(self._stored, text, notice, failed.id)
         if not is_ours:
             raise _Overtaken
         self._state, self._stored = state, text
 
     async def _follow_events(self) -> bool:
         state = self._state
-        scan = await self._failures.scan(state.cursor, _FAILURES_IN_A_STEP)
+        scan = await self._store.scan_endings(state.cursor, _FAILURES_IN_A_STEP)
         if scan.has_gap and not state.has_gap:
             await self._advance(has_gap=True)
         for event in scan.failures:
@@ -120,30 +119,30 @@ class Relay:
         while has_found:
             skip, has_more, has_found = 0, True, False
             while has_more:
-                ids, has_more = await self._failures.unmarked(since, skip)
+                ids, has_more = await self._store.unmarked(since, skip)
                 # An event that came after a job's mark had gone with the job would repeat its notice.
                 while ids and await self._follow_events():
                     pass
                 for job_id in (each for each in ids if not is_notice(each)):
-                    job = await self._records.read(job_id, "failed")
+                    job = await self._store.read_job(job_id, "failed")
                     if job and _has_failed(job):
                         has_found |= await self._relay(job_id, job, job.failed_reason or "")
                 skip += BULK_STEP
         await self._advance(swept_at=began, has_gap=False)
 
     async def _relay_event(self, event: QueueEvent) -> None:
-        job = await self._records.read(job_id := event.details["jobId"], "failed")
+        job = await self._store.read_job(job_id := event.details["jobId"], "failed")
         if job and not _has_failed(job) and (job.added_at or 0) >= event.at:
             job = None  # a new job has taken the id
         await self._relay(job_id, job, event.details.get("failedReason") or "", cursor=event.cursor)
 
     async def _relay(self, job_id: str, job: JobRecord | None, reason: str, **changes: Any) -> bool:
         """Returns whether a notice was added."""
-        if is_new := not await self._failures.is_marked(job_id):
+        if is_new := not await self._store.is_marked(job_id):
             name, data = (job.name, job.data) if job else (None, None)
             await self._advance(FailedJob(self._queue, job_id, name, data, reason), **changes)
         if job and _has_failed(job) and _outlives_its_failure(Rules.read(job.options)):
-            await self._records.remove([job_id])
+            await self._store.remove([job_id])
         return is_new
 
 

@@ -1,6 +1,7 @@
 """What BullMQ's protocol needs of the place where it is stored. Each call is one atomic step."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,9 +13,8 @@ from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.records import Records
 from oxherd_backends.bullmq.engine.tickets import Ticket
 from oxherd_backends.contract.consuming import Children, Hold
-from oxherd_backends.contract.counts import QueueCounts, ServerInfo
+from oxherd_backends.contract.counts import QueueCounts
 from oxherd_backends.contract.errors import BackendError, InvalidJob, JobLost
-from oxherd_backends.contract.parts import Declarations
 
 LOCK_MS = 20_000
 STALLED_CHECK_MS = 5000
@@ -122,7 +122,9 @@ class WorkerStore(Protocol):
         """Let other workers know that this one takes no more."""
 
 
-class QueueStore(Protocol):
+class QueueStore(Records, Failures, Protocol):
+    """All the calls on one queue."""
+
     def for_worker(self, worker_name: str) -> WorkerStore: ...
 
     async def hold(self, jobs: Sequence[BullJob], *, waits: bool = False) -> list[Hold]:
@@ -187,40 +189,25 @@ class QueueStore(Protocol):
     async def remove_schedule(self, schedule_id: str) -> None: ...
 
 
-class Store(Protocol):
-    """A server that holds BullMQ's queues. `describe`, `observe` and `watch` are as in the contract."""
+class Store(ABC):
+    """A server that holds BullMQ's queues. Each driver implements these calls for `BullMqDriver`."""
 
-    @property
-    def feed(self) -> EventFeed: ...
+    feed: EventFeed
 
-    @property
-    def notes(self) -> Declarations: ...
+    @abstractmethod
+    def queue(self, name: str) -> QueueStore:
+        """The name goes through `checked_queue_name`."""
 
-    async def describe(self) -> ServerInfo: ...
+    @abstractmethod
+    async def count(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
+        """As `observe`, but without what groups hold back."""
 
-    async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]: ...
-
-    async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None: ...
-
-    def queue(self, name: str) -> QueueStore: ...
-
-    def records(self, queue: str) -> Records: ...
-
-    def failures(self, queue: str) -> Failures: ...
-
-    async def queue_names(self) -> list[str]: ...
-
-    async def worker_names(self, queues: Sequence[str]) -> dict[str, set[str]]: ...
-
-    async def prepare(self, groups: bool) -> None: ...
-
+    @abstractmethod
     async def add(self, entries: Sequence[Entry]) -> list[str]:
         """Add jobs in order and in one step, all of them or none. Parents come before their children.
 
         A child that exists is attached to its new parent, unless its former parent still exists.
         """
-
-    async def close(self) -> None: ...
 
 
 class ChildOfAnother(InvalidJob):

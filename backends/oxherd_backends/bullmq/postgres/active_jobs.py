@@ -5,7 +5,7 @@ at the oldest lock that was alive at the last count.
 """
 
 from oxherd_backends.bullmq.engine.store import STALLED_CHECK_MS
-from oxherd_backends.bullmq.postgres.sessions import SchemaPool
+from oxherd_backends.bullmq.postgres.calls import QueueCalls
 from oxherd_backends.helpers.clock import now_ms
 
 MANY_DEAD_LOCKS = 50_000
@@ -13,15 +13,12 @@ MANY_DEAD_LOCKS = 50_000
 COUNTS_BETWEEN_FULL_ONES = 24
 
 
-class ActiveJobs:
-    def __init__(self, pool: SchemaPool, queue: str) -> None:
-        self._pool = pool
-        self._queue = queue
-        self._short_counts_left = self._locked_from = 0
+class ActiveJobs(QueueCalls):
+    _short_counts_left = _locked_from = 0
 
-    async def count(self) -> int:
+    async def count_active(self) -> int:
         now = now_ms()
-        [(jobs, first_lock, read)] = await self._pool.rows("count_active", self._queue, self._locked_from)
+        [(jobs, first_lock, read)] = await self._rows("count_active", self._locked_from)
         if self._locked_from:
             self._short_counts_left -= 1
         elif read - jobs >= MANY_DEAD_LOCKS:
@@ -30,5 +27,4 @@ class ActiveJobs:
         return int(jobs)
 
     async def recover_stalled(self, checked_at: int) -> list[str]:
-        terms = (checked_at, STALLED_CHECK_MS, self._locked_from)
-        return [row["id"] for row in await self._pool.rows("recover_stalled", self._queue, *terms)]
+        return await self._column("recover_stalled", checked_at, STALLED_CHECK_MS, self._locked_from)

@@ -4,17 +4,16 @@ import asyncio
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 from oxherd_backends.bullmq.engine.driver import BullMqDriver
-from oxherd_backends.bullmq.engine.entries import Entry, entries_of_flows
+from oxherd_backends.bullmq.engine.entries import Entry, checked_queue_name, entries_of_flows
 from oxherd_backends.bullmq.postgres import adding, feed, health, observing, schema
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, job_fields
 from oxherd_backends.bullmq.postgres.failures import Refused, SchemaMissing
 from oxherd_backends.bullmq.postgres.notes import PostgresNotes
 from oxherd_backends.bullmq.postgres.queue import PostgresQueue
-from oxherd_backends.bullmq.postgres.records import PostgresRecords
-from oxherd_backends.bullmq.postgres.relay import PostgresFailures
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool, schema_connector
 from oxherd_backends.bullmq.postgres.settings import PostgresSettings
 from oxherd_backends.bullmq.postgres.statements import sql
@@ -29,26 +28,17 @@ from oxherd_backends.helpers.clock import now_ms
 _CHANNEL = "bullmq_jobs"
 
 
-class PostgresDriver(BullMqDriver, TransactionalPublisher):
+class PostgresDriver(PostgresNotes, BullMqDriver, TransactionalPublisher):
     def __init__(self, settings: ServerSettings) -> None:
-        super().__init__(PostgresStore(settings), settings.defaults)
-        self._schema = settings.backend_options(PostgresSettings).schema_name
-
-    def statement(self, flows: Sequence[Flow]) -> Statement:
-        return adding.for_a_caller(self._schema, entries_of_flows(flows, self._defaults))
-
-
-class PostgresStore:
-    def __init__(self, settings: ServerSettings) -> None:
+        super().__init__(settings.defaults)
         self._options = settings.backend_options(PostgresSettings)
         connector = schema_connector(settings, self._options.schema_name)
         self._listener = Listener(connector, _CHANNEL, make_room=lambda: self._pool.drop_spare())
         self._event_listener = Listener(connector, feed.CHANNEL, make_room=lambda: self._pool.drop_spare())
-        self._pool: SchemaPool = SchemaPool(
+        self._pool = SchemaPool(
             connector, self._options.schema_name, self._options.pool_size, on_loss=self._drop_listeners
         )
         self.feed = feed.PostgresFeed(self._pool, self._event_listener)
-        self.notes = PostgresNotes(self._pool)
         self._health = health.Health(self._pool)
         self._counting = observing.Counting(self._pool)
         self._without_counter: set[str] = set()
@@ -59,25 +49,19 @@ class PostgresStore:
         self._event_listener.drop()
 
     def queue(self, name: str) -> PostgresQueue:
-        return PostgresQueue(self._pool, self._listener, name)
+        return PostgresQueue(self._pool, self._listener, checked_queue_name(name))
 
-    def records(self, queue: str) -> PostgresRecords:
-        return PostgresRecords(self._pool, queue)
+    async def queues(self) -> list[str]:
+        return sorted(name for (name,) in await self._pool.rows("list_queues"))
 
-    def failures(self, queue: str) -> PostgresFailures:
-        return PostgresFailures(self._pool, queue)
-
-    async def queue_names(self) -> list[str]:
-        return [name for (name,) in await self._pool.rows("list_queues")]
-
-    async def worker_names(self, queues: Sequence[str]) -> dict[str, set[str]]:
+    async def workers(self, queues: Sequence[str]) -> dict[str, set[str]]:
         named: dict[str, set[str]] = {queue: set() for queue in queues}
         for (connection,) in await self._pool.rows("list_workers"):
             queue, _, worker = connection.partition(":w:")
             named.get(queue, set()).add(worker)
         return named
 
-    async def prepare(self, groups: bool) -> None:
+    async def prepare(self, *, groups: bool = False) -> None:
         if self._options.migrate:
             await schema.migrate(self._pool, self._options.schema_name)
         if groups and not await self._pool.value("has_group_support"):
@@ -89,11 +73,18 @@ class PostgresStore:
     async def describe(self) -> ServerInfo:
         return await self._health.describe()
 
-    async def observe(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
+    async def count(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         return await self._counting.observe(queues)
 
     async def watch(self, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]) -> None:
-        await observing.watch(self._listener, queues, on_change)
+        wakers = {checked_queue_name(queue): partial(on_change, [queue]) for queue in queues}
+        with self._listener.subscribed(wakers):
+            await self._listener.open()
+            on_change(queues)
+            await self._listener.until_lost()
+
+    def statement(self, flows: Sequence[Flow]) -> Statement:
+        return adding.for_a_caller(self._options.schema_name, entries_of_flows(flows, self._defaults))
 
     async def add(self, entries: Sequence[Entry]) -> list[str]:
         if parent := entries[0].parent:
@@ -132,6 +123,6 @@ class PostgresStore:
         return adding.checked_ids(entries, [job_id for (job_id,) in rows])
 
     async def close(self) -> None:
-        await self.feed.close()
+        await super().close()
         await self._listener.close()
         await self._pool.close()

@@ -12,8 +12,7 @@ _PREFIX = ":oxherd.declarers/"
 
 
 class PostgresNotes(Declarations):
-    def __init__(self, pool: SchemaPool) -> None:
-        self._pool = pool
+    _pool: SchemaPool
 
     async def read_notes(self, subjects: Sequence[str]) -> dict[str, dict[str, str]]:
         notes: dict[str, dict[str, str]] = {subject: {} for subject in subjects}

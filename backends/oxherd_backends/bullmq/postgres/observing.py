@@ -1,14 +1,12 @@
-"""Counting queues, and watching them for changes."""
+"""Counting the jobs of queues."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 from oxherd_backends.bullmq.engine import groups
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
-from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.contract.counts import BUSY_JOBS_READ, QueueCounts, ScalingHints
 from oxherd_backends.helpers.clock import now_ms
 
@@ -40,12 +38,3 @@ class Counting:
             grouped=groups.ENABLED in limits,
         )
         return QueueCounts(**row, hints=hints)
-
-
-async def watch(
-    listener: Listener, queues: Sequence[str], on_change: Callable[[Iterable[str]], None]
-) -> None:
-    with listener.subscribed({queue: partial(on_change, [queue]) for queue in queues}):
-        await listener.open()
-        on_change(queues)
-        await listener.until_lost()

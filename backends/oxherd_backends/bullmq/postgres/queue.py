@@ -4,8 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from asyncpg import Record
-
 from oxherd_backends.bullmq.engine import store
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.jobs import BullJob
@@ -13,6 +11,8 @@ from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, Worker
 from oxherd_backends.bullmq.postgres import children
 from oxherd_backends.bullmq.postgres.active_jobs import ActiveJobs
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb
+from oxherd_backends.bullmq.postgres.records import PostgresRecords
+from oxherd_backends.bullmq.postgres.relay import PostgresFailures
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.bullmq.postgres.worker_store import PostgresWorkerStore
@@ -24,39 +24,25 @@ from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.helpers.clock import now_ms
 
 
-class PostgresQueue:
+class PostgresQueue(ActiveJobs, PostgresRecords, PostgresFailures):
     def __init__(self, pool: SchemaPool, listener: Listener, name: str) -> None:
-        self._pool = pool
+        super().__init__(pool, name)
         self._listener = listener
-        self._name = name
-        self._active = ActiveJobs(pool, name)
 
     def for_worker(self, worker_name: str) -> WorkerStore:
-        return PostgresWorkerStore(self._pool, self._listener, self._name, worker_name)
-
-    async def _rows(self, statement: str, *arguments: Any) -> list[Record]:
-        return await self._pool.rows(statement, self._name, *arguments)
-
-    async def _change_job(self, statement: str, *arguments: Any) -> list[Record]:
-        return await self._pool.change_job(statement, self._name, *arguments)
-
-    async def _value(self, statement: str, *arguments: Any) -> Any:
-        return await self._pool.value(statement, self._name, *arguments)
+        return PostgresWorkerStore(self._pool, self._listener, self._queue, worker_name)
 
     async def hold(self, jobs: Sequence[BullJob], *, waits: bool = False) -> list[Hold]:
         notes = [str(job.stall_note) if job.stall_note else None for job in jobs]
         held = ([job.id for job in jobs], [job.token for job in jobs], notes)
         terms = (now_ms() + store.LOCK_MS, store.CANCEL_PREFIX, store.STALL_NOTE, CANCELLED.reason, not waits)
         text = impatient("hold").replace("SKIP LOCKED", "") if waits else sql("hold")
-        rows = await self._pool.use(lambda connection: connection.fetch(text, self._name, *held, *terms))
+        rows = await self._pool.use(lambda connection: connection.fetch(text, self._queue, *held, *terms))
         return [Hold(answer) for (answer,) in rows]
 
     async def request_cancel(self, job_id: str, retry: bool) -> bool:
         prefixes = (store.TOKEN_PREFIX, store.CANCEL_PREFIX)
         return bool(await self._rows("cancel", job_id, *prefixes, now_ms(), retry, CANCELLED.reason))
-
-    async def count_active(self) -> int:
-        return await self._active.count()
 
     async def locks(self) -> dict[str, str]:
         return {row["id"]: row["lock_token"] for row in await self._rows("locks")}
@@ -65,9 +51,6 @@ class PostgresQueue:
         began = now_ms()
         await self.hold([])
         return began
-
-    async def recover_stalled(self, checked_at: int) -> list[str]:
-        return await self._active.recover_stalled(checked_at)
 
     async def report_progress(self, job_id: str, progress: bytes) -> None:
         if not (await self._change_job("update_progress", job_id, jsonb(progress, "progress")))[0][0]:
@@ -83,7 +66,7 @@ class PostgresQueue:
             raise JobLost("the job was removed, or has been started again")
 
     async def children(self, job_id: str) -> Children:
-        return await children.outcomes(self._pool, JobRef(self._name, job_id))
+        return await children.outcomes(self._pool, JobRef(self._queue, job_id))
 
     async def group_loads(self) -> list[GroupLoad]:
         return [GroupLoad(*row) for row in await self._rows("group_loads", now_ms())]
@@ -116,7 +99,7 @@ class PostgresQueue:
     async def write_schedule(
         self, schedule_id: str, template: Template, job_options: dict[str, Any], seen: StoredSchedule | None
     ) -> bool:
-        key, due_at, repeat = (self._name, schedule_id), job_options["prevMillis"], dict(template.repeat)
+        key, due_at, repeat = (self._queue, schedule_id), job_options["prevMillis"], dict(template.repeat)
         # Given `every`, BullMQ would choose the time itself, so it is set afterwards.
         every = repeat.pop("every", None)
         texts = (

@@ -2,17 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
-from asyncpg import Record
-
-from oxherd_backends.bullmq.engine.endings import ending_in
 from oxherd_backends.bullmq.engine.entries import Entry
-from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs, Step
+from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, Step
 from oxherd_backends.bullmq.engine.store import BULK_STEP
 from oxherd_backends.bullmq.postgres import children, flows
+from oxherd_backends.bullmq.postgres.calls import QueueCalls
 from oxherd_backends.bullmq.postgres.event_log import outlast_event_writers
-from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.payloads import for_people
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
@@ -22,41 +18,30 @@ from oxherd_backends.helpers.clock import now_ms
 _JOBS_AT_ONCE = 200  # in one statement, which holds their rows and their parents' until it ends
 
 
-class PostgresRecords:
-    def __init__(self, pool: SchemaPool, queue: str) -> None:
-        self._pool = pool
-        self._queue = queue
-
-    async def _rows(self, statement: str, *arguments: Any) -> list[Record]:
-        return await self._pool.rows(statement, self._queue, *arguments)
-
-    async def _column(self, statement: str, *arguments: Any) -> list[Any]:
-        return [row[0] for row in await self._rows(statement, *arguments)]
-
-    async def ids(self, state: str, offset: int, limit: int) -> list[str]:
+class PostgresRecords(QueueCalls):
+    async def job_ids(self, state: str, offset: int, limit: int) -> list[str]:
         return await self._column("list_jobs", state, offset, limit)
 
     async def prepare_to_drain(self) -> None:
         """Nothing to prepare: all rows cost the same to remove."""
 
     async def cheapest_to_remove(self, state: str, offset: int) -> list[str]:
-        return await self.ids(state, offset, BULK_STEP)
+        return await self.job_ids(state, offset, BULK_STEP)
 
     async def oldest_failed(self, before: int) -> list[str]:
         return await self._column("oldest_failed", before, BULK_STEP)
 
     async def count_finished(self, state: str, before: int) -> int:
-        return int((await self._column("count_finished", state, before))[0])
+        return int(await self._value("count_finished", state, before))
 
     async def finish_time(self, state: str, newer: int) -> int | None:
         return next(iter(await self._column("finish_time", state, newer)), None)
 
     async def remove_oldest(self, state: str, before: int, added_since: int, skip: int, most: int) -> Step:
-        return Step(
-            *(await self._rows("remove_oldest", state, before, added_since, skip, min(most, BULK_STEP)))[0]
-        )
+        [row] = await self._rows("remove_oldest", state, before, added_since, skip, min(most, BULK_STEP))
+        return Step(*row)
 
-    async def read(self, job_id: str, state: str | None = None) -> JobRecord | None:
+    async def read_job(self, job_id: str, state: str | None = None) -> JobRecord | None:
         if not (rows := await self._rows("get_job_data", job_id)):
             return None
         row = rows[0]
@@ -81,7 +66,7 @@ class PostgresRecords:
     async def logs(self, job_id: str) -> list[str]:
         return await self._column("get_job_logs_asc", job_id, 0, None)
 
-    async def children(self, job_id: str) -> list[JobRef]:
+    async def list_children(self, job_id: str) -> list[JobRef]:
         return list(await children.ordered(self._pool, JobRef(self._queue, job_id)))
 
     async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
@@ -93,7 +78,7 @@ class PostgresRecords:
     async def existing(self, jobs: Sequence[JobRef]) -> int:
         return int(await self._pool.value("count_existing", *flows.columns(jobs)))
 
-    async def add_large_flow(self, entries: Sequence[Entry], add: AddJobs) -> None:
+    async def add_large_flow(self, entries: Sequence[Entry]) -> None:
         await flows.add_large(self._pool, entries)
 
     async def retry(self, ids: Sequence[str], state: str) -> int:
@@ -118,7 +103,7 @@ class PostgresRecords:
         await self._rows("announce_cleaned", count)
 
     async def prepare_to_delete(self) -> None:
-        while await self._pool.value("shed_queue", self._queue, flows.ROWS_AT_ONCE):
+        while await self._value("shed_queue", flows.ROWS_AT_ONCE):
             pass
 
     async def promote(self, job_id: str) -> bool:
@@ -149,7 +134,6 @@ class PostgresRecords:
         rows = await self._rows("endings", ids)
         return {job_id: None if text is None else Ending(failed, text) for job_id, failed, text in rows}
 
-    async def logged_endings(self, ids: Sequence[str]) -> dict[str, Ending]:
+    async def logged_endings(self, ids: Sequence[str]) -> list[QueueEvent]:
         rows = await self._rows("logged_endings", ids)
-        events = [QueueEvent("", 0, event, json.loads(details)) for event, details in rows]
-        return {event.details["jobId"]: ending for event in events if (ending := ending_in(event))}
+        return [QueueEvent("", 0, event, json.loads(details)) for event, details in rows]

@@ -7,8 +7,7 @@ from typing import Any
 from oxherd_backends.bullmq.engine.children import digest
 from oxherd_backends.bullmq.engine.entries import Entry
 from oxherd_backends.bullmq.engine.store import refused_entry
-from oxherd_backends.bullmq.redis.children import ORDER_FIELD
-from oxherd_backends.bullmq.redis.encoding import PARENT_FLAGS, pack_options, packb
+from oxherd_backends.bullmq.redis.encoding import ORDER_FIELD, PARENT_FLAGS, pack_options, packb
 from oxherd_backends.bullmq.redis.scripts import adding_script, script
 from oxherd_backends.bullmq.redis.sharding import naming_queues_apart, queues_of
 from oxherd_backends.connections.redis.keyspace import Call, Keyspace

@@ -19,12 +19,6 @@ _PURGED_PER_MS_OF_REST = 20
 
 
 class RedisBulk(QueueCalls):
-    async def _hash(self, key: str) -> dict[str, str]:
-        fields: dict[str, str] = {}
-        async for page in scanning.scan(self._space, "HSCAN", key, "COUNT", scanning.VALUES_AT_ONCE):
-            fields |= as_text(page)
-        return fields
-
     async def group_loads(self) -> list[GroupLoad]:
         unsorted, jobs, changed = await self._run("group_sort+group_look", "meta", self._base)
         if unsorted:
@@ -73,10 +67,11 @@ class RedisBulk(QueueCalls):
         await self._run("group_freed", "oxherd:state marker", mark)
 
     async def read_meta(self) -> dict[str, str]:
-        return await self._hash(self._base + "meta")
+        pages = scanning.scan(self._space, "HSCAN", self._base + "meta", "COUNT", scanning.VALUES_AT_ONCE)
+        return {name: value async for page in pages for name, value in as_text(page).items()}
 
     async def meta_field(self, name: str) -> str | None:
-        value: bytes | None = await self._space.command("HGET", self._base + "meta", name)
+        value: bytes | None = await self._ask("HGET", "meta", name)
         return None if value is None else text_of(value)
 
     async def write_meta(self, changes: Mapping[str, str | None]) -> None:

@@ -12,6 +12,8 @@ from oxherd_backends.bullmq.engine.store import STALL_NOTE
 from oxherd_backends.contract.records import QueueEvent
 from oxherd_backends.helpers.text import text_of
 
+ORDER_FIELD = "oxherd.children"
+"""How many parts the record of a job's children has. The fields `oxherd.children.1` and up have them."""
 PARENT_FLAGS = {
     "failParentOnFailure": "fpof",
     "continueParentOnFailure": "cpof",

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oxherd_backends.bullmq.engine.entries import Entry, in_steps
-from oxherd_backends.bullmq.engine.records import AddJobs
 from oxherd_backends.bullmq.engine.store import BULK_STEP
+from oxherd_backends.bullmq.redis.adding import Adder
 from oxherd_backends.bullmq.redis.removal import ADDING_FIELD, ADDING_KEY, remove_flow
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.connections.redis.keyspace import Keyspace
@@ -54,14 +54,14 @@ class LargeFlow:
         self._claim = (space.base + ADDING_KEY, self._root.id)
         self._bases = {leaf.queue: f"{space.prefix}:{leaf.queue}:" for leaf in self._leaves}
 
-    async def add(self, add: AddJobs) -> None:
+    async def add(self, adder: Adder) -> None:
         if not await self._space.command("HSETNX", *self._claim, self._stamp()):
             raise _busy(self._root.id)
         if await self._space.command("EXISTS", self._keys[0]):  # another client has just added the same flow
             await self._space.command("HDEL", *self._claim)
             return
         try:
-            await self._store(add)
+            await self._store(adder)
             await self._line_up()
         except Unreachable as error:
             raise self._not_added(error, is_cleared=False) from None
@@ -90,12 +90,12 @@ class LargeFlow:
             raise BackendError(_REMOVED)
         await self._space.command("HSET", *self._claim, self._stamp())
 
-    async def _store(self, add: AddJobs) -> None:
-        await add([self._root])
+    async def _store(self, adder: Adder) -> None:
+        await adder.add([self._root])
         await self._run("flow_begin", ADDING_FIELD, self._token, _NOTE)
         for step in in_steps(self._entries[1:]):
             await self._renew_claim()
-            await add([replace(entry, has_children=True) for entry in step])
+            await adder.add([replace(entry, has_children=True) for entry in step])
 
     async def _line_up(self) -> None:
         now, same_delay = now_ms(), Counter[int]()

@@ -29,14 +29,12 @@ class RedisLocks(QueueCalls):
         return [Hold(answer) for answer in answers]
 
     async def request_cancel(self, job_id: str, retry: bool) -> bool:
-        keys, prefixes = (
-            [self._base + job_id, f"{self._base}{job_id}:lock"],
-            (store.TOKEN_PREFIX, store.CANCEL_PREFIX),
-        )
+        keys = [self._base + job_id, f"{self._base}{job_id}:lock"]
+        prefixes = (store.TOKEN_PREFIX, store.CANCEL_PREFIX)
         return bool(await self._space.run(script("cancel"), keys, *prefixes, int(retry), CANCELLED.reason))
 
     async def count_active(self) -> int:
-        return int(await self._space.command("LLEN", self._base + "active"))
+        return int(await self._ask("LLEN", "active"))
 
     async def locks(self) -> dict[str, str]:
         locks: dict[str, str] = {}
@@ -53,7 +51,7 @@ class RedisLocks(QueueCalls):
         return int(await self._run("check_writes", "stalled"))
 
     async def recover_stalled(self, checked_at: int) -> list[str]:
-        keys = self._space.keys("stalled wait active stalled-check meta paused marker events repeat")
+        keys = "stalled wait active stalled-check meta paused marker events repeat"
         arguments = (store.MAX_STALLED_COUNT, self._base, now_ms(), store.STALLED_CHECK_MS, checked_at)
-        recovery = script("recover_stalled", around="moveStalledJobsToWait-9")
-        return [text_of(job) for job in await self._space.run(recovery, keys, *arguments)]
+        recovered = await self._run("recover_stalled", keys, *arguments, around="moveStalledJobsToWait-9")
+        return [text_of(job) for job in recovered]

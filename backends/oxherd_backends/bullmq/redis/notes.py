@@ -16,8 +16,8 @@ from oxherd_backends.helpers.clock import now_ms
 
 
 class RedisNotes(Declarations):
-    def __init__(self, router: Router, prefix: str) -> None:
-        self._router, self._prefix = router, prefix
+    _router: Router
+    _prefix: str
 
     def _place(self, name: str) -> tuple[Keyspace, str]:
         key = f"{self._prefix}:oxherd.{quote(name, safe='/{}')}"

@@ -6,14 +6,15 @@ from typing import Any
 from oxherd_backends.bullmq.engine import store
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, WorkerStore
-from oxherd_backends.bullmq.redis import children, older_clients, repeatables
+from oxherd_backends.bullmq.redis import older_clients, repeatables
 from oxherd_backends.bullmq.redis.bulk import RedisBulk
 from oxherd_backends.bullmq.redis.encoding import as_dict, pack_options, packb, read_options
+from oxherd_backends.bullmq.redis.failures import RedisFailures
 from oxherd_backends.bullmq.redis.locks import RedisLocks
+from oxherd_backends.bullmq.redis.records import RedisRecords
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.bullmq.redis.worker_store import RedisWorkerStore
 from oxherd_backends.connections.redis.wire import Part
-from oxherd_backends.contract.consuming import Children
 from oxherd_backends.contract.counts import BUSY_JOBS_READ, QueueCounts, ScalingHints
 from oxherd_backends.contract.errors import JobLost
 from oxherd_backends.helpers.clock import now_ms
@@ -22,7 +23,7 @@ from oxherd_backends.helpers.text import text_of
 _SCHEDULE_KEYS = "repeat delayed wait paused meta prioritized marker id events pc"
 
 
-class RedisQueue(RedisLocks, RedisBulk):
+class RedisQueue(RedisLocks, RedisBulk, RedisRecords, RedisFailures):
     def for_worker(self, worker_name: str) -> WorkerStore:
         return RedisWorkerStore(self._space, worker_name)
 
@@ -63,13 +64,10 @@ class RedisQueue(RedisLocks, RedisBulk):
         if (code := await self._space.run(replacing, [self._base + job.id], data, job.token, job.starts)) < 0:
             raise JobLost("the job was removed" if code == -1 else "the job has been started again")
 
-    async def children(self, job_id: str) -> Children:
-        return await children.outcomes(self._space, job_id)
-
     async def set_paused(self, paused: bool) -> None:
         keys = f"{'wait paused' if paused else 'paused wait'} meta prioritized events delayed marker"
-        pause, event = script("older_client+pause", around="pause-7"), "paused" if paused else "resumed"
-        while await self._space.run(pause, self._space.keys(keys), event, 1, self._base, now_ms()):
+        event = "paused" if paused else "resumed"
+        while await self._run("older_client+pause", keys, event, 1, self._base, now_ms(), around="pause-7"):
             pass
 
     async def read_schedule(self, schedule_id: str) -> StoredSchedule | None:
@@ -103,19 +101,15 @@ class RedisQueue(RedisLocks, RedisBulk):
         # Given `every`, BullMQ would choose the time itself, so it is set afterwards.
         if every := repeat.pop("every", None):
             fields += ["every", every, "offset", due_at % every]
-        written = await self._space.run(
-            script("write_schedule", around="addJobScheduler-11"),
-            self._space.keys(f"{_SCHEDULE_KEYS} active"),
+        written = await self._run(
+            "write_schedule",
+            f"{_SCHEDULE_KEYS} active",
             *(due_at, packb(repeat | {"name": template.name}), schedule_id, template.data),
-            *(
-                pack_options(template.options),
-                pack_options(job_options),
-                job_options["timestamp"],
-                self._base,
-                "",
-            ),
+            *(pack_options(template.options), pack_options(job_options)),
+            *(job_options["timestamp"], self._base, ""),
             *((seen.due_at, int(seen.job_started)) if seen else ("", 0)),
             *fields,
+            around="addJobScheduler-11",
         )
         return bool(written)
 

@@ -2,21 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 from oxherd_backends.bullmq.engine import groups
-from oxherd_backends.bullmq.engine.endings import ending_in
 from oxherd_backends.bullmq.engine.entries import Entry
-from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, AddJobs, Step
+from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, Step
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.redis import children, removal
-from oxherd_backends.bullmq.redis.calls import QueueCalls
+from oxherd_backends.bullmq.redis import removal
+from oxherd_backends.bullmq.redis.children import RedisChildren
 from oxherd_backends.bullmq.redis.encoding import as_text, read_event
 from oxherd_backends.bullmq.redis.large_flows import LargeFlow, clear_abandoned
 from oxherd_backends.bullmq.redis.scripts import script
 from oxherd_backends.bullmq.redis.sharding import naming_queues_apart, queues_of
 from oxherd_backends.connections.redis import scanning
-from oxherd_backends.connections.redis.wire import Part
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.payloads import for_people
 from oxherd_backends.contract.records import Ending, JobRecord, QueueEvent
@@ -32,11 +29,8 @@ def _texts(replies: Sequence[bytes]) -> list[str]:
     return [text_of(reply) for reply in replies]
 
 
-class RedisRecords(QueueCalls):
-    async def _ask(self, command: str, key: str, *arguments: Part) -> Any:
-        return await self._space.command(command, self._base + key, *arguments)
-
-    async def ids(self, state: str, offset: int, limit: int) -> list[str]:
+class RedisRecords(RedisChildren):
+    async def job_ids(self, state: str, offset: int, limit: int) -> list[str]:
         end = offset + limit
         if state not in ("waiting", "active"):
             command = "ZREVRANGE" if state in ("completed", "failed") else "ZRANGE"
@@ -83,11 +77,10 @@ class RedisRecords(QueueCalls):
 
     async def remove_oldest(self, state: str, before: int, added_since: int, skip: int, most: int) -> Step:
         arguments = (self._base, before, added_since, skip, min(most, BULK_STEP))
-        return Step(
-            *await self._space.run(removal.remover("remove_oldest"), [self._base + state], *arguments)
-        )
+        remover = removal.remover("remove_oldest")
+        return Step(*await self._space.run(remover, [self._base + state], *arguments))
 
-    async def read(self, job_id: str, state: str | None = None) -> JobRecord | None:
+    async def read_job(self, job_id: str, state: str | None = None) -> JobRecord | None:
         if state is None:
             keys = "completed failed delayed active wait paused waiting-children prioritized"
             state = (await self._run("getStateV2-8", keys, job_id)).decode()
@@ -113,20 +106,12 @@ class RedisRecords(QueueCalls):
             result=for_people(fields.get("returnvalue")),
             failed_reason=fields.get("failedReason"),
             stack_traces=for_people(fields.get("stacktrace")),
-            parent=children.reference(self._space, fields["parentKey"]) if "parentKey" in fields else None,
+            parent=self._reference(fields["parentKey"]) if "parentKey" in fields else None,
         )
 
     async def logs(self, job_id: str) -> list[str]:
         pages = scanning.ranges(self._space, "LRANGE", f"{self._base}{job_id}:logs", BULK_STEP)
         return [line async for page in pages for line in _texts(page)]
-
-    async def children(self, job_id: str) -> list[JobRef]:
-        keys = await removal.children_of(self._space, (self._base + job_id).encode())
-        ordered = await children.ordered(self._space, job_id, _texts(keys))
-        return [children.reference(self._space, key) for key in ordered]
-
-    async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
-        return await children.awaited_in_vain(self._space, job_id)
 
     async def prepare_for_flow(self, entries: Sequence[Entry]) -> None:
         with naming_queues_apart(self._space.prefix, queues := queues_of(entries)):
@@ -137,8 +122,8 @@ class RedisRecords(QueueCalls):
         keys = [f"{self._space.prefix}:{job.queue}:{job.id}" for job in jobs]
         return int(await self._space.command("EXISTS", *keys))
 
-    async def add_large_flow(self, entries: Sequence[Entry], add: AddJobs) -> None:
-        await LargeFlow(self._space, entries).add(add)
+    async def add_large_flow(self, entries: Sequence[Entry]) -> None:
+        await LargeFlow(self._space, entries).add(self._adder)
 
     async def retry(self, ids: Sequence[str], state: str) -> int:
         keys = self._space.keys(f"events {state} wait meta active marker prioritized pc")
@@ -171,9 +156,8 @@ class RedisRecords(QueueCalls):
         return bool(await self._run("promote-9", keys, self._base, job_id) == 0)
 
     async def set_priority(self, job_id: str, priority: int) -> bool:
-        keys = self._space.keys("wait paused meta prioritized active pc marker")
-        change = script("set_priority", around="changePriority-7")
-        return bool(await self._space.run(change, keys, priority, self._base, job_id, 0) == 0)
+        keys, arguments = "wait paused meta prioritized active pc marker", (priority, self._base, job_id, 0)
+        return bool(await self._run("set_priority", keys, *arguments, around="changePriority-7") == 0)
 
     async def set_delay(self, job_id: str, delay_ms: int) -> bool:
         arguments = (delay_ms, now_ms(), job_id, self._base + job_id)
@@ -200,14 +184,13 @@ class RedisRecords(QueueCalls):
             done += len(answers)
         return endings
 
-    async def logged_endings(self, ids: Sequence[str]) -> dict[str, Ending]:
-        endings, wanted, cursor = {}, set(ids), b"+"
+    async def logged_endings(self, ids: Sequence[str]) -> list[QueueEvent]:
+        events, wanted, cursor = [], set(ids), b"+"
         while wanted and cursor:
             cursor, found = await self._run(
                 "logged_endings", "events", cursor, BULK_STEP, EVENT_PAGE_BYTES, *wanted
             )
             for event in (read_event(b"0", flat) for flat in found):
-                wanted.discard(job_id := event.details["jobId"])
-                if ending := ending_in(event):
-                    endings[job_id] = ending
-        return endings
+                wanted.discard(event.details["jobId"])
+                events.append(event)
+        return events

@@ -78,7 +78,7 @@ async def test_a_repeatable_gets_one_next_job_however_often_it_is_advanced(node,
         await listed_jobs(backend, queue, "delayed", 0, 9),
         await backend.native_schedules.schedules(queue),
     )
-    await schedules.advance(backend.driver._queue(queue), first, first.schedule_id)
+    await schedules.advance(backend.driver.queue(queue), first, first.schedule_id)
     assert (
         await listed_jobs(backend, queue, "delayed", 0, 9),
         await backend.native_schedules.schedules(queue),

@@ -149,7 +149,7 @@ class Paths:
     async def be_handed_back(self):
         taken = await self._taken()
         self.pause()
-        await self.backend.driver._queue(self.queue).for_worker("test").hand_back(taken.id, taken.token)
+        await self.backend.driver.queue(self.queue).for_worker("test").hand_back(taken.id, taken.token)
         return taken.id
 
     async def stall(self):

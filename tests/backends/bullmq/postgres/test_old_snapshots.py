@@ -251,10 +251,10 @@ async def test_counts_of_active_jobs_skip_dead_locks_and_return_to_the_front(
     active = active_jobs.ActiveJobs(worker.store._pool, queue)
     await worker.backend.publish(queue, [job(), job()])
     await worker.store.fetch("first")
-    assert await active.count() == 1
+    assert await active.count_active() == 1
     skewed = await worker.store.fetch("second")
     await admin.execute("UPDATE job SET locked_until_ms = 1 WHERE queue = $1 AND id = $2", queue, skewed.id)
-    assert [await active.count() for _ in range(4)] == [1, 1, 2, 2]
+    assert [await active.count_active() for _ in range(4)] == [1, 1, 2, 2]
 
 
 async def test_a_vacuum_sends_the_worker_back_to_the_front(server, admin, queue):
