@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oxherd import NewJob
+from oxherd import InvalidJob, JobOptions, NewJob
 from oxherd_backends.contract.jobs import Schedule, ScheduleState
+from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.ticks import after_firing, planned
+from tests.support.queues import opened
 
 pytestmark = pytest.mark.unit
 
@@ -53,3 +55,19 @@ def test_an_edit_of_the_timing_keeps_a_tick_that_is_due():
     assert after_firing(edited, state, now).next_run_at == START + 1_800_000
     postponed = Schedule("s", NewJob(), every_ms=1000, start_at=now + 5000)
     assert planned(postponed, due, now).next_run_at == now + 5000
+
+
+@pytest.mark.parametrize(
+    ("backend", "scheme", "job", "cause"),
+    [
+        ("celery", "redis", NewJob("shop.ship", {"to": "ann"}), "only args and kwargs"),
+        ("celery", "redis", NewJob("shop.ship", options=JobOptions(priority=10)), "from 0 to 9"),
+        ("celery", "amqp", NewJob("shop.ship", {"args": 1}), "an array in data.args"),
+        ("servicebus", "servicebus", NewJob(data="x" * 300_000), "data takes"),
+    ],
+)
+async def test_a_job_that_cannot_be_sent_is_refused_before_its_first_tick(backend, scheme, job, cause):
+    schedule = Schedule("yearly", job, pattern="0 0 1 1 *")
+    async with opened(ServerSettings(backend=backend, url=f"{scheme}://127.0.0.1:1")) as unconnected:
+        with pytest.raises(InvalidJob, match=cause):
+            await unconnected.scheduler.keep_schedule("mail", schedule, ScheduleState())

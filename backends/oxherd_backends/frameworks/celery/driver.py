@@ -70,6 +70,10 @@ class CeleryDriver(Observer, Watcher, Publisher, WorkerControl):
         finally:
             await cancel_and_wait(*loops)
 
+    def check_job(self, queue: str, job: NewJob) -> None:
+        transport = self._opened or _open_transport(find_broker(self._settings, self._options), self._options)
+        task_message(job, self._options.serializer, transport.highest_priority)
+
     async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
         CAPABILITIES.check_queue("celery", queue)
         transport = await self._transport()
