@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Reader, Receiver
+from oxherd_backends.brokers.engine.broker import Message, Queue, Reader, Receiver
 from oxherd_backends.brokers.kafka import patches, topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.dead_letters import DeadLetterReader
-from oxherd_backends.brokers.kafka.provisioning import Provisioner, dead
+from oxherd_backends.brokers.kafka.provisioning import KafkaProvisioning, dead
 from oxherd_backends.brokers.kafka.receiver import KafkaReceiver
 from oxherd_backends.brokers.kafka.replayed import ReplayedLetters
 from oxherd_backends.brokers.kafka.sending import Sender
@@ -30,15 +30,13 @@ def _lag(partitions: dict[int, topics.Unread]) -> int:
     return sum(end - start for start, end in partitions.values())
 
 
-class Kafka(Broker):
+class Kafka(KafkaProvisioning):
     longest_provisioned_name = 249 - len(dead(""))
 
     def __init__(self, settings: ServerSettings, options: KafkaSettings) -> None:
-        self._link = Link(settings, options)
-        self._options = options
+        super().__init__(Link(settings, options), options)
         self._start_from = options.start_from or "earliest"
         self._stores_start = options.store_start is not False
-        self._provisioner = Provisioner(self._link, options)
         self._senders: dict[str, Sender] = {}
         self._replayed: dict[str, ReplayedLetters] = {}
         self._uncounted: set[str] = set()
@@ -67,11 +65,11 @@ class Kafka(Broker):
         if time.monotonic() >= self._expiries.get(queue.name, (0, False))[0]:
             expires = False
             with contextlib.suppress(QueueDenied):  # counting needs no right to read settings
-                expires = await self._provisioner.do_dead_letters_expire(queue.name)
+                expires = await self._do_dead_letters_expire(queue)
             self._expiries[queue.name] = time.monotonic() + RETENTION_CHECK_SECONDS, expires
 
     async def provision(self, queue: Queue) -> None:
-        await self._provisioner.provision(queue.name)
+        await super().provision(queue)
         self._tend_replayed(queue)
         if self._start_from == "latest" and self._stores_start:  # before the first job can be added
             await self._link.about(topics.start_at_end, queue.name, self._group(queue))
@@ -80,31 +78,16 @@ class Kafka(Broker):
         if not queue.is_provisioned:
             return
         if queue.name not in self._replayed:
-            is_marked = partial(self._provisioner.are_dead_letters_marked, queue.name)
+            is_marked = partial(self._are_dead_letters_marked, queue)
             self._replayed[queue.name] = ReplayedLetters(
                 self._link, dead(queue.name), dead(self._group(queue)), is_marked
             )
         self._replayed[queue.name].tend_if_due()
 
-    async def delete(self, queue: Queue) -> bool:
-        return await self._provisioner.delete(queue.name)
-
-    async def mark_released(self, queue: Queue, since: int) -> None:
-        await self._provisioner.mark_released(queue.name)
-
-    async def notes(self, queue: Queue) -> dict[str, str]:
-        return await self._provisioner.notes(queue.name)
-
-    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
-        await self._provisioner.write_notes(queue.name, changes)
-
-    async def _unread(self, topic: str, group: str, start_from: str = "earliest") -> dict[int, topics.Unread]:
-        return await self._link.about(topics.unread, topic, group, start_from, self._stores_start)
-
     async def _count_dead_letters(self, queue: Queue) -> int | None:
         """Return None if they cannot be counted, so that the queue's workers still scale."""
         try:
-            count = _lag(await self._unread(dead(queue.name), dead(self._group(queue))))
+            count = _lag(await self._link.about(topics.unread, dead(queue.name), dead(self._group(queue))))
             await self._check_retention(queue)
         except Unavailable:
             raise
@@ -117,7 +100,9 @@ class Kafka(Broker):
         return count
 
     async def count(self, queue: Queue) -> QueueCounts:
-        partitions = await self._unread(queue.name, self._group(queue), self._start_from)
+        partitions = await self._link.about(
+            topics.unread, queue.name, self._group(queue), self._start_from, self._stores_start
+        )
         dead_lettered = await self._count_dead_letters(queue) if queue.is_provisioned else None
         hints = ScalingHints(
             added=sum(each.end for each in partitions.values()), most_workers=len(partitions)

@@ -107,9 +107,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(self._limits.commit_seconds)
             if not self.is_rebalancing:
                 await self.commit()
-            if (
-                self.is_rebalancing or self.is_leaving
-            ):  # one that is leaving gives its partitions up as it exits
+            # One that is leaving gives its partitions up as it exits.
+            if self.is_rebalancing or self.is_leaving:
                 continue
             has_changed = self._stands_aside() != self._assignor.standing.is_leaving
             if has_changed or any(map(_can_be_given_up, self._lanes.values())):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from aiokafka import errors  # type: ignore[import-untyped]
 
 from oxherd_backends.brokers.engine import notes, ownership
+from oxherd_backends.brokers.engine.broker import Broker, Queue
 from oxherd_backends.brokers.kafka import topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.refusals import Refused
@@ -43,9 +44,9 @@ def dead(name: str) -> str:
     return f"{name}.dlq"
 
 
-def _group_of_notes(queue: str) -> str:
+def _group_of_notes(queue: Queue) -> str:
     """Not the workers' group, which can differ between two QueueServers that declare one topic."""
-    return f"{queue}.oxherd"
+    return f"{queue.name}.oxherd"
 
 
 def _has_mark(config: topics.Config | None, mark: str) -> bool:
@@ -61,18 +62,18 @@ def _has_default_limit(found: topics.Config) -> bool:
     return any(name not in found.own and found.values.get(name, "-1") != "-1" for name in _FOR_EVER)
 
 
-class Provisioner:
+class KafkaProvisioning(Broker):
     def __init__(self, link: Link, options: KafkaSettings) -> None:
         self._link = link
         self._options = options
         self._next_upkeep_at: dict[str, float] = {}
 
-    async def provision(self, queue: str) -> None:
-        await self._provision(dead(queue), 1, _DEAD_LETTER_CONFIGS)
-        await self._provision(queue, self._options.partitions, _QUEUE_CONFIGS)
-        if time.monotonic() >= self._next_upkeep_at.get(queue, 0):
-            await self._keep_dead_letters(dead(queue))
-            self._next_upkeep_at[queue] = time.monotonic() + UPKEEP_SECONDS
+    async def provision(self, queue: Queue) -> None:
+        await self._provision(dead(queue.name), 1, _DEAD_LETTER_CONFIGS)
+        await self._provision(queue.name, self._options.partitions, _QUEUE_CONFIGS)
+        if time.monotonic() >= self._next_upkeep_at.get(queue.name, 0):
+            await self._keep_dead_letters(dead(queue.name))
+            self._next_upkeep_at[queue.name] = time.monotonic() + UPKEEP_SECONDS
 
     async def _keep_dead_letters(self, topic: str) -> None:
         """Lift the broker's default retention from a topic that a release created. One set by hand stays."""
@@ -83,39 +84,39 @@ class Provisioner:
             except (QueueDenied, Refused) as error:
                 log.warning("the dead letters in topic %s expire: %s", topic, error)
 
-    async def do_dead_letters_expire(self, queue: str) -> bool:
-        letters = await self._config(dead(queue))
+    async def _do_dead_letters_expire(self, queue: Queue) -> bool:
+        letters = await self._config(dead(queue.name))
         return letters is not None and _has_default_limit(letters)
 
-    async def are_dead_letters_marked(self, queue: str) -> bool:
-        return _has_mark(await self._config(dead(queue)), DEAD_LETTER_MARK)
+    async def _are_dead_letters_marked(self, queue: Queue) -> bool:
+        return _has_mark(await self._config(dead(queue.name)), DEAD_LETTER_MARK)
 
-    async def mark_released(self, queue: str) -> None:
+    async def mark_released(self, queue: Queue, since: int) -> None:
         """Only the first release set no marks. Kafka tells no time of creation."""
-        jobs, letters = await self._config(queue), await self._config(dead(queue))
+        jobs, letters = await self._config(queue.name), await self._config(dead(queue.name))
         if not (letters and _is_as_released(letters, _PLAIN | _LARGE, 1)):
             return
         if jobs and _is_as_released(jobs, _PLAIN, self._options.partitions):
-            await self._link.about(topics.configure, queue, jobs.own | {MARK: QUEUE_MARK})
+            await self._link.about(topics.configure, queue.name, jobs.own | {MARK: QUEUE_MARK})
         # This comes last, so that after an interruption it still shows who made the pair.
         marked = letters.own | {MARK: DEAD_LETTER_MARK}
         try:
-            await self._link.about(topics.configure, dead(queue), marked | _FOR_EVER)
+            await self._link.about(topics.configure, dead(queue.name), marked | _FOR_EVER)
         except Refused:  # the service limits retention
-            await self._link.about(topics.configure, dead(queue), marked)
+            await self._link.about(topics.configure, dead(queue.name), marked)
 
-    async def _packed_notes(self, queue: str) -> str:
-        return await self._link.about(topics.first_metadata, queue, _group_of_notes(queue))
+    async def _packed_notes(self, queue: Queue) -> str:
+        return await self._link.about(topics.first_metadata, queue.name, _group_of_notes(queue))
 
-    async def notes(self, queue: str) -> dict[str, str]:
+    async def notes(self, queue: Queue) -> dict[str, str]:
         return notes.unpack(await self._packed_notes(queue))
 
-    async def write_notes(self, queue: str, changes: Mapping[str, str | None]) -> None:
-        if not (jobs := await self._config(queue)):
+    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
+        if not (jobs := await self._config(queue.name)):
             return
-        if _has_mark(jobs, QUEUE_MARK) or await self.are_dead_letters_marked(queue):
+        if _has_mark(jobs, QUEUE_MARK) or await self._are_dead_letters_marked(queue):
             packed, group = notes.repack(await self._packed_notes(queue), changes), _group_of_notes(queue)
-            await self._link.about(topics.commit, queue, group, {0: _NO_OFFSET}, packed)
+            await self._link.about(topics.commit, queue.name, group, {0: _NO_OFFSET}, packed)
 
     async def _config(self, topic: str) -> topics.Config | None:
         try:
@@ -162,9 +163,9 @@ class Provisioner:
             return False
         return len(await self._link.ask("", topics.known_brokers)) < replicas
 
-    async def delete(self, queue: str) -> bool:
-        is_gone = await self._delete(queue, QUEUE_MARK)
-        await self._delete(dead(queue), DEAD_LETTER_MARK)
+    async def delete(self, queue: Queue) -> bool:
+        is_gone = await self._delete(queue.name, QUEUE_MARK)
+        await self._delete(dead(queue.name), DEAD_LETTER_MARK)
         return is_gone
 
     async def _delete(self, topic: str, mark: str) -> bool:

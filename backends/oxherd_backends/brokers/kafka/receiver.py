@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
@@ -54,16 +54,13 @@ class KafkaReceiver(Receiver):
         self._dead_letters = DeadLetterWriter(send_dead_letter, self._offer)
         self._member: Member | None = None
         self._credentials: object = None
-        self._round_robin: deque[Partition] = deque()
-        self._in_turn: set[Partition] = set()
+        self._round_robin: OrderedDict[Partition, None] = OrderedDict()
         self._stirred = asyncio.Event()
         self._stopped = False
 
     def _offer(self, lane: Partition) -> None:
         if lane.can_give():
-            if lane not in self._in_turn:
-                self._in_turn.add(lane)
-                self._round_robin.append(lane)
+            self._round_robin[lane] = None  # one that is waiting for its turn keeps its place
             self._stirred.set()
 
     async def receive(self, limit: int) -> Sequence[Received]:
@@ -94,21 +91,18 @@ class KafkaReceiver(Receiver):
             return taken
         turns = self._round_robin
         while turns and len(taken) < limit:
-            lane = turns.popleft()
-            if not lane.is_lost and lane.can_give():
-                received = lane.give()
-                if lane.checkpoint.earlier_delays and (
-                    wait_ms := lane.checkpoint.wait_ms(received.receipt[1])
-                ):
-                    self._put_off(lane, received, wait_ms)
-                else:
-                    taken.append(received)
-                if lane.is_paused and lane.waiting_bytes < FULL_BYTES // 2:
-                    member.resume(lane)
-                if lane.can_give():
-                    turns.append(lane)
-                    continue
-            self._in_turn.remove(lane)
+            lane, _ = turns.popitem(last=False)
+            if lane.is_lost or not lane.can_give():
+                continue
+            received = lane.give()
+            if lane.checkpoint.earlier_delays and (wait_ms := lane.checkpoint.wait_ms(received.receipt[1])):
+                self._put_off(lane, received, wait_ms)
+            else:
+                taken.append(received)
+            if lane.is_paused and lane.waiting_bytes < FULL_BYTES // 2:
+                member.resume(lane)
+            if lane.can_give():
+                turns[lane] = None
         return taken
 
     async def _find_topic(self) -> None:

@@ -177,12 +177,7 @@ class Sender:
             raise errors.LeaderNotAvailableError
         # Shorter than our own wait, so that the broker says why before we give up.
         wait_ms = int(self._link.limits.answer_seconds * 600)
-        data = [
-            (
-                self._topic,
-                [(n, _packed(batch, self._sequences.stamp(n))) for n, batch in sent.items()],
-            )
-        ]
+        data = [(self._topic, [(n, _packed(batch, self._sequences.stamp(n))) for n, batch in sent.items()])]
         first_tries = sent.keys() - self._in_doubt.keys()
         self._in_doubt |= sent
         try:
@@ -232,11 +227,7 @@ class Sender:
 
 def _packed(batch: list[_Entry], stamp: dict[str, int]) -> bytes:
     builder = DefaultRecordBatchBuilder(
-        magic=2,
-        compression_type=0,
-        is_transactional=0,
-        batch_size=2**30,
-        **stamp,
+        magic=2, compression_type=0, is_transactional=0, batch_size=2**30, **stamp
     )
     for offset, entry in enumerate(batch):
         key, value, headers = entry.record

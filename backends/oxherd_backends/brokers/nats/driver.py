@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from oxherd_backends.brokers.engine.broker import Broker, Message, Queue, Receiver
+from oxherd_backends.brokers.engine.broker import Message, Queue, Receiver
 from oxherd_backends.brokers.nats.connection import ANSWER_SECONDS, Link
 from oxherd_backends.brokers.nats.patches import NatsClient
 from oxherd_backends.brokers.nats.places import checked_consumer_info, places_of
-from oxherd_backends.brokers.nats.provisioning import Provisioner
+from oxherd_backends.brokers.nats.provisioning import NatsProvisioning
 from oxherd_backends.brokers.nats.publishing import publish
 from oxherd_backends.brokers.nats.receiver import NatsReceiver
 from oxherd_backends.brokers.nats.refusals import NoLeader
@@ -28,15 +28,13 @@ POLL_SECONDS = 1
 LEAST_ROOM_BYTES = 1024
 
 
-class Nats(Broker):
+class Nats(NatsProvisioning):
     def __init__(self, settings: ServerSettings, options: NatsSettings) -> None:
-        self._link = Link(settings, options.domain)
-        self._options = options
+        super().__init__(Link(settings, options.domain), options)
         if uses := options.stream.count("{queue}"):
             self.longest_provisioned_name = (
                 255 - len(options.stream.replace("{queue}", "") + "_dlq")
             ) // uses
-        self._provisioner = Provisioner(self._link, options)
         self._denied_account_info: NatsClient | None = None
 
     async def describe(self) -> ServerInfo:
@@ -61,25 +59,6 @@ class Nats(Broker):
         if limit > 0 and limit - used < LEAST_ROOM_BYTES:
             return f"the NATS account has used {used:,} of its {limit:,} bytes of storage"
         return None
-
-    async def provision(self, queue: Queue) -> None:
-        for place in reversed(places_of(queue, self._options)):
-            await self._provisioner.provision(place, queue)
-
-    async def delete(self, queue: Queue) -> bool:
-        jobs, letters = places_of(queue, self._options)
-        is_gone = await self._provisioner.delete(jobs)
-        await self._provisioner.delete(letters)
-        return is_gone
-
-    async def mark_released(self, queue: Queue, since: int) -> None:
-        await self._provisioner.mark_released(queue, since)
-
-    async def notes(self, queue: Queue) -> dict[str, str]:
-        return await self._provisioner.notes(queue)
-
-    async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
-        await self._provisioner.write_notes(queue, changes)
 
     async def count(self, queue: Queue) -> QueueCounts:
         jobs, letters = places_of(queue, self._options)

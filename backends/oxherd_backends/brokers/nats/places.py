@@ -3,6 +3,7 @@
 import contextlib
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from oxherd_backends.brokers.engine.broker import Queue
@@ -28,17 +29,9 @@ def places_of(queue: Queue, options: NatsSettings) -> tuple[Place, Place]:
     plain = queue.name.replace(".", "_")
     stream, consumer = (each.replace("{queue}", plain) for each in (options.stream, options.consumer))
     subject = options.subject.replace("{queue}", queue.name)
-    return (
-        Place(queue.name, stream, consumer, subject, queue.is_provisioned),
-        Place(
-            queue.name,
-            f"{stream}_dlq",
-            consumer,
-            f"{subject}.dlq",
-            queue.is_provisioned,
-            has_dead_letters=True,
-        ),
-    )
+    place = partial(Place, queue.name, consumer=consumer, is_provisioned=queue.is_provisioned)
+    letters = place(f"{stream}_dlq", subject=f"{subject}.dlq", has_dead_letters=True)
+    return place(stream, subject=subject), letters
 
 
 def mark_of(place: Place) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from oxherd_backends.brokers.engine import notes, ownership
-from oxherd_backends.brokers.engine.broker import Queue
+from oxherd_backends.brokers.engine.broker import Broker, Queue
 from oxherd_backends.brokers.engine.ownership import Setting
 from oxherd_backends.brokers.nats.connection import Link
 from oxherd_backends.brokers.nats.places import (
@@ -41,7 +41,7 @@ def _created_at(info: Config) -> float:
     return datetime.fromisoformat(info["created"]).timestamp() * 1000
 
 
-class Provisioner:
+class NatsProvisioning(Broker):
     def __init__(self, link: Link, options: NatsSettings) -> None:
         self._link = link
         self._options = options
@@ -49,13 +49,14 @@ class Provisioner:
         # Queues that share a stream each rewrite its list of subjects.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def provision(self, place: Place, queue: Queue) -> None:
-        try:
-            async with self._locks[place.stream]:
-                await self._provision_consumer(place, await self._provision_stream(place), queue)
-        except Refused as error:
-            advice = ": set nats.maxBytes" if error.code == MAX_BYTES_REQUIRED else ""
-            raise QueueConflict(f"cannot set up stream {place.stream}: {error}{advice}") from None
+    async def provision(self, queue: Queue) -> None:
+        for place in reversed(places_of(queue, self._options)):
+            try:
+                async with self._locks[place.stream]:
+                    await self._provision_consumer(place, await self._provision_stream(place), queue)
+            except Refused as error:
+                advice = ": set nats.maxBytes" if error.code == MAX_BYTES_REQUIRED else ""
+                raise QueueConflict(f"cannot set up stream {place.stream}: {error}{advice}") from None
 
     async def _stream(self, place: Place, verb: str, body: Config | None = None) -> Config:
         return await self._link.api(place.queue, f"STREAM.{verb}.{place.stream}", body)
@@ -69,13 +70,9 @@ class Provisioner:
         try:
             info = await self._stream(place, "INFO")
         except QueueMissing:
-            new = {
-                "name": place.stream,
-                "description": mark_of(place),
-                "subjects": [place.subject],
-                **_STREAM,
-            }
-            return dict((await self._stream(place, "CREATE", new | self._sizes(is_new=True)))["config"])
+            new = {"name": place.stream, "description": mark_of(place), "subjects": [place.subject]}
+            created = await self._stream(place, "CREATE", new | _STREAM | self._sizes(is_new=True))
+            return dict(created["config"])
         found: Config = info["config"]
         for name, value in _FIXED.items():
             if found[name] != value:
@@ -90,10 +87,8 @@ class Provisioner:
             wanted = found | {"subjects": [*found["subjects"], place.subject]}
         if is_marked(found, place):
             wanted = wanted | self._sizes(is_new=False)
-        if (
-            wanted["max_bytes"] != found["max_bytes"]
-            and (held := info["state"]["bytes"]) > wanted["max_bytes"]
-        ):
+        held = info["state"]["bytes"]
+        if wanted["max_bytes"] != found["max_bytes"] and held > wanted["max_bytes"]:
             raise QueueConflict(
                 f"stream {place.stream} holds {held:,} bytes, and a lower nats.maxBytes would drop messages"
             )
@@ -136,10 +131,8 @@ class Provisioner:
         for place in reversed(places_of(queue, self._options)):
             with contextlib.suppress(QueueMissing):
                 async with self._locks[place.stream]:
-                    stream, consumer = (
-                        await self._stream(place, "INFO"),
-                        await consumer_info(self._link, place),
-                    )
+                    stream = await self._stream(place, "INFO")
+                    consumer = await consumer_info(self._link, place)
                     await self._mark_stream(place, stream, not_before)
                     await self._mark_consumer(place, consumer, max(not_before, _created_at(stream)))
                 not_before = max(not_before, _created_at(stream))
@@ -173,7 +166,11 @@ class Provisioner:
             packed = notes.repack(found["description"].partition("\n")[2], changes)
             await self._write_consumer(place, found | {"description": f"{mark_of(place)}\n{packed}".strip()})
 
-    async def delete(self, place: Place) -> bool:
+    async def delete(self, queue: Queue) -> bool:
+        is_gone, _ = [await self._delete_if_there(place) for place in places_of(queue, self._options)]
+        return is_gone
+
+    async def _delete_if_there(self, place: Place) -> bool:
         """False if someone else's consumer, or their stream of this subject alone, stays."""
         async with self._locks[place.stream]:
             with contextlib.suppress(QueueMissing):
