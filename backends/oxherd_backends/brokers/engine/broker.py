@@ -11,6 +11,7 @@ must not affect calls on other queues: see `QueueDenied`, `QueueMissing` and `Qu
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
@@ -112,7 +113,7 @@ class NoDeadLetters(BackendError):
     """Someone else's queue has no place for a failed job, or none that can be seen."""
 
 
-class Reader(ABC):
+class Reader(AbstractAsyncContextManager["Reader"]):
     """Reads dead letters. They can be released any number of times."""
 
     @abstractmethod
@@ -122,11 +123,14 @@ class Reader(ABC):
     @abstractmethod
     async def ack(self, received: Received) -> None: ...
 
-    async def release(self, received: Received) -> None:  # noqa: B027
+    async def release(self, received: Received) -> None:
         """Give it back for the next reader. That is needless if only `ack` removes or hides a message."""
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         """Send the acknowledgements that are still buffered."""
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
 
 class Receiver(Reader):

@@ -1,10 +1,9 @@
 """Listing and replaying a broker's dead letters."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 
-from oxherd_backends.brokers.engine.broker import REASON_HEADER, Broker, Message, Queue, Reader, Received
+from oxherd_backends.brokers.engine.broker import REASON_HEADER, Broker, Message, Queue, Received
 from oxherd_backends.brokers.engine.history import NO_HISTORY, SPENT_HEADER
 from oxherd_backends.brokers.engine.messages import BrokerJob, copy_of
 from oxherd_backends.contract.errors import InvalidJob, Unsupported
@@ -15,14 +14,6 @@ from oxherd_backends.helpers.clock import now_ms
 MOST_LISTED = 1001
 REPLAY_STEP = 100
 _BYTES_AT_ONCE = 2**20
-
-
-@contextlib.asynccontextmanager
-async def _closing(reader: Reader) -> AsyncIterator[Reader]:
-    try:
-        yield reader
-    finally:
-        await reader.close()
 
 
 class BrokerDeadLetters(DeadLetters):
@@ -49,7 +40,7 @@ class BrokerDeadLetters(DeadLetters):
         known = await self._dead_letter_count(source := self._source(queue))
         held: list[Received] = []  # released any sooner, they would be received again
         step = 1
-        async with _closing(self._broker.dead_letters(source, wanted)) as reader:
+        async with self._broker.dead_letters(source, wanted) as reader:
             try:
                 while len(held) < min(wanted, known or wanted) and (
                     more := await reader.receive(min(step, wanted - len(held)))
@@ -70,7 +61,7 @@ class BrokerDeadLetters(DeadLetters):
         left = await self._dead_letter_count(target) or float("inf")
         # Jobs that fail again during the replay are held aside, since older dead letters may follow them.
         new: list[Received] = []
-        async with _closing(self._broker.dead_letters(target, REPLAY_STEP)) as reader:
+        async with self._broker.dead_letters(target, REPLAY_STEP) as reader:
             try:
                 while (
                     left > 0

@@ -62,11 +62,8 @@ class BrokerDriver(
     def _resolve(self, name: str) -> Queue:
         """A queue whose name is too long to provision is someone else's. It can be counted and added to."""
         queue = self._configured(name)
-        return (
-            replace(queue, is_provisioned=False)
-            if len(name) > self._broker.longest_provisioned_name
-            else queue
-        )
+        queue.is_provisioned &= len(name) <= self._broker.longest_provisioned_name
+        return queue
 
     def _with_dead_letter_queue(self, name: str) -> Queue:
         """The queue, for a caller that relies on its dead-letter queue unless it has `provision: false`."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from oxherd_backends.brokers.engine.broker import REASON_HEADER, Message, Reader, Received, short_reason
 from oxherd_backends.brokers.imqueue.packets import UNREADABLE, Unreadable, unpack
-from oxherd_backends.brokers.imqueue.shards import Servers
+from oxherd_backends.brokers.imqueue.shards import Servers, Shard
 from oxherd_backends.helpers.clock import now_ms
 
 
@@ -14,7 +14,7 @@ def letter_of(packet: bytes, reason: str) -> bytes:
     return b"%b\n%b" % (json.dumps({"failedAt": now_ms(), "reason": short_reason(reason)}).encode(), packet)
 
 
-def _read(letter: bytes) -> tuple[Message, int]:
+def _read(shard: Shard, letter: bytes) -> Received:
     line, _, packet = letter.partition(b"\n")
     failure = json.loads(line)
     try:
@@ -22,7 +22,7 @@ def _read(letter: bytes) -> tuple[Message, int]:
     except Unreadable:
         message = Message(packet, {"content-type": UNREADABLE})
     message.headers = {**message.headers, REASON_HEADER: failure["reason"]}
-    return message, failure["failedAt"]
+    return Received(message, 1, failure["failedAt"], (shard, letter))
 
 
 class DeadLetterReader(Reader):
@@ -38,10 +38,7 @@ class DeadLetterReader(Reader):
             start = self._passed[shard.slot]
             if letters := await shard.command("LRANGE", shard.dead, start, start + limit - 1):
                 self._passed[shard.slot] += len(letters)
-                return [
-                    Received(message, 1, failed_at, (shard, letter))
-                    for letter, (message, failed_at) in zip(letters, map(_read, letters), strict=True)
-                ]
+                return [_read(shard, letter) for letter in letters]
         return []
 
     async def ack(self, received: Received) -> None:

@@ -24,7 +24,7 @@ from oxherd_backends.brokers.engine.broker import (
 from oxherd_backends.brokers.engine.history import due_at_in
 from oxherd_backends.brokers.pubsub.connection import ONCE, Link
 from oxherd_backends.brokers.pubsub.labels import is_marked
-from oxherd_backends.brokers.pubsub.sending import MOST_MESSAGES, Properties, send
+from oxherd_backends.brokers.pubsub.sending import MOST_MESSAGES, send
 from oxherd_backends.contract.errors import BackendError, InvalidSettings
 from oxherd_backends.helpers.batches import batches
 from oxherd_backends.helpers.clock import now_ms
@@ -115,8 +115,9 @@ class PubSubReceiver(Receiver):
             headers = {header_name(name): value for name, value in native.attributes.items()}
             message = Message(native.data, headers, native.message_id, native.ordering_key or None)
             if "content-type" in headers and "content-type" not in native.attributes:
-                spelling = next(name for name in native.attributes if name.lower() == "content-type")
-                message.properties = Properties(spelling)
+                message.properties = next(
+                    name for name in native.attributes if name.lower() == "content-type"
+                )
             deliveries = max(
                 each.delivery_attempt, self._deliveries_of_released.pop(native.message_id, 0) + 1
             )

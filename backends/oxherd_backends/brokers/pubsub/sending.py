@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from google.api_core.exceptions import InvalidArgument, NotFound, ResourceExhausted
 from google.pubsub_v1.types import PubsubMessage
@@ -21,12 +20,6 @@ BATCH_BYTES = 1_000_000
 PAUSES_SECONDS = (0.1, 0.4, 1.6)
 """The first retry pauses of Google's client. It retries for ten minutes, but we report an outage sooner."""
 LAST_TRY_SECONDS = 8
-
-
-@dataclass(frozen=True, slots=True)
-class Properties:
-    content_type_name: str
-    """The name of the content-type attribute, in the producer's letter case."""
 
 
 async def send(link: Link, queue: str, messages: Sequence[Message], topic: str | None = None) -> list[str]:
@@ -68,8 +61,9 @@ def is_reserved(header: str) -> bool:
 def _native(message: Message) -> PubsubMessage:
     # Google adds such attributes to a message, and its copy or dead letter must go without them.
     headers = {name: value for name, value in message.headers.items() if not is_reserved(name)}
+    # Its `properties` are the name of the content-type attribute, in the producer's letter case.
     if message.properties and "content-type" in headers:
-        headers[message.properties.content_type_name] = headers.pop("content-type")
+        headers[message.properties] = headers.pop("content-type")
     if len(headers) > MOST_ATTRIBUTES:
         raise InvalidJob(f"pubsub cannot take more than {MOST_ATTRIBUTES} headers")
     for name, value in headers.items():

@@ -13,6 +13,7 @@ from yarl import URL
 
 from oxherd_backends.connections.amqp.link import CONNECT_SECONDS, Link
 from oxherd_backends.connections.tls import tls_context
+from oxherd_backends.contract.errors import QueueDenied
 from oxherd_backends.helpers.single_flight import SingleFlight
 
 LISTING_SECONDS, AFTER_A_FAILURE_SECONDS = 2, 30
@@ -47,15 +48,18 @@ class Management:
         server = {"consumer-timeout": min((each for each in timeouts if isinstance(each, int)), default=None)}
         return server | dict(found.get("effective_policy_definition") or {}) | arguments
 
-    async def arguments_of(self, queue: str) -> dict[str, Any] | None:
-        """None if the API cannot tell."""
-        found = await self._get(f"/{quote(queue, '')}?disable_stats=true")
-        return None if found is None else dict(found.get("arguments") or {})
+    async def arguments_of(self, queue: str) -> dict[str, Any]:
+        found = await self._require(f"/{quote(queue, '')}?disable_stats=true")
+        return dict(dict(found).get("arguments") or {})
 
-    async def bindings_of(self, queue: str) -> Listing | None:
-        """None if the API cannot tell."""
-        found = await self._get_json(f"/{quote(queue, '')}/bindings")
-        return found if found is None or isinstance(found, list) else []
+    async def bindings_of(self, queue: str) -> Listing:
+        found = await self._require(f"/{quote(queue, '')}/bindings")
+        return found if isinstance(found, list) else []
+
+    async def _require(self, rest: str) -> Any:
+        if (answer := await self._get_json(rest)) is None:
+            raise QueueDenied(self.problem or "the management API does not answer")
+        return answer
 
     async def delay_queues(self, *, fresh: bool = False) -> Listing | None:
         """List the delay queues of the whole virtual host, so that one request serves all queues."""

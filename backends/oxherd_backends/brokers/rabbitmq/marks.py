@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from oxherd_backends.brokers.rabbitmq.consumer_timeout import NO_TIMEOUT_MS
 from oxherd_backends.brokers.rabbitmq.management import Listing, Management
 from oxherd_backends.connections.amqp.link import Link
-from oxherd_backends.contract.errors import BackendError, QueueDenied
 
 MARK = {"x-consumer-timeout": NO_TIMEOUT_MS}
 _RELEASED_KEY, _NOTE_KEY = "oxherd.created-with-its-dlq", "oxherd.declared-by."
@@ -21,20 +20,11 @@ class Marks:
         self._management = management
         self._exchange = exchange
 
-    def _unreadable(self) -> BackendError:
-        return QueueDenied(self._management.problem or "the management API does not answer")
-
-    async def _bindings(self, queue: str) -> Listing:
-        if (found := await self._management.bindings_of(queue)) is None:
-            raise self._unreadable()
-        return found
-
     async def is_marked(self, name: str, queue: str) -> bool:
         """`name` is that of the queue, or of its dead-letter queue."""
-        if (arguments := await self._management.arguments_of(name)) is None:
-            raise self._unreadable()
+        arguments = await self._management.arguments_of(name)
         return MARK.items() <= arguments.items() or any(
-            each["routing_key"] == _RELEASED_KEY for each in await self._bindings(queue)
+            each["routing_key"] == _RELEASED_KEY for each in await self._management.bindings_of(queue)
         )
 
     async def mark_released(self, queue: str) -> None:
@@ -43,7 +33,8 @@ class Marks:
             await channel.queue_bind(queue, self._exchange, _RELEASED_KEY)
 
     async def _note_bindings(self, queue: str) -> Listing:
-        return [each for each in await self._bindings(queue) if each["routing_key"].startswith(_NOTE_KEY)]
+        bindings = await self._management.bindings_of(queue)
+        return [each for each in bindings if each["routing_key"].startswith(_NOTE_KEY)]
 
     async def notes(self, queue: str) -> dict[str, str]:
         return {
