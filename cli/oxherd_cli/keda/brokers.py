@@ -35,7 +35,7 @@ def rabbitmq(trigger: Trigger) -> Queue:
         target = trigger.jobs_per_pod("value", "queueLength", default=20)
     else:
         trigger.drop_mode("Oxherd scales by the queue's length. For rates, set targetWait")
-    return Queue(server, name, target, framework=server.backend)
+    return Queue(server, [name], target, framework=server.backend)
 
 
 def _rabbitmq_server(trigger: Trigger) -> Server:
@@ -58,9 +58,7 @@ def _rabbitmq_server(trigger: Trigger) -> Server:
             if own := trigger.workload.address_of(hosts, "amqp", "amqps"):
                 scheme, hosts = own.scheme, hosts + _port_of(own)
             else:
-                trigger.notes.check(
-                    "", f"host is the management API. {scheme} is taken to be on its usual port"
-                )
+                trigger.notes.check(f"host is the management API. {scheme} is taken to be on its usual port")
         login, username = place_username(username or address.username)
         path = "%2F" if path == "/" else path
         url = url_of(f"{scheme}://", login, hosts, "/" if vhost or path else None, vhost or path)
@@ -71,7 +69,7 @@ def _rabbitmq_server(trigger: Trigger) -> Server:
         if protocol == "http" or isinstance(host, Unknown):
             server.url = Unknown(f"{host}, as {wanted}")
         elif protocol != "amqp" or vhost:
-            trigger.notes.check("", f"{host} must be {wanted}")
+            trigger.notes.check(f"{host} must be {wanted}")
     if trigger.uses_tls("tls") or (isinstance(server.url, str) and server.url.startswith("amqps")):
         server.read_tls(trigger)
     elif trigger.metadata.flag("unsafeSsl"):
@@ -108,8 +106,8 @@ def kafka(trigger: Trigger) -> Queue:
     trigger.drop_unless("scaleToZeroOnInvalidOffset", "false", "a partition with no offset counts as well")
     for name in ("excludePersistentLag", "limitToPartitionsWithLag"):
         trigger.drop_unless(name, "false", "all of the group's lag counts")
-    first, *others = (name.strip() for name in topic.strip(", ").split(","))
-    return Queue(server, first, trigger.jobs_per_pod("lagThreshold", default=10), other_names=tuple(others))
+    topics = [name.strip() for name in topic.strip(", ").split(",")]
+    return Queue(server, topics, trigger.jobs_per_pod("lagThreshold", default=10))
 
 
 def _read_sasl(trigger: Trigger, server: Server) -> None:
@@ -127,7 +125,7 @@ def _read_sasl(trigger: Trigger, server: Server) -> None:
     if isinstance(sasl, str):
         server.settings["saslMechanism"] = _SASL_MECHANISMS[sasl]
     else:
-        trigger.notes.to_do("", f"set kafka.saslMechanism to match {sasl}. Without it, PLAIN is used")
+        trigger.notes.to_do(f"set kafka.saslMechanism to match {sasl}. Without it, PLAIN is used")
     server.username, server.password = trigger.credential("username"), trigger.credential("password")
     if oauth := _oauth(trigger):
         server.settings["oauth"] = oauth
@@ -139,9 +137,9 @@ def _oauth(trigger: Trigger) -> Json:
         if isinstance(value := trigger.value(name), str):
             oauth[field] = trigger.required(name).replace(",", " ")
         elif value:
-            trigger.notes.to_do("", f"set kafka.oauth.{field} to {value}")
+            trigger.notes.to_do(f"set kafka.oauth.{field} to {value}")
     if trigger.value("oauthExtensions"):
-        trigger.notes.to_do("oauthExtensions", "write them in kafka.oauth.extensions")
+        trigger.notes.to_do("write them in kafka.oauth.extensions", field="oauthExtensions")
     return oauth
 
 
@@ -154,13 +152,12 @@ def nats_jetstream(trigger: Trigger) -> Queue:
     own = trigger.workload.address_of(host, "nats", "tls") if isinstance(host, str) else None
     where = "as the pod does" if own else "taken to be on port 4222"
     trigger.notes.check(
-        "",
         f"KEDA reads NATS's monitoring port, and Oxherd connects as a client, {where}. "
-        "If the server needs credentials or TLS, add them to the connection",
+        "If the server needs credentials or TLS, add them to the connection"
     )
     if trigger.value("account", "accountID") not in (None, "$G"):
-        trigger.notes.to_do("account", "give the connection the credentials of a user of that account")
+        trigger.notes.to_do("give the connection the credentials of a user of that account", field="account")
     settings = {"provision": False, "stream": trigger.required("stream")}
     url = url_of(f"{own.scheme if own else 'nats'}://", host, (own and _port_of(own)) or ":4222")
     server = Server("nats", url, settings)
-    return Queue(server, trigger.required("consumer"), trigger.jobs_per_pod("lagThreshold", default=10))
+    return Queue(server, [trigger.required("consumer")], trigger.jobs_per_pod("lagThreshold", default=10))

@@ -18,7 +18,7 @@ def is_celery(queue: str, clues: Clues, notes: Notes) -> bool:
     if "none" in clues.flags or clues.says("celery"):
         return "none" not in clues.flags
     if any("celery" in name for name in (queue, *clues.keys)) or clues.workload.mentions("celery"):
-        notes.check("", "the queues are taken to be Celery's. If they are not, pass --framework none")
+        notes.check("the queues are taken to be Celery's. If they are not, pass --framework none")
         return True
     return False
 
@@ -71,16 +71,14 @@ def _prefix(lists: list[str], clues: Clues, notes: Notes) -> str:
         return ""
     if prefix or (prefix := shared(*before(_DEFAULT_QUEUE))).endswith(_USUAL_ENDS):
         notes.check(
-            "",
             f"{prefix} is taken to be the prefix of Celery's keys. If the application sets no "
-            "global_keyprefix, remove celery.globalKeyprefix and put it back into each queue's name",
+            "global_keyprefix, remove celery.globalKeyprefix and put it back into each queue's name"
         )
         return prefix
     if possible := prefix or shared(*re.findall(r"^[^:}]+(?:\}:?|:)", lists[0])):
         notes.check(
-            "",
             f"each key is taken to be a queue's whole name. If {possible} is the application's "
-            "global_keyprefix, move it to celery.globalKeyprefix, or running tasks are not seen",
+            "global_keyprefix, move it to celery.globalKeyprefix, or running tasks are not seen"
         )
     return ""
 

@@ -34,12 +34,12 @@ def aws_sqs_queue(trigger: Trigger) -> Queue:
     if isinstance(role, str):
         server.settings |= {"roleArn": role, "externalId": trigger.identity.text("externalID")}
     elif role:
-        trigger.notes.to_do("", f"set sqs.roleArn to {role}")
+        trigger.notes.to_do(f"set sqs.roleArn to {role}")
     aws_credentials(trigger, server)
     trigger.drop_unless("scaleOnInFlight", "true", "running jobs always count")
     trigger.drop_unless("scaleOnDelayed", "false", "a delayed message counts once it is due")
     name = re.split("[/:]", url.rstrip("/"))[-1]
-    return Queue(server, name, trigger.jobs_per_pod("queueLength", default=5))
+    return Queue(server, [name], trigger.jobs_per_pod("queueLength", default=5))
 
 
 def aws_credentials(trigger: Trigger, server: Server) -> None:
@@ -53,9 +53,8 @@ def aws_credentials(trigger: Trigger, server: Server) -> None:
 def _ask_for_an_identity(trigger: Trigger, server: Server) -> None:
     if not server.password and "provider" not in trigger.identity:
         trigger.notes.to_do(
-            "",
             "the trigger has no key. In the QueueServer's schedulerTemplate, set a serviceAccountName "
-            "whose identity may count the queue",
+            "whose identity may count the queue"
         )
 
 
@@ -70,9 +69,9 @@ def gcp_pubsub(trigger: Trigger) -> Queue:
     _ask_for_an_identity(trigger, server)
     name = found[2] if found else subscription
     if (trigger.text("mode") or "SubscriptionSize") in ("SubscriptionSize", "NumUndeliveredMessages"):
-        return Queue(server, name, trigger.jobs_per_pod("value", "subscriptionSize", default=10))
+        return Queue(server, [name], trigger.jobs_per_pod("value", "subscriptionSize", default=10))
     trigger.drop_mode("Oxherd scales by the undelivered messages")
-    return Queue(server, name, None)
+    return Queue(server, [name], None)
 
 
 def azure_servicebus(trigger: Trigger) -> Queue:
@@ -85,7 +84,7 @@ def azure_servicebus(trigger: Trigger) -> Queue:
     url = url_of("servicebus://", _service_bus_host(trigger, connection))
     server = Server("servicebus", url, {"provision": False}, password=connection)
     _ask_for_an_identity(trigger, server)
-    return Queue(server, name, trigger.jobs_per_pod("messageCount", "queueLength", default=5))
+    return Queue(server, [name], trigger.jobs_per_pod("messageCount", "queueLength", default=5))
 
 
 def _service_bus_host(trigger: Trigger, connection: Value | None) -> Value:

@@ -42,9 +42,8 @@ class Hiding:
         self._walk(template, path)
         if self._moved:
             self._notes.to_do(
-                "",
                 f"create Secret {self._secret} with the keys {', '.join(self._moved)}. The template has "
-                "these variables in plain text, and they may hold credentials",
+                "these variables in plain text, and they may hold credentials"
             )
 
     def _walk(self, holder: Json, path: str) -> None:
@@ -80,7 +79,9 @@ class Hiding:
     def _shown(self, name: str, text: str, place: str) -> str:
         if not self._is_secret(name, text):
             return text
-        self._notes.to_do(place, f"it may hold a credential, so it is printed as {_LEFT_OUT}. Put it back")
+        self._notes.to_do(
+            f"it may hold a credential, so it is printed as {_LEFT_OUT}. Put it back", field=place
+        )
         return _LEFT_OUT
 
     def _is_secret(self, name: str, text: str) -> bool:

@@ -93,7 +93,7 @@ class Environment:
         if len(places) > 1:
             return Unknown(f"variable {name} of {self._owner}, from {' or '.join(map(str, places))}")
         if isinstance(places[0], InSecret):
-            notes.check("", f"{name} is taken to be {places[0]}, which {self._owner} has in envFrom")
+            notes.check(f"{name} is taken to be {places[0]}, which {self._owner} has in envFrom")
         return places[0]
 
     @cached_property

@@ -37,8 +37,8 @@ class JobTemplate:
         index = next((names.index(name) for name in (WORKER_CONTAINER, named) if name in names), 0)
         if len(names) > 1:
             self._notes.check(
-                self._pod.at("containers"),
                 f"container {names[index]} is taken to do the job. The others are stopped when it exits",
+                field=self._pod.at("containers"),
             )
         return index
 
@@ -61,14 +61,13 @@ class JobTemplate:
         if not command:
             command = ["<the image's command>"]
             self._notes.to_do(
-                "",
                 "begin handler.exec.command with the image's ENTRYPOINT"
                 + ("" if arguments else " and CMD")
-                + ", which the input does not show",
+                + ", which the input does not show"
             )
         words = [*command, *arguments]
         if any(map(REFERENCE.search, words)):
-            self._notes.to_do("", "$(NAME) is not filled in in handler.exec.command. Use sh -c and $NAME")
+            self._notes.to_do("$(NAME) is not filled in in handler.exec.command. Use sh -c and $NAME")
         return words
 
     def for_worker(self, has_handler: bool) -> Json:
@@ -85,11 +84,11 @@ class JobTemplate:
             if isinstance(context, dict) and context.get("runAsUser") == 0:
                 context.setdefault("runAsNonRoot", False)
         self._notes.check(
-            self._path,
             "unless the template says otherwise, the pod now runs as user 65532, with no capabilities, no "
             "API token and no Service variables"
             + ", and can write only to /tmp and its volumes"
             * has_handler,
+            field=self._path,
         )
         given = Fields(self._body.get("metadata"), self._fields.at("metadata"))
         metadata = {name: value for name in ("labels", "annotations") if (value := given.whole(name))}

@@ -27,10 +27,10 @@ class Notes:
     def add(self, level: Level, field: str, text: str) -> None:
         self._fields.setdefault((level, text), {})[field] = None
 
-    def to_do(self, field: str, text: str) -> None:
+    def to_do(self, text: str, *, field: str = "") -> None:
         self.add(Level.TO_DO, field, text)
 
-    def check(self, field: str, text: str) -> None:
+    def check(self, text: str, *, field: str = "") -> None:
         self.add(Level.CHECK, field, text)
 
     def dropped(self, field: str, text: str) -> None:

@@ -58,15 +58,15 @@ def _cooldown(spec: Fields, scale_down: Fields, sleeps: bool, server: Server, no
             return None
     if period is not None and period < _DEFAULT_WINDOW_SECONDS and window is None and not sleeps:
         notes.check(
-            spec.at("cooldownPeriod"),
             "KEDA used it only on the way to zero, and kept these pods for 5m. cooldown applies to every pod",
+            field=spec.at("cooldownPeriod"),
         )
     if period is None and (sleeps or window is None):
         period = _DEFAULT_COOLDOWN_SECONDS
     if period is not None and window is not None and period != window:
         notes.check(
-            scale_down.at("stabilizationWindowSeconds"),
             "one cooldown applies to every pod. It is the longer of this and cooldownPeriod",
+            field=scale_down.at("stabilizationWindowSeconds"),
         )
     return seconds(max(period or 0, window or 0))
 
@@ -79,14 +79,13 @@ def _ask_for_the_longest_job(spec: Fields, server: Server, notes: Notes) -> None
     }.get(server.backend, f"on {server.backend}, Oxherd cannot tell running jobs from waiting ones")
     if "cooldownPeriod" in spec:
         notes.check(
-            spec.at("cooldownPeriod"),
             f"{cause}. It then relies on cooldown, which must be longer than the longest job",
+            field=spec.at("cooldownPeriod"),
         )
     else:
         notes.to_do(
-            "",
             f"set autoscaling.cooldown to longer than the longest job: {cause}, and then does not scale down "
-            "without one",
+            "without one"
         )
 
 
@@ -100,7 +99,7 @@ def _fallback(fallback: Fields, fewest: int, most: int, notes: Notes) -> int | N
             "fallbackReplicas adds pods up to its number, and removes only those that are known to be idle",
         )
     if not fewest <= replicas <= most:
-        notes.check(fallback.at("replicas"), "it was moved to between minReplicas and maxReplicas")
+        notes.check("it was moved to between minReplicas and maxReplicas", field=fallback.at("replicas"))
     return min(max(replicas, fewest), most)
 
 
@@ -134,14 +133,14 @@ def with_pause(annotations: Fields, autoscaling: Json, notes: Notes) -> Json:
     resumed = f"autoscaling: {json.dumps(autoscaling)}"
     if replicas is None:
         notes.check(
-            annotations.at(PAUSED), f"the Worker keeps the pods that it finds. To resume, add {resumed}"
+            f"the Worker keeps the pods that it finds. To resume, add {resumed}", field=annotations.at(PAUSED)
         )
         return {}
     if replicas == 0:
-        notes.check(annotations.at(_PAUSED_REPLICAS), "the Worker has no pods until you remove suspend")
+        notes.check("the Worker has no pods until you remove suspend", field=annotations.at(_PAUSED_REPLICAS))
         return {"autoscaling": autoscaling, "suspend": True}
     notes.check(
-        annotations.at(_PAUSED_REPLICAS),
         f"the Worker keeps {replicas} pods. To resume, replace replicas with {resumed}",
+        field=annotations.at(_PAUSED_REPLICAS),
     )
     return {"replicas": replicas}

@@ -32,10 +32,10 @@ def postgresql(trigger: Trigger) -> Queue:
     server = _server(trigger)
     server.settings = {"query": query}
     trigger.notes.check(
-        trigger.metadata.at("query"),
         "its result counts as waiting jobs. Unless it includes running jobs, add a column named active",
+        field=trigger.metadata.at("query"),
     )
-    return Queue(server, trigger.workload.name, trigger.jobs_per_pod("targetQueryValue"))
+    return Queue(server, [trigger.workload.name], trigger.jobs_per_pod("targetQueryValue"))
 
 
 def _server(trigger: Trigger) -> Server:
@@ -43,7 +43,7 @@ def _server(trigger: Trigger) -> Server:
     if connection is None and not trigger.value("host"):
         connection = trigger.address("connection")
     if isinstance(connection, InSecret):
-        trigger.notes.check("", f"{connection} must be a postgres:// URL, and not of the form host=… user=…")
+        trigger.notes.check(f"{connection} must be a postgres:// URL, and not of the form host=… user=…")
         return Server("sql", connection, password=password)
     if isinstance(connection, Unknown):
         return Server("sql", Unknown(f"{connection}, as a postgres:// URL"), password=password)

@@ -40,7 +40,7 @@ def program_of(workload: Workload, notes: Notes) -> Program | None:
         if not found:  # containers share variables, so those count only where no command tells
             return next(filter(None, map(_n8n_by_variables, workload.environments)), None)
     except Unconvertible as error:
-        notes.check("", f"the command of {workload} was not read, since {error}")
+        notes.check(f"the command of {workload} was not read, since {error}")
         return None
     if len({each.framework for each in found}) > 1:
         return None

@@ -77,18 +77,17 @@ class Queues:
         if self.program.names_all_queues and (
             unread := [name for name in self.names if name not in self.program.queues]
         ):
-            self._notes.check("", f"by its command, {self._workload} takes no jobs from {', '.join(unread)}")
+            self._notes.check(f"by its command, {self._workload} takes no jobs from {', '.join(unread)}")
         if not (others := [name for name in self.program.queues if name not in self.names]):
             return
         try:
             self._add(self.server, others)
         except Unconvertible as error:
-            self._notes.to_do("", f"{self._workload} has queues whose running jobs are not seen: {error}")
+            self._notes.to_do(f"{self._workload} has queues whose running jobs are not seen: {error}")
         else:
             self._notes.check(
-                "",
                 f"{self._workload} also takes jobs from {', '.join(others)}, which no trigger names. "
-                "The Worker counts those too, so that their running jobs keep their pods",
+                "The Worker counts those too, so that their running jobs keep their pods"
             )
 
     def in_worker(self) -> Json:

@@ -21,9 +21,7 @@ def redis_list(trigger: Trigger) -> Queue:
     layout = recognise(trigger.required("listName"), trigger.clues, trigger.notes)
     target = trigger.jobs_per_pod("listLength", default=_DEFAULT_TARGET)
     framework = layout.framework or layout.backend
-    return Queue(
-        _server(trigger, layout), layout.queue, target, layout.holds_waiting_jobs, framework=framework
-    )
+    return Queue(_server(trigger, layout), [layout.queue], target, layout.holds_waiting_jobs, framework)
 
 
 def redis_stream(trigger: Trigger) -> Queue:
@@ -34,10 +32,10 @@ def redis_stream(trigger: Trigger) -> Queue:
         names = ["pendingEntriesCount"] if trigger.metadata.raw("lagCount") in (None, "0") else ["lagCount"]
     layout = Layout("rediskeys", trigger.required("stream"), {"keys": [key]})
     if "none" not in trigger.clues.flags and (found := _BULLMQ_EVENTS.fullmatch(layout.queue)):
-        trigger.notes.check("", "the stream holds a BullMQ queue's events. Oxherd counts the queue's jobs")
+        trigger.notes.check("the stream holds a BullMQ queue's events. Oxherd counts the queue's jobs")
         layout = Layout("redis", found["queue"], {"prefix": found["prefix"]})
     return Queue(
-        _server(trigger, layout), layout.queue, trigger.jobs_per_pod(*names, default=_DEFAULT_TARGET)
+        _server(trigger, layout), [layout.queue], trigger.jobs_per_pod(*names, default=_DEFAULT_TARGET)
     )
 
 
@@ -50,9 +48,8 @@ def _server(trigger: Trigger, layout: Layout) -> Server:
     if layout.plain_keys and (refused := refused_fields(DRIVERS[layout.backend].settings, **settings)):
         what = refused[0].replace("mode", "kind of server")
         trigger.notes.check(
-            "",
             f"the backend {layout.backend} does not take this {what}, so rediskeys counts the queue's "
-            "lists. It does not see scheduled jobs or retries",
+            "lists. It does not see scheduled jobs or retries"
         )
         return replace(server, settings=topology | {"keys": layout.plain_keys})
     return replace(server, backend=layout.backend, settings=settings)
@@ -65,11 +62,11 @@ def _topology(trigger: Trigger) -> Json:
         return {}
     for name, masters in (("sentinelUsername", "username"), ("sentinelPassword", "password")):
         if trigger.value(name) not in (None, trigger.value(masters)):
-            trigger.notes.check(name, "Sentinels must accept the master's credentials, or require none")
+            trigger.notes.check("Sentinels must accept the master's credentials, or require none", field=name)
     master = trigger.value("sentinelMaster")
     if master is None or isinstance(master, str):
         return {"mode": "sentinel", "masterName": trigger.text("sentinelMaster")}
-    trigger.notes.to_do("sentinelMaster", f"set the QueueServer's masterName to {master}")
+    trigger.notes.to_do(f"set the QueueServer's masterName to {master}", field="sentinelMaster")
     return {"mode": "sentinel"}
 
 
@@ -95,9 +92,8 @@ def _connection(trigger: Trigger) -> Server:
     elif len(hosts) == 1 and isinstance(hosts[0], InSecret) and hosts[0].key.lower().endswith(("url", "uri")):
         whole_url = hosts[0]
         trigger.notes.to_do(
-            "",
             f"{whole_url} must be a whole URL, as in redis://HOST:PORT/{database or 0}. "
-            "If it is only HOST:PORT, give urlFrom a new key",
+            "If it is only HOST:PORT, give urlFrom a new key"
         )
     login, username = place_username(username)
     url = url_of("redis://", login, *hosts, f"/{database}" if database else None)

@@ -52,9 +52,8 @@ def recognise(key: str, clues: Clues, notes: Notes) -> Layout:
         if layout := reader(key, clues, notes):
             return layout
     notes.check(
-        "",
         "a key of no known framework is counted as a list, so running jobs are not seen. For another type, "
-        "set rediskeys.keys. If it is Celery's, pass --framework celery",
+        "set rediskeys.keys. If it is Celery's, pass --framework celery"
     )
     return Layout("rediskeys", key)
 
@@ -77,12 +76,10 @@ def _bull(key: str, clues: Clues, notes: Notes) -> Layout | None:
     if state in ("failed", "completed"):
         raise Unconvertible(f"{state} jobs ask for no pod")
     if state == "waiting":
-        notes.check("", "Bull and BullMQ have no key that ends in :waiting, so KEDA saw no jobs. Oxherd does")
+        notes.check("Bull and BullMQ have no key that ends in :waiting, so KEDA saw no jobs. Oxherd does")
     if n8n and queue == _N8N_QUEUE and n8n.prefix and n8n.prefix != prefix:
         prefix = n8n.prefix
-        notes.check(
-            "", "the key does not begin with n8n's QUEUE_BULL_PREFIX, so KEDA saw no jobs. Oxherd does"
-        )
+        notes.check("the key does not begin with n8n's QUEUE_BULL_PREFIX, so KEDA saw no jobs. Oxherd does")
     settings = {"prefix": prefix}
     holds_waiting_jobs = state in ("wait", "waiting")
     if not _is_old_bull(states, clues, notes):
@@ -94,9 +91,7 @@ def _bull(key: str, clues: Clues, notes: Notes) -> Layout | None:
 def _is_old_bull(states: set[str], clues: Clues, notes: Notes) -> bool:
     if "bullmq" in clues.flags:
         if clues.running("bull"):
-            notes.check(
-                "", f"{clues.workload} runs n8n, which uses Bull, but --framework bullmq overrules that"
-            )
+            notes.check(f"{clues.workload} runs n8n, which uses Bull, but --framework bullmq overrules that")
         return False
     if clues.running("bull"):
         return True
@@ -107,12 +102,11 @@ def _is_old_bull(states: set[str], clues: Clues, notes: Notes) -> bool:
     if clues.workload.mentions("bullmq"):
         return False
     if "priority" in states:
-        notes.check("", "the key :priority is taken to be Bull's. For an old BullMQ, pass --framework bullmq")
+        notes.check("the key :priority is taken to be Bull's. For an old BullMQ, pass --framework bullmq")
         return True
     notes.check(
-        "",
         "Bull and BullMQ cannot be told apart by these keys, and BullMQ is assumed. "
-        "If the application uses the package bull, pass --framework bull",
+        "If the application uses the package bull, pass --framework bull"
     )
     return False
 
@@ -142,9 +136,7 @@ def _sidekiq(key: str, clues: Clues, notes: Notes) -> Layout | None:
     if not clues.says("sidekiq") and not clues.workload.mentions("sidekiq"):
         if found["namespace"] or clues.workload.mentions("celery"):
             return None
-        notes.check(
-            "", "keys that begin with queue: are taken to be Sidekiq's. If not, pass --framework none"
-        )
+        notes.check("keys that begin with queue: are taken to be Sidekiq's. If not, pass --framework none")
     keys = [{"key": key.removesuffix(found["queue"]) + "{queue}"}]
     return Layout("sidekiq", found["queue"], {"namespace": found["namespace"]}, plain_keys=keys)
 

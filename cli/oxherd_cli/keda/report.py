@@ -68,7 +68,9 @@ class Report:
             target
             and (other := self._targets.setdefault((namespace, str(target)), source.name)) != source.name
         ):
-            notes.to_do("spec.scaleTargetRef", f"Worker {other} has the same target. Keep one of the two")
+            notes.to_do(
+                f"Worker {other} has the same target. Keep one of the two", field="spec.scaleTargetRef"
+            )
         if (namespace, name := server.name()) not in self._servers:
             self._servers.add((namespace, name))
             spec = server.spec(name, server_notes := Notes())

@@ -41,9 +41,11 @@ def convert_scaled_job(
         template.add_label(_KUEUE, queue_name)
     _explain_the_change(needs_handler, notes)
     if is_paused(annotations := metadata.child("annotations")):
-        notes.check(annotations.at(PAUSED), "the ScaledJob is paused, so keep suspend until it is to run")
+        notes.check(
+            "the ScaledJob is paused, so keep suspend until it is to run", field=annotations.at(PAUSED)
+        )
     if (target := queues.target() or 1) > 1:
-        notes.check("", f"KEDA started one Job for every {target} jobs. Now each job gets its own pod")
+        notes.check(f"KEDA started one Job for every {target} jobs. Now each job gets its own pod")
     _report_retries(job, needs_handler, notes)
     deadline, grace = job.count("activeDeadlineSeconds"), template.take_grace_seconds()
     if deadline == 0:
@@ -82,17 +84,15 @@ def _needs_handler(queues: Queues) -> bool:
 def _explain_the_change(needs_handler: bool, notes: Notes) -> None:
     if needs_handler:
         notes.to_do(
-            "",
             "the image needs the oxherd command, which takes the message and runs handler.exec.command. "
-            "Build it FROM Oxherd's worker image, or install Oxherd in it",
+            "Build it FROM Oxherd's worker image, or install Oxherd in it"
         )
     source = "standard input" if needs_handler else "the JSON file that OXHERD_JOB_FILE names"
     notes.to_do(
-        "",
         "the Worker is suspended, because the program takes its own job from the queue, and would complete "
         f"Oxherd's without running it. Change it to read one job's data from {source}, to neither fetch nor "
         "acknowledge any job, and to exit with 0 only when the job is done. Then set the new image, "
-        "pause the ScaledJob, and remove suspend",
+        "pause the ScaledJob, and remove suspend"
     )
 
 
@@ -103,7 +103,7 @@ def _report_retries(job: Fields, needs_handler: bool, notes: Notes) -> None:
         notes.dropped(field, "a failed job is retried by the queue's own rules for redelivery")
     elif not needs_handler and limit != 0:
         example = "" if limit is None else f", such as attempts: {limit + 1}"
-        notes.check(field, f"a failed pod is retried only if its job was added with attempts{example}")
+        notes.check(f"a failed pod is retried only if its job was added with attempts{example}", field=field)
 
 
 def _pod_per_job(spec: Fields, job: Fields, notes: Notes) -> Json:
@@ -111,7 +111,7 @@ def _pod_per_job(spec: Fields, job: Fields, notes: Notes) -> Json:
     if most == 0:
         raise Unconvertible(f"{spec.at('maxReplicaCount')} must be at least 1")
     if most and most > MOST_JOB_PODS:
-        notes.check(spec.at("maxReplicaCount"), f"maxPods is at most {MOST_JOB_PODS}")
+        notes.check(f"maxPods is at most {MOST_JOB_PODS}", field=spec.at("maxReplicaCount"))
     if spec.count("minReplicaCount"):
         notes.dropped(spec.at("minReplicaCount"), "no pod waits for a job")
     for name in ("parallelism", "completions"):

@@ -31,7 +31,7 @@ def convert_scaled_object(
     queues = Queues(workload, flags, notes)
     queues.read(spec, partial(_read_cron, schedules, notes))
     if len(queues.names) > 1:
-        notes.check("", "Oxherd adds up the jobs of the queues, where KEDA followed the longest one")
+        notes.check("Oxherd adds up the jobs of the queues, where KEDA followed the longest one")
     queues.add_the_programs()
     server = queues.server
     if server.backend == "sql":
@@ -81,7 +81,7 @@ def _programs_concurrency(queues: Queues, notes: Notes) -> int | None:
         text += f". KEDA's target was {target}, so a backlog now gets "
         text += "fewer pods" if target < jobs else "more pods. For fewer, set targetWait"
     if stated.unless or (target and target != jobs):
-        notes.check("", text)
+        notes.check(text)
     return jobs
 
 
@@ -91,10 +91,10 @@ def _kedas_target(queues: Queues, workload: Workload, notes: Notes) -> int | Non
     if isinstance(workload.pod, NotFound):
         cause = f". Its command may tell, but {workload} {workload.pod}"
     if jobs is None:
-        notes.to_do("", f"set concurrency to {_AT_ONCE}{cause}")
+        notes.to_do(f"set concurrency to {_AT_ONCE}{cause}")
     elif stated or jobs > 1 or any(queue.jobs_per_pod != jobs for queue in queues.of_triggers):
         origin = "target" if len(queues.of_triggers) == 1 else "lowest target for waiting jobs"
-        notes.check("", f"concurrency is KEDA's {origin}. Set it to {_AT_ONCE}{cause}")
+        notes.check(f"concurrency is KEDA's {origin}. Set it to {_AT_ONCE}{cause}")
     return jobs
 
 
@@ -110,7 +110,6 @@ def _suggest_longest_job(server: Server, workload: Workload, notes: Notes) -> No
     grace = workload.grace_seconds()
     period = "the pods' grace period" + ("" if grace is None else f" of {seconds(grace)}")
     notes.check(
-        "",
         f"{cause} cannot tell which pods are busy, so {workload} shrinks only while no job runs or waits. "
-        f"If every job ends within {period}, set longestJob, and it shrinks sooner",
+        f"If every job ends within {period}, set longestJob, and it shrinks sooner"
     )

@@ -52,7 +52,7 @@ class Server:
             raise Unconvertible("a client certificate needs both of the parameters cert and key")
         if trigger.value("keyPassword"):
             trigger.notes.to_do(
-                "parameter keyPassword", "store the key unencrypted for connection.tls.keyFrom"
+                "store the key unencrypted for connection.tls.keyFrom", field="parameter keyPassword"
             )
 
     def check(self, queue: str) -> None:
@@ -95,7 +95,7 @@ class Server:
             if isinstance(value, InSecret):
                 return {"name": value.name, "key": value.key}
             content = _IN_PLAIN_TEXT if isinstance(value, str) else value
-            notes.to_do("", f"create Secret {name}-connection with the key {key}: {content}")
+            notes.to_do(f"create Secret {name}-connection with the key {key}: {content}")
             return {"name": f"{name}-connection", "key": key}
 
         connection: Json = (
@@ -115,13 +115,9 @@ class Server:
 @dataclass(frozen=True)
 class Queue:
     server: Server
-    name: str
+    names: list[str]
+    """Only a Kafka trigger has several."""
     jobs_per_pod: int | None
     sets_concurrency: bool = True
     """False for a trigger on a queue's running or delayed jobs, whose target is often arbitrary."""
-    other_names: tuple[str, ...] = ()
     framework: str | None = None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name, *self.other_names)

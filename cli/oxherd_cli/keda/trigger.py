@@ -57,7 +57,7 @@ class Trigger:
         if (value := self.value(*names) or self._missing_authentication) is None:
             raise Unconvertible(f"{self.metadata.at(names[0])} is missing")
         if isinstance(value, str) and re.fullmatch(r"[A-Z]+(_[A-Z]+)+", value):
-            self.notes.check(self.metadata.at(names[0]), "it is taken to be the name of a variable")
+            self.notes.check("it is taken to be the name of a variable", field=self.metadata.at(names[0]))
             return self.workload.variable(value, self.notes) or Unknown(f"variable {value}, which is empty")
         return value
 
@@ -80,7 +80,7 @@ class Trigger:
     def uses_tls(self, *names: str) -> bool:
         value = self.value(*names)
         if isinstance(value, InSecret | Unknown):
-            self.notes.check("", f"TLS is taken to be on. If it is off in {value}, remove connection.tls")
+            self.notes.check(f"TLS is taken to be on. If it is off in {value}, remove connection.tls")
             return True
         return value is not None and parse_flag(self.metadata.at(names[0]), value)
 
@@ -95,7 +95,7 @@ class Trigger:
         jobs = min(math.ceil(target), MOST_CONCURRENCY)
         if jobs != target:
             self.notes.check(
-                self.metadata.at(name), f"concurrency is a whole number up to {MOST_CONCURRENCY}"
+                f"concurrency is a whole number up to {MOST_CONCURRENCY}", field=self.metadata.at(name)
             )
         return jobs
 
@@ -147,15 +147,14 @@ class Trigger:
         if isinstance(spec := self.workload.neighbours.find(kind, "keda.sh", name, "spec"), NotFound):
             self._missing_authentication = Unknown(f"what {kind} {name} gives")
             self.notes.to_do(
-                "", f"{kind} {name} {spec}, so the connection lacks its credentials. Run again with it"
+                f"{kind} {name} {spec}, so the connection lacks its credentials. Run again with it"
             )
             return
         self._authentication, self.identity = spec, spec.child("podIdentity")
         if (provider := self.identity.text("provider")) not in (None, "none"):
             self.notes.to_do(
-                "",
                 f"{kind} {name} uses the pod identity {provider}. In the QueueServer's schedulerTemplate, "
-                "set a serviceAccountName that has this identity",
+                "set a serviceAccountName that has this identity"
             )
         self._parameters = dict(self._read_parameters(is_shared=kind.startswith("Cluster")))
 
@@ -180,6 +179,7 @@ class Trigger:
     def _in_secret(self, secret: InSecret, is_shared: bool) -> InSecret:
         if is_shared:
             self.notes.to_do(
-                self._authentication_name, f"copy Secret {secret.name} from KEDA's namespace into this one"
+                f"copy Secret {secret.name} from KEDA's namespace into this one",
+                field=self._authentication_name,
             )
         return secret

@@ -39,7 +39,9 @@ def schedules_of(metadata: Fields, notes: Notes) -> list[Json]:
         raise Unconvertible("its start and end are the same")
     windows = _windows(pattern, start, end, metadata.path, notes)
     if _is_active_at_a_clock_change(pattern, end_pattern, rules):
-        notes.check(metadata.path, "a window that spans a clock change keeps its length, so its end moves")
+        notes.check(
+            "a window that spans a clock change keeps its length, so its end moves", field=metadata.path
+        )
     return [
         {"pattern": each, "timeZone": zone, "duration": format_duration(duration), "minReplicas": replicas}
         for each, duration in windows
@@ -86,9 +88,9 @@ def _windows(
     }
     if lengths.keys() != starts:
         notes.check(
-            path,
             "start and end do not alternate. The schedules cover the times when KEDA is active, which is "
             "whenever the next end comes before the next start",
+            field=path,
         )
     elif len(set(lengths.values())) == 1:
         return [(pattern, lengths[min(starts)])]
@@ -101,10 +103,10 @@ def _windows(
             raise Unconvertible(
                 "its windows depend on both the date and the weekday, and no pattern fits them"
             )
-        notes.check(path, "its windows differ in length, and each gets the longest")
+        notes.check("its windows differ in length, and each gets the longest", field=path)
         return [(pattern, max(lengths.values()))]
     if any(longest[_start_at(begin, by_date)] != length for begin, length in lengths.items()):
-        notes.check(path, "a window at the end of February gets its longest length in every year")
+        notes.check("a window at the end of February gets its longest length in every year", field=path)
     return [
         (_pattern_of(merged), length)
         for length in sorted(set(longest.values()))

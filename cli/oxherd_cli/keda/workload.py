@@ -54,7 +54,7 @@ class Workload:
         # People write the value itself where a variable's name belongs.
         shown = f"variable {name}" if USUAL_VARIABLE.fullmatch(name) else "a variable"
         if isinstance(self.pod, NotFound):
-            notes.to_do("", f"{self} {self.pod}, so its variables are unknown. Run again with it")
+            notes.to_do(f"{self} {self.pod}, so its variables are unknown. Run again with it")
             return Unknown(f"{shown} of {self}")
         wanted, value = container_name or self._container_name, None
         for environment in self.environments:
@@ -93,9 +93,9 @@ def scale_target(reference: Fields, neighbours: Neighbours, notes: Notes) -> tup
     kind, group = target.kind, target.api_version.rpartition("/")[0]
     if group != "apps" or kind not in _BUILT_IN.values():
         notes.to_do(
-            reference.path,
             f"allow the kind in the value scaleTargets of Oxherd's chart, with apiGroup {group!r} "
             f"and the resource of {kind}",
+            field=reference.path,
         )
     try:
         pod = neighbours.find(kind, group, name, "spec", "template", "spec")
