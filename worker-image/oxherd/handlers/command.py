@@ -17,6 +17,7 @@ from oxherd.handlers.output import as_reason, completed_with_output
 from oxherd.tracing import current_trace
 from oxherd_backends.contract.consuming import Completed, Failed, HandedBack, Outcome
 from oxherd_backends.contract.payloads import MAX_PAYLOAD_BYTES
+from oxherd_backends.helpers.tasks import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -99,18 +100,11 @@ def _abandon(spawning: asyncio.Task[_Run]) -> None:
         run.process.close()
 
 
-async def _briefly(event: asyncio.Event) -> None:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), GRACE_SECONDS)
-
-
 async def _until_exit(run: _Run, checkpoint: CheckpointFile | None) -> None:
     while not run.exited.is_set():
-        try:
-            await asyncio.wait_for(run.exited.wait(), CHECKPOINT_SECONDS)
-        except TimeoutError:
-            if checkpoint:
-                await checkpoint.store_if_changed()
+        await wait_at_most(CHECKPOINT_SECONDS, run.exited)
+        if checkpoint and not run.exited.is_set():
+            await checkpoint.store_if_changed()
 
 
 class CommandHandler(Handler):
@@ -175,12 +169,12 @@ class CommandHandler(Handler):
             await _until_exit(run, checkpoint)
         except asyncio.CancelledError:
             run.signal_group(signal.SIGTERM)
-            await _briefly(run.exited)
+            await wait_at_most(GRACE_SECONDS, run.exited)
             raise
         finally:
             run.signal_group(signal.SIGKILL)  # its background processes would hold the pipes open
             with contextlib.closing(run.process):
-                await _briefly(run.all_read)
+                await wait_at_most(GRACE_SECONDS, run.all_read)
         if len(run.output) > MAX_PAYLOAD_BYTES:
             return Failed("the command wrote more than 16 MiB to standard output", retry=False)
         if not (code := run.process.get_returncode()):

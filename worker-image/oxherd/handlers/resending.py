@@ -8,24 +8,16 @@ import asyncio
 import time
 
 from oxherd.handlers.attempt import Attempt
-from oxherd.handlers.base import Handler, Wrapper
+from oxherd.handlers.base import Wrapper
 from oxherd_backends.contract.consuming import HandedBack, Outcome, Postponed
 
 LOOK_SECONDS = 0.01
 
 
 class Resending(Wrapper):
-    def __init__(self, inner: Handler) -> None:
-        super().__init__(inner)
-        self._is_draining = False
-
-    def announce_drain(self) -> None:
-        self._is_draining = True
-        super().announce_drain()
-
     async def run(self, attempt: Attempt) -> Outcome:
         send_at, may_be_a_fault = 0.0, True
-        while not self._is_draining:
+        while not attempt.services.stopping:
             if not self.breaker.available or time.monotonic() < send_at:
                 await asyncio.sleep(LOOK_SECONDS)
                 continue
