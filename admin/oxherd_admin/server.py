@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from oxherd_admin.access import caller_name
 from oxherd_admin.calls import CALLS, Denied, Level
 from oxherd_admin.service import Admin
-from oxherd_admin.wire import LARGEST_REQUEST, Channel, Verb, describe_error, shape_of
+from oxherd_admin.wire import LARGEST_REQUEST, SAME_RELEASE, Channel, Verb, describe_error, shape_of
 from oxherd_backends.contract.errors import BackendError, NotConnected, Unsupported
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.helpers.model import explain
@@ -140,9 +140,7 @@ def _checked(request: Any) -> tuple[str, dict[str, Any]]:
     except ValidationError as error:
         raise BackendError(explain(error, key)) from None
     except (KeyError, TypeError, ValueError):
-        raise Unsupported(
-            "the scheduler pod has no such call: use the release that the operator has"
-        ) from None
+        raise Unsupported(f"the scheduler pod has no such call: {SAME_RELEASE}") from None
     return name, arguments
 
 

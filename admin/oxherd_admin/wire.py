@@ -15,15 +15,17 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import Any
 
 import msgpack
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from oxherd_admin.calls import CALLS, Denied
 from oxherd_backends.contract import errors
 from oxherd_backends.contract.jobs import FlowInDoubt, JobRef
 from oxherd_backends.contract.json_text import Numeral
 from oxherd_backends.contract.payloads import Encoded
+from oxherd_backends.helpers.model import explain
 
 LARGEST_REQUEST = 64 * 2**20
+SAME_RELEASE = "use the same release of Oxherd as the operator"
 _LENGTH_BYTES = 4
 _TEXT_ERRORS = "surrogatepass"  # JSON can hold half of a surrogate pair
 _NUMERAL, _LONG_INTEGER, _ENCODED = range(3)
@@ -129,7 +131,13 @@ class Shape:
         return _adapter(self._kinds[name]).validate_python(value)
 
     def answer(self, value: object) -> Any:
-        return _adapter(self._answer).validate_python(value)
+        try:
+            return _adapter(self._answer).validate_python(value)
+        except ValidationError as error:
+            cause = explain(error)
+            raise errors.BackendError(
+                f"cannot read the scheduler pod's answer ({cause}): {SAME_RELEASE}"
+            ) from None
 
 
 shape_of = functools.cache(Shape)

@@ -187,7 +187,7 @@ async def test_a_list_that_is_printed_job_by_job_is_one_document(server, backend
     [
         ("add {q} --name marked", b"marked"),
         ("add {q} --name marked --wait", b"marked"),
-        ("add {q} --name marked --wait", b"HGETALL"),
+        ("add {q} --name marked --wait", b"XREAD"),
         ("add {q} --name marked --file -", b"marked"),
         ("pause {q}", b"\r\npaused\r\n"),
         ("change {q} 1 --priority 77", b"\r\n77\r\n"),
