@@ -80,7 +80,7 @@ class WorkQueue(Generic[K]):
             self._latest_low[key] = now
             self._latest_low.move_to_end(key)
         if not (urgency is Urgency.LOW and self.is_crowded()):
-            if all(at > due or other in self._running for other, at in self._due.items()):
+            if all(at >= due or other in self._running for other, at in self._due.items()):
                 return True
             self._add(key, due)
         self._postponed[key] = due

@@ -82,3 +82,17 @@ async def test_a_last_step_gives_way_to_the_keys_that_wait_and_gets_another_pass
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(queue.run(handle, tasks=1), 60)
     assert turns == [("idle", False), ("other", True), ("idle", True)]
+
+
+@on_virtual_time
+async def test_steps_that_are_due_at_the_same_time_do_not_give_way_to_each_other_for_ever():
+    queue, turns = WorkQueue(), []
+
+    async def handle(key):
+        if len(turns) < 20:
+            turns.append((key, queue.has_turn(key, Urgency.LOW)))
+
+    queue.add("first", "second")
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(queue.run(handle, tasks=1), 60)
+    assert turns == [("first", False), ("second", True), ("first", True)]
