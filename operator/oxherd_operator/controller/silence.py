@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 from oxherd_api.conditions import BACKEND_REACHABLE, COUNTS_CURRENT, SIDECAR
 from oxherd_api.kinds import DEPLOYMENT, LEASE, Json, Key
-from oxherd_api.names import child_name
 from oxherd_api.queue_server import QueueServer
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.kube.client import ApiError, Client
@@ -83,8 +82,8 @@ class Silence:
         key = Key.of(new or old or {})
         if new is None:
             self._heard.pop(key, None)
-        if new is None or _server_of(new) is None:
-            return
+        if new is None or not key.name.endswith(f"-{scheduler_pod.COMPONENT}"):
+            return  # nobody renews a QueueServer's other Leases
         renewal = new["metadata"].get("annotations", {}).get(RENEWED_BY + SIDECAR.manager)
         if (before := self._heard.get(key)) is None:
             self._heard[key] = _Heard(renewal, self._clock(), None)
@@ -94,13 +93,7 @@ class Silence:
                 self._wake_owner(new)
 
     def _wake_owner(self, lease: Json) -> None:
-        if server := _server_of(lease):
+        for owner in lease["metadata"].get("ownerReferences", []):
+            server = Key(lease["metadata"]["namespace"], owner["name"])
             self._caches.wake(QueueServer.KIND, [server])
             self._caches.wake_dependents(server)
-
-
-def _server_of(lease: Json) -> Key | None:
-    """None for a QueueServer's other Leases, which nobody renews."""
-    key, owners = Key.of(lease), [each["name"] for each in lease["metadata"].get("ownerReferences", [])]
-    is_scheduler_pods = owners and child_name(owners[0], scheduler_pod.COMPONENT) == key.name
-    return Key(key.namespace, owners[0]) if is_scheduler_pods else None

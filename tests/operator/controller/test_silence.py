@@ -84,3 +84,12 @@ async def test_the_leases_that_nobody_renews_are_not_followed(world):
     world.woken.clear()
     assert not await world.is_silent_after(1)
     assert world.woken == []
+
+
+async def test_renewals_count_although_the_lease_has_lost_its_owner_reference(world):
+    for _ in range(2):
+        world.now += SILENT_AFTER - 1
+        world.renew(watched=False)
+        world.lease["metadata"]["ownerReferences"] = []
+        world.caches.by_kind[LEASE].put(world.lease)
+    assert not await world.is_silent_after(1)
