@@ -1,6 +1,7 @@
 """Applying a plan's children. A child that already matches the plan is not written."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 
 from oxherd_api.errors import NotReady, TerminalError, TransientError
@@ -39,11 +40,14 @@ class Children:
                 patched = await self._client.merge(kind, key, body, *subresource)
                 if not subresource:
                     self._caches.by_kind[kind].refresh(patched)
-        for child in plan.children + plan.optional_children:
-            done = await self._apply(owner, child, is_optional=child in plan.optional_children)
+        for child in plan.children:
+            done = await self._apply(owner, child)
             # Scaling leaves the revision unchanged, so it would be reported as the repair of a manual edit.
             if done and not (plan.scaled and done.reason == "Repaired"):
                 events.append(done)
+        for child in plan.optional_children:
+            with suppress(NotReady):
+                await self._apply(owner, child)
         wanted = {(Kind.of(child), Key.of(child)) for child in plan.children}
         for kind in plan.unwanted:
             for live in self._caches.children(owner, kind):
@@ -79,15 +83,13 @@ class Children:
             return TransientError("PodsRefused", message)
         return None
 
-    async def _apply(self, owner: AnyResource, wanted: Json, *, is_optional: bool) -> Event | None:
+    async def _apply(self, owner: AnyResource, wanted: Json) -> Event | None:
         """Returns an Event that describes the change, or None if nothing changed."""
         kind, key = Kind.of(wanted), Key.of(wanted)
         cache, title = self._caches.by_kind[kind], f"{kind.name} {key.name}"
         # The cache holds only objects with Oxherd's label, so a miss does not prove that the name is free.
         live = cache.get(key) or await self._client.get(kind, key)
         if live and not owns(owner, live):
-            if is_optional:
-                return None
             raise _name_taken(owner, live, title)
         if live and (is_deleted(live) or self._is_as_applied(live, wanted)):
             return None

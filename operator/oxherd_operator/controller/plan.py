@@ -64,7 +64,7 @@ class Changes:
 
     children: list[Json] = field(default_factory=list)
     optional_children: list[Json] = field(default_factory=list)
-    """If the name of one is taken, the resource goes without it."""
+    """If the name of one is taken, or it is refused as invalid, the resource goes without it."""
     status: dict[str, Any] = field(default_factory=dict)
     """The operator's fields of the status, beside its conditions."""
     unwanted: list[Kind] = field(default_factory=list)

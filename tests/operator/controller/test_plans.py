@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -308,3 +309,10 @@ def test_a_silent_scheduler_pod_gets_a_spare_and_is_the_one_to_go_when_that_is_r
     assert plan("old", is_silent=False) == (1, [])
     assert plan("old") == (2, ["old"])
     assert plan("old", "spare") == (1, ["old"])
+
+
+def test_a_refused_support_role_does_not_cost_the_scheduler_pods_their_disruption_budget():
+    server = parsed(queue_server(connection={"url": "redis://redis"}, schedulerReplicas=2))
+    facts = ServerFacts(scheduler=Rollout(), redis=None, account_uid="account")
+    plan = plan_server(server, facts, replace(IMAGES, support_roles=True), NOW)
+    assert [each["kind"] for each in plan.children[-3:]] == ["PodDisruptionBudget", "Role", "Role"]

@@ -9,8 +9,9 @@ import time
 import pytest
 
 from oxherd_api.job_scheduler import JobScheduler
-from oxherd_api.kinds import LEASE
+from oxherd_api.kinds import LEASE, Key
 from oxherd_api.queue_server import QueueServer
+from oxherd_operator.kube.client import ApiError
 from oxherd_operator.manifests import scheduler_pod
 from tests.support.manifests import job_scheduler, queue_server, worker
 from tests.support.objects import parsed
@@ -139,3 +140,21 @@ async def test_a_key_lease_that_a_user_has_disowned_does_not_stall_its_server():
         await cluster.report(QueueServer.KIND, "jobs", "anyone", {})  # it causes a pass
         await asyncio.sleep(60)
         assert cluster.writes == []
+
+
+@on_virtual_time
+async def test_a_key_lease_that_cannot_be_repaired_does_not_stall_its_server():
+    async with cluster_with_a_server() as cluster:
+        name = scheduler_pod.key_leases(parsed(queue_server()))[0]["metadata"]["name"]
+        lease, apply = cluster.objects[LEASE, Key("shop", name)], cluster.apply
+
+        async def refuse_leases(body, *subresource):
+            if body["kind"] == LEASE.name:
+                raise ApiError(422, "metadata.annotations: Too long")
+            return await apply(body, *subresource)
+
+        cluster.apply = refuse_leases
+        await cluster.store(lease | {"metadata": lease["metadata"] | {"annotations": {}}})
+        await cluster.report(QueueServer.KIND, "jobs", "anyone", {})  # it causes a pass
+        await asyncio.sleep(60)
+        assert cluster.ready("jobs", QueueServer.KIND)["status"] == "True"

@@ -62,8 +62,8 @@ def _plan_scheduler_pods(server: QueueServer, facts: ServerFacts, images: Images
     rolls_with = f"{facts.redis and facts.redis.secret_uid} {facts.account_uid}"
     scheduler = scheduler_pod.deployment(server, images, rolls_with)
     others = scheduler_pod.support_roles(server, facts.scheduler.pods) if images.support_roles else []
-    if scheduler["spec"]["replicas"] > 1:
-        others.append(disruption_budget(server, scheduler_pod.name(server), scheduler_pod.COMPONENT))
+    if scheduler["spec"]["replicas"] > 1:  # it comes first, since Kubernetes may refuse the Roles
+        others.insert(0, disruption_budget(server, scheduler_pod.name(server), scheduler_pod.COMPONENT))
     spared = with_spares(scheduler, facts.scheduler, now, facts.leader if facts.is_silent else None)
     # Users may patch these Leases, and must not be able to stall the QueueServer by disowning one.
     keys = scheduler_pod.key_leases(server)
