@@ -4,7 +4,7 @@ Objects are kept as JSON bytes. That takes a fraction of the memory of dicts, pa
 microseconds, and nobody can change a cached object by accident.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, KeysView
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -52,8 +52,8 @@ class Cache:
     def bodies(self) -> list[Json]:
         return [from_json(entry.body) for entry in self._entries.values()]
 
-    def index_values(self) -> list[Hashable]:
-        return list(self._index)
+    def index_values(self) -> KeysView[Hashable]:
+        return self._index.keys()
 
     def keys_by_index(self, value: Hashable) -> list[Key]:
         return sorted(self._index.get(value, ()))

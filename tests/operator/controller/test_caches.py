@@ -36,7 +36,7 @@ def test_a_list_evicts_what_it_lacks_unless_that_is_newer_than_the_list():
     store.put(stored(worker("newer"), resourceVersion="11"))
     store.keep_only({"uid-listed"}, listed_at=10)
     assert [key.name for key in store.keys_by_index("emails")] == ["listed", "newer"]
-    assert store.index_values() == ["emails"]
+    assert store.index_values() == {"emails"}
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ class Cordons:
             self.nodes = None
 
     async def _until_needed(self, is_needed: bool) -> None:
-        while bool(self._workers.keys_by_index(_PROTECTED)) != is_needed:
+        while (_PROTECTED in self._workers.index_values()) != is_needed:
             self._workers_changed.clear()
             await self._workers_changed.wait()
 

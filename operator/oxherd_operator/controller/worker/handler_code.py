@@ -74,5 +74,5 @@ class HandlerCode:
 
     def _worker_changed(self, old: Json | None, new: Json | None) -> None:
         for value in _index_values(old) - _index_values(new):
-            if not self._workers.keys_by_index(value):
+            if value not in self._workers.index_values():
                 self._forget(value[1])

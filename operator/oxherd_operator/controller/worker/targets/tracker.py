@@ -133,7 +133,7 @@ class Targets:
         return f"Worker {first[2]}" if first and first[2] != worker.name else None
 
     def _is_named(self, target: TargetId) -> bool:
-        return bool(self._workers.keys_by_index(target))
+        return target in self._workers.index_values()
 
     def _wake(self, target: TargetId) -> None:
         self._caches.wake_by_index(Worker.KIND, target)
