@@ -5,7 +5,7 @@ deleted as it starts would go on taking jobs, and be killed with them when its g
 """
 
 from oxherd_api.kinds import Json
-from oxherd_operator.manifests.templates import container_in
+from oxherd_operator.manifests.pods import container_in
 
 # The kubelet signals when the hook ends. SigCgt is the mask of the signals that the process handles.
 _UNTIL_SIGTERM_IS_HANDLED = """import sys, time

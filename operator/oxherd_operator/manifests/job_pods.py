@@ -20,8 +20,7 @@ from oxherd_api.worker import Worker
 from oxherd_backends.helpers.durations import Duration, format_duration
 from oxherd_operator.manifests import protection, worker_pods
 from oxherd_operator.manifests.metadata import child
-from oxherd_operator.manifests.pods import Images, container, literal, merge
-from oxherd_operator.manifests.templates import container_in
+from oxherd_operator.manifests.pods import Images, container, container_in, literal, merge
 
 COMPONENT = JOB_COMPONENT
 HOLDER = "oxherd-holder"

@@ -6,8 +6,7 @@ from oxherd_api.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Json
 from oxherd_api.names import GROUP, child_name, host_name
 from oxherd_api.queue_server import Managed, QueueServer
 from oxherd_operator.manifests.metadata import child, selector
-from oxherd_operator.manifests.pods import Images, container, literal, pod_template
-from oxherd_operator.manifests.templates import container_in
+from oxherd_operator.manifests.pods import Images, container, container_in, literal, pod_template
 
 COMPONENT = "redis"
 PORT = 6379

@@ -50,18 +50,6 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def annotation_file(container_name: str, volume: str, annotation: str, variable: str) -> Json:
-    """A part of a pod. The kubelet copies an annotation into a file, so the pod needs no API token."""
-    folder, file = f"/var/run/oxherd/{volume}", annotation.rpartition("/")[2]
-    item = {"path": file, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
-    own = {
-        "name": container_name,
-        "env": [{"name": variable, "value": f"{folder}/{file}"}],
-        "volumeMounts": [{"name": f"oxherd-{volume}", "mountPath": folder, "readOnly": True}],
-    }
-    return {"containers": [own], "volumes": [{"name": f"oxherd-{volume}", "downwardAPI": {"items": [item]}}]}
-
-
 def from_field(name: str, path: str) -> Json:
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
 
@@ -92,10 +80,10 @@ def probes(port: int) -> Json:
     }
 
 
-def declared_ports(template: Json | None) -> set[int]:
-    spec = (template or {}).get("spec", {})
-    containers = spec.get("containers", []) + spec.get("initContainers", [])
-    return {port["containerPort"] for each in containers for port in each.get("ports", [])}
+def container_in(template: Json | None, name: str) -> Json:
+    """The container is empty if the template has none of that name."""
+    containers = (template or {}).get("spec", {}).get("containers", ())
+    return next((each for each in containers if each["name"] == name), {})
 
 
 def stoppable_at_once(own_containers: list[Json], template: Json | None) -> Json:

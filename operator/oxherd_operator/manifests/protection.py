@@ -1,10 +1,9 @@
-"""`protectBusyPods`: the marks that keep a pod from eviction, and the file that pauses it."""
+"""`protectBusyPods`: the marks that keep a pod from eviction, and the one that pauses it."""
 
 from oxherd_api.kinds import DISRUPTION_BUDGET, Json
 from oxherd_api.names import GROUP, child_name
 from oxherd_api.worker import Worker
 from oxherd_operator.manifests.metadata import child, selector
-from oxherd_operator.manifests.pods import annotation_file
 
 BUSY = f"{GROUP}/busy"
 CORDONED = f"{GROUP}/cordoned"
@@ -34,7 +33,3 @@ def disruption_budget(worker: Worker, component: str, busy_pods: int) -> Json:
         "selector": {"matchLabels": selector(worker, component) | {BUSY: "true"}},
     }
     return child(worker, DISRUPTION_BUDGET, child_name(worker.name, "busy"), component, spec=spec)
-
-
-def pause_file(container: str) -> Json:
-    return annotation_file(container, "pause", CORDONED, "OXHERD_PAUSE_FILE")

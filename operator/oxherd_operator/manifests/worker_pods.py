@@ -26,9 +26,8 @@ from oxherd_operator.manifests.early_stop import signal_guard
 from oxherd_operator.manifests.metadata import child, selector
 from oxherd_operator.manifests.pods import (
     Images,
-    annotation_file,
     container,
-    declared_ports,
+    container_in,
     from_field,
     literal,
     merge,
@@ -37,7 +36,6 @@ from oxherd_operator.manifests.pods import (
     probes,
     stoppable_at_once,
 )
-from oxherd_operator.manifests.templates import container_in
 
 COMPONENT = "worker"
 CRASHES = f"{GROUP}/crashes"
@@ -67,12 +65,13 @@ def deployment(
     worker: Worker, server: QueueServer, images: Images, replicas: int, code_digest: str | None
 ) -> Json:
     handler = worker.spec.handler
-    pod = runtime_pod(worker, server, images) if handler else _own_image_pod(worker, server)
     if handler:
-        pod = with_crash_log(pod)
-        pod = merge(pod, annotation_file(WORKER_CONTAINER, "retiring", RETIRING, RETIRING_FILE_VARIABLE))
+        pod = with_crash_log(runtime_pod(worker, server, images))
+        pod = _with_annotation_file(pod, "retiring", RETIRING, RETIRING_FILE_VARIABLE)
+    else:
+        pod = _own_image_pod(worker, server)
     if worker.spec.protect_busy_pods:
-        pod = merge(pod, protection.pause_file(WORKER_CONTAINER))
+        pod = _with_annotation_file(pod, "pause", protection.CORDONED, "OXHERD_PAUSE_FILE")
     theirs = with_sidecars(worker.spec.template) if handler and handler.http else worker.spec.template
     rolls_with = code_digest if handler else _rotation(server)
     spec = {
@@ -86,7 +85,20 @@ def deployment(
 
 
 def with_crash_log(pod: Json) -> Json:
-    return merge(pod, annotation_file(WORKER_CONTAINER, "crashes", CRASHES, CRASHES_FILE_VARIABLE))
+    return _with_annotation_file(pod, "crashes", CRASHES, CRASHES_FILE_VARIABLE)
+
+
+def _with_annotation_file(pod: Json, volume: str, annotation: str, variable: str) -> Json:
+    """The kubelet copies an annotation into a file, so the pod needs no API token."""
+    folder, file = f"/var/run/oxherd/{volume}", annotation.rpartition("/")[2]
+    item = {"path": file, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
+    own = {
+        "name": WORKER_CONTAINER,
+        "env": [{"name": variable, "value": f"{folder}/{file}"}],
+        "volumeMounts": [{"name": f"oxherd-{volume}", "mountPath": folder, "readOnly": True}],
+    }
+    volumes = [{"name": f"oxherd-{volume}", "downwardAPI": {"items": [item]}}]
+    return merge(pod, {"containers": [own], "volumes": volumes})
 
 
 def _rolling_update(strategy: Strategy | None) -> Json:
@@ -185,7 +197,9 @@ def _arguments(spec: WorkerSpec, overrides: Mapping[str, object], only_queue: st
 
 
 def free_port(template: Json | None) -> int:
-    taken = declared_ports(template)
+    spec = (template or {}).get("spec", {})
+    containers = spec.get("containers", []) + spec.get("initContainers", [])
+    taken = {port["containerPort"] for each in containers for port in each.get("ports", [])}
     return next(port for port in itertools.count(_FIRST_PROBE_PORT) if port not in taken)
 
 
