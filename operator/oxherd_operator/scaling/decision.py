@@ -46,16 +46,22 @@ def decide_replicas(
     def guard(wanted: Scaling) -> Decision:
         if verifying and not wanted.replicas:
             wanted = wanted.model_copy(update=_VERIFYING)
-        return guarded(wanted, status, pods, evidence, now)
+        return guarded(wanted, evidence)
 
     if spec.suspend:
         decision = Decision(suspended(before))
-    elif spec.autoscaling is None:
+    elif (policy := spec.autoscaling) is None:
         decision = guard(_fixed(spec, before, pods))
     else:
-        minimum = scheduled_minimum(spec.autoscaling.schedules or (), now)
-        wanted = _wanted(spec.autoscaling, spec.slots, minimum, status, before, why_unknown, now)
-        decision = apply_limits(spec.autoscaling, wanted.scaling, before, evidence, pods, budget, guard, now)
+        minimum = scheduled_minimum(policy.schedules or (), now)
+        if why_unknown or status.queue is None or status.queue.waiting is None:
+            cause = why_unknown or "the queue has not been counted"
+            wanted = _while_counts_unknown(policy, minimum, before, cause, now)
+        else:
+            load = status.load or Load()
+            asked = _bounded(policy, minimum, demand(policy, spec.slots, status.queue, load, now))
+            wanted = _with_cooldown(policy, asked, load, before, now)
+        decision = apply_limits(policy, wanted.scaling, before, evidence, budget, guard)
         rechecks = (minimum.changes_at, wanted.recheck_at, decision.recheck_at)
         decision = replace(decision, recheck_at=min(filter(None, rechecks), default=None))
     after = decision.scaling
@@ -81,35 +87,14 @@ def _fixed(spec: WorkerSpec, before: Scaling, pods: Pods) -> Scaling:
     return Scaling(replicas=replicas, reason="AsFound", message=f"{cause}, so the target keeps its own")
 
 
-def _wanted(
-    policy: Autoscaling,
-    slots: int,
-    minimum: Demand,
-    status: WorkerStatus,
-    before: Scaling,
-    why_unknown: str | None,
-    now: datetime,
-) -> Decision:
-    if why_unknown or status.queue is None or status.queue.waiting is None:
-        held = _while_counts_unknown(policy, before, why_unknown or "the queue has not been counted", now)
-        if held.scaling.replicas >= minimum.pods:
-            return held
-        raised = {"replicas": minimum.pods, "reason": minimum.reason, "message": minimum.message}
-        return Decision(held.scaling.model_copy(update=raised), held.recheck_at)
-    load = status.load or Load()
-    asked = _bounded(policy, demand(policy, slots, status.queue, load, now))
-    if asked.pods < minimum.pods:
-        asked = replace(minimum, changes_at=asked.changes_at)
-    cooldown = max(policy.cooldown, timedelta(seconds=load.lag_seconds or 0))
-    return _with_cooldown(policy.model_copy(update={"cooldown": cooldown}), asked, load, before, now)
-
-
 def _within(policy: Autoscaling, replicas: int) -> int:
     return max(policy.min_replicas, min(replicas, policy.max_replicas))
 
 
-def _bounded(policy: Autoscaling, asked: Demand) -> Demand:
-    if (pods := _within(policy, asked.pods)) == asked.pods:
+def _bounded(policy: Autoscaling, minimum: Demand, asked: Demand) -> Demand:
+    if (pods := _within(policy, asked.pods)) < minimum.pods:
+        return replace(minimum, changes_at=asked.changes_at)
+    if pods == asked.pods:
         return asked
     reason, bound = ("MaxReplicas", "maxReplicas") if pods < asked.pods else ("MinReplicas", "minReplicas")
     return Demand(pods, reason, f"{asked.message}, and {bound} is {pods}", asked.changes_at)
@@ -118,6 +103,7 @@ def _bounded(policy: Autoscaling, asked: Demand) -> Demand:
 def _with_cooldown(
     policy: Autoscaling, asked: Demand, load: Load, before: Scaling, now: datetime
 ) -> Decision:
+    cooldown = max(policy.cooldown, timedelta(seconds=load.lag_seconds or 0))
     was_needed = before.replicas if before.demand is None else before.demand
     candidates = [*(before.peaks or ()), Peak(replicas=was_needed, last_needed_at=now)]
     if before.replicas and load.last_finished_at:
@@ -128,9 +114,7 @@ def _with_cooldown(
     for peak in sorted(candidates, key=lambda each: (each.last_needed_at, each.replicas), reverse=True):
         # A demand that a limit kept from being met leaves no pods to keep.
         replicas = _within(policy, min(peak.replicas, before.replicas))
-        if peak.last_needed_at + policy.cooldown > now and replicas > (
-            peaks[0].replicas if peaks else asked.pods
-        ):
+        if peak.last_needed_at + cooldown > now and replicas > (peaks[0].replicas if peaks else asked.pods):
             peaks.insert(0, Peak(replicas=replicas, last_needed_at=peak.last_needed_at))
     while len(peaks) > MOST_PEAKS:  # the two newest become one that lasts as long as either
         newest = peaks.pop()
@@ -138,15 +122,17 @@ def _with_cooldown(
     if not peaks:
         scaling = Scaling(replicas=asked.pods, reason=asked.reason, message=asked.message, demand=asked.pods)
         return Decision(scaling, asked.changes_at)
-    message = f"that many were needed within the cooldown of {format_duration(policy.cooldown)}"
+    message = f"that many were needed within the cooldown of {format_duration(cooldown)}"
     scaling = Scaling(
         replicas=peaks[0].replicas, reason="Cooldown", message=message, demand=asked.pods, peaks=peaks
     )
-    ends_at = peaks[0].last_needed_at + policy.cooldown
+    ends_at = peaks[0].last_needed_at + cooldown
     return Decision(scaling, min(ends_at, asked.changes_at or ends_at))
 
 
-def _while_counts_unknown(policy: Autoscaling, before: Scaling, cause: str, now: datetime) -> Decision:
+def _while_counts_unknown(
+    policy: Autoscaling, minimum: Demand, before: Scaling, cause: str, now: datetime
+) -> Decision:
     """Keep the current pods, or go to `fallbackReplicas`. A queue that cannot be read may not be empty."""
     since = before.unknown_since or now
     replicas, reason, recheck_at = _within(policy, before.replicas), "Holding", None
@@ -155,5 +141,7 @@ def _while_counts_unknown(policy: Autoscaling, before: Scaling, cause: str, now:
             replicas, reason = policy.fallback_replicas, "Fallback"
         else:
             recheck_at = since + FALLBACK_AFTER
+    if replicas < minimum.pods:
+        replicas, reason, cause = minimum.pods, minimum.reason, minimum.message
     changes = {"replicas": replicas, "reason": reason, "message": cause, "unknown_since": since}
     return Decision(before.model_copy(update=changes), recheck_at)

@@ -32,7 +32,7 @@ class Evidence:
     def __init__(
         self, spec: WorkerSpec, status: WorkerStatus, pods: Pods, now: datetime, *, counts_known: bool
     ) -> None:
-        self._spec, self._status, self._pods, self._now = spec, status, pods, now
+        self._spec, self.status, self.pods, self.now = spec, status, pods, now
         self._queue = status.queue if counts_known else None
         self._findings = findings = status.pod_findings or PodFindings()
         self._retired = {each.name: each.mark for each in findings.retired or ()}
@@ -46,13 +46,13 @@ class Evidence:
         """None if the pod can be stopped with no harm to a job."""
         if self._has_retired(pod):
             return None
-        if pod.starting_until and self._now < pod.starting_until and not self._is_named(pod):
+        if pod.starting_until and self.now < pod.starting_until and not self._is_named(pod):
             return Hold.STARTING
         if not self.rests_on_counts(pod):
             return None
         if pod.name in self.busy:
             return Hold.BUSY
-        if self._pods.can_retire and not self._is_retiring_out_of_reach(pod):
+        if self.pods.can_retire and not self._is_retiring_out_of_reach(pod):
             return Hold.RETIRING
         return self._hold_by_counts(pod)
 
@@ -63,7 +63,7 @@ class Evidence:
     def is_unheard(self, pod: Pod) -> bool:
         if self._findings.heard is None or self._is_named(pod):
             return False
-        running = sum(bool(each.runs_since) for each in self._pods.alive)
+        running = sum(bool(each.runs_since) for each in self.pods.alive)
         return self._names_are_pods or len(self._findings.heard) < running
 
     def _is_named(self, pod: Pod) -> bool:
@@ -75,12 +75,12 @@ class Evidence:
 
     def _finishes_any_job(self) -> bool:
         longest = self._spec.longest_job
-        return longest is not None and longest <= self._pods.grace
+        return longest is not None and longest <= self.pods.grace
 
     def _is_retiring_out_of_reach(self, pod: Pod) -> bool:
         """The mark comes through the kubelet, so it also reaches a pod behind a NetworkPolicy."""
         since = pod.retiring_since
-        return bool(since and self._now >= since + _TIME_TO_READ_THE_MARK and pod.name in self._unreachable)
+        return bool(since and self.now >= since + _TIME_TO_READ_THE_MARK and pod.name in self._unreachable)
 
     def _hold_by_counts(self, pod: Pod) -> Hold | None:
         queue, policy = self._queue, self._spec.autoscaling
@@ -94,8 +94,8 @@ class Evidence:
             if not policy.has_explicit_cooldown:
                 return Hold.UNSEEN
             # Here a job "finishes" when it leaves the queue, which may be as it starts.
-            taken_at = self._status.load and self._status.load.last_finished_at
-            if taken_at and self._now < taken_at + policy.cooldown:
+            taken_at = self.status.load and self.status.load.last_finished_at
+            if taken_at and self.now < taken_at + policy.cooldown:
                 return Hold.UNNAMED
         if queue.active and not (self._names_are_pods and self._names_every_busy_pod(queue.active)):
             return Hold.UNNAMED
@@ -105,4 +105,4 @@ class Evidence:
 
     def _names_every_busy_pod(self, active: int) -> bool:
         are_all_read = self._findings.heard is not None or active <= BUSY_JOBS_READ
-        return are_all_read and 0 < len(self._status.busy_pods or ()) < MOST_BUSY_PODS
+        return are_all_read and 0 < len(self.status.busy_pods or ()) < MOST_BUSY_PODS

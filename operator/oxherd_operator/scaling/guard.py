@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from oxherd_api.scaling import Scaling
-from oxherd_api.worker import WorkerStatus
 from oxherd_operator.scaling.evidence import Evidence, Hold
 from oxherd_operator.scaling.pods import Pod, Pods
 
@@ -29,12 +28,13 @@ class Decision:
     """The pods that Kubernetes is to remove now."""
 
 
-def fewest_replicas(pods: Pods, evidence: Evidence) -> int:
+def fewest_replicas(evidence: Evidence) -> int:
     """How many replicas another Worker cannot have. A pod that can retire gives way after its jobs."""
-    return 0 if pods.can_retire else _floor(pods, _holds(pods, evidence))[0]
+    return 0 if evidence.pods.can_retire else _floor(evidence.pods, _holds(evidence))[0]
 
 
-def guarded(wanted: Scaling, status: WorkerStatus, pods: Pods, evidence: Evidence, now: datetime) -> Decision:
+def guarded(wanted: Scaling, evidence: Evidence) -> Decision:
+    status, pods, now = evidence.status, evidence.pods, evidence.now
     wanted = wanted.model_copy(update={"recount_asked_at": None})
     if wanted.replicas >= pods.replicas:
         # Those that Kubernetes has yet to remove must not go back to work.
@@ -42,8 +42,8 @@ def guarded(wanted: Scaling, status: WorkerStatus, pods: Pods, evidence: Evidenc
             pod.name for pod in pods.alive if pod.retiring_since and evidence.hold_on(pod) is None
         )
         return Decision(wanted, retiring=marked[: max(0, len(pods.alive) - wanted.replicas)])
-    holds, pods = _holds(pods, evidence), _cheapest_first(pods, evidence, now)
-    retiring = _to_retire(pods, len(pods.alive) - wanted.replicas, holds, evidence, now)
+    holds, pods = _holds(evidence), _cheapest_first(evidence)
+    retiring = _to_retire(pods, len(pods.alive) - wanted.replicas, holds, evidence)
     floor, hold = _floor(pods, holds)
     leaving = _in_order_of_removal(pods, holds)[: max(0, len(pods.alive) - max(floor, wanted.replicas))]
     at_risk = leaving if pods.is_order_known else pods.alive
@@ -63,18 +63,18 @@ def guarded(wanted: Scaling, status: WorkerStatus, pods: Pods, evidence: Evidenc
     return Decision(scaling, now + _RECHECK, retiring, names)
 
 
-def _holds(pods: Pods, evidence: Evidence) -> dict[str, Hold]:
-    return {pod.name: hold for pod in pods.alive if (hold := evidence.hold_on(pod))}
+def _holds(evidence: Evidence) -> dict[str, Hold]:
+    return {pod.name: hold for pod in evidence.pods.alive if (hold := evidence.hold_on(pod))}
 
 
-def _cheapest_first(pods: Pods, evidence: Evidence, now: datetime) -> Pods:
+def _cheapest_first(evidence: Evidence) -> Pods:
     """Retiring pods, idle ones, and then those whose jobs are youngest."""
 
     def cost(pod: Pod) -> tuple[bool, bool, timedelta, str]:
         since = evidence.busy.get(pod.name)
-        return since is not None, not pod.retiring_since, now - (since or now), pod.name
+        return since is not None, not pod.retiring_since, evidence.now - (since or evidence.now), pod.name
 
-    return replace(pods, alive=sorted(pods.alive, key=cost))
+    return replace(evidence.pods, alive=sorted(evidence.pods.alive, key=cost))
 
 
 def _in_order_of_removal(pods: Pods, holds: Mapping[str, Hold]) -> list[Pod]:
@@ -95,16 +95,14 @@ def _floor(pods: Pods, holds: Mapping[str, Hold]) -> tuple[int, Hold | None]:
     return 0, None
 
 
-def _to_retire(
-    pods: Pods, surplus: int, holds: Mapping[str, Hold], evidence: Evidence, now: datetime
-) -> list[str]:
+def _to_retire(pods: Pods, surplus: int, holds: Mapping[str, Hold], evidence: Evidence) -> list[str]:
     """The pods that will be free to go soonest."""
 
     def place(pod: Pod) -> tuple[int, int]:
         busy_since, retiring_since = evidence.busy.get(pod.name), pod.retiring_since
         if pod.name not in holds:
             wait = 0
-        elif retiring_since and not (busy_since and now > retiring_since + _PATIENCE):
+        elif retiring_since and not (busy_since and evidence.now > retiring_since + _PATIENCE):
             wait = 1
         else:
             wait = 2 if not busy_since else 3 if retiring_since else 4

@@ -9,7 +9,6 @@ from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.scaling.budget import Budget
 from oxherd_operator.scaling.evidence import Evidence
 from oxherd_operator.scaling.guard import Decision, fewest_replicas
-from oxherd_operator.scaling.pods import Pods
 from oxherd_operator.scaling.ramp import Ramp
 
 _RECHECK = timedelta(seconds=5)  # turns end with no event
@@ -20,26 +19,24 @@ def apply_limits(
     wanted: Scaling,
     before: Scaling,
     evidence: Evidence,
-    pods: Pods,
     budget: Budget | None,
     guard: Callable[[Scaling], Decision],
-    now: datetime,
 ) -> Decision:
-    scaling, claim = wanted.model_copy(update={"steps": None, "claim": None}), None
+    scaling, claim, now = wanted.model_copy(update={"steps": None, "claim": None}), None, evidence.now
     ramp = Ramp.at(now, policy.scale_up, before.steps) if policy.scale_up else None
     if ramp and scaling.replicas > (most := max(1, policy.min_replicas, before.replicas + ramp.room)):
         rate = f"{ramp.limit.pods} more in {format_duration(ramp.limit.per)}"
         message = f"{scaling.replicas} are wanted ({scaling.message}), and scaleUp allows {rate}"
         scaling = _changed(scaling, most, "ScaleUpLimit", message)
     if budget:
-        claim = _claim(policy, scaling, before, pods, fewest_replicas(pods, evidence), now)
+        claim = _claim(policy, scaling, before, evidence)
         scaling = _within_budget(budget, scaling, before, claim, now)
 
     decision = guard(scaling)
     scaling, rechecks = decision.scaling, [decision.recheck_at]
     if budget and claim:
         since = now if claim.wanted and bool(scaling.replicas) != bool(before.replicas) else claim.since
-        claim = claim.model_copy(update={"pods": max(scaling.replicas, pods.count), "since": since})
+        claim = claim.model_copy(update={"pods": max(scaling.replicas, claim.pods), "since": since})
         scaling = scaling.model_copy(update={"claim": claim})
         rechecks.append(now + _RECHECK if budget.is_short_for(scaling) else None)
     if ramp:
@@ -53,9 +50,8 @@ def _changed(scaling: Scaling, replicas: int, reason: str, message: str) -> Scal
     return scaling.model_copy(update={"replicas": replicas, "reason": reason, "message": message})
 
 
-def _claim(
-    policy: Autoscaling, scaling: Scaling, before: Scaling, pods: Pods, busy: int, now: datetime
-) -> BudgetShare:
+def _claim(policy: Autoscaling, scaling: Scaling, before: Scaling, evidence: Evidence) -> BudgetShare:
+    busy = fewest_replicas(evidence)
     wanted = max(scaling.replicas, busy)
     if scaling.unknown_since:
         needed, busy = wanted, before.replicas
@@ -66,8 +62,8 @@ def _claim(
         needed=needed,
         wanted=wanted,
         kept=min(wanted, max(policy.min_replicas, busy)),
-        pods=pods.count,
-        since=(since or now) if wanted else None,
+        pods=evidence.pods.count,
+        since=(since or evidence.now) if wanted else None,
     )
 
 
