@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -12,8 +12,9 @@ from oxherd_api.errors import TerminalError
 from oxherd_api.kinds import Key, Kind
 from oxherd_api.queue_server import QueueServer
 from oxherd_backends.backend import Backend
+from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.settings import SETTINGS_VARIABLE, ServerSettings
-from oxherd_backends.registry import open_backend
+from oxherd_backends.registry import DRIVERS, open_backend
 from oxherd_operator import process
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import ApiError, Client
@@ -47,6 +48,10 @@ class ServerContext:
             finally:
                 await context.close()
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return DRIVERS[self.settings.backend].capabilities
+
     def backend(self) -> Backend:
         """The backend is opened at first use, so that invalid settings are reported in a status and do not
         crash the process.
@@ -76,15 +81,13 @@ class ServerContext:
         body = self.servers.get(self.key)
         return QueueServer.model_validate(body) if body else None
 
-    def has_settings_of(self, server: QueueServer) -> bool:
-        """Whether this pod runs with the server's current settings.
-
-        If not, it is about to be replaced and must not report on them.
-        """
-        try:
-            return self.settings == self.settings.model_validate_json(settings_text(server))
-        except TerminalError:
-            return False
+    def current_server(self) -> QueueServer | None:
+        """None if this pod runs with older settings. It is then about to be replaced, and must not report."""
+        with suppress(TerminalError):
+            server = self.server()
+            if server and self.settings == self.settings.model_validate_json(settings_text(server)):
+                return server
+        return None
 
     async def run(
         self, dependents: dict[Kind, Cache], work: Callable[[], process.Task], ready: asyncio.Event

@@ -111,15 +111,11 @@ class Declarer:
     async def others(self, subjects: Iterable[str]) -> dict[str, list[Note]]:
         """The other QueueServers that may still exist, silent ones too, for the subjects that have any."""
         oldest = self._clock() - Declarations.NOTES_LAST_MS
-        return {
-            subject: others
+        found = {
+            subject: [note for key, note in notes.items() if key != self._key and note.renewed_at > oldest]
             for subject, notes in (await self._read(subjects)).items()
-            if (
-                others := [
-                    note for key, note in notes.items() if key != self._key and note.renewed_at > oldest
-                ]
-            )
         }
+        return {subject: others for subject, others in found.items() if others}
 
     async def reason_to_keep(self, queue: str) -> str | None:
         if others := (await self.others([queue])).get(queue):

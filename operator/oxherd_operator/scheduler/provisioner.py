@@ -5,6 +5,7 @@ What only `scaleTargetRef` Workers use belongs to the application. It is set up 
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from datetime import UTC, datetime
 
 from oxherd_api.conditions import LONGEST_MESSAGE, PROVISIONED, SCHEDULER, condition, to_millis
@@ -68,6 +69,17 @@ def _queues_to_mark(server: QueueServer) -> list[str] | None:
     return sorted({*(status.provisioned_queues or ()), *(status.owned_queues or ())})
 
 
+async def _refusal(call: Awaitable[object]) -> BackendError | None:
+    """The error of a call on one queue. An error that affects the whole server is raised."""
+    try:
+        await call
+    except (Unavailable, InvalidSettings):
+        raise
+    except BackendError as error:
+        return error
+    return None
+
+
 class Provisioner:
     def __init__(self, context: ServerContext, schedulers: Cache) -> None:
         self._context = context
@@ -119,8 +131,7 @@ class Provisioner:
     async def reconcile(self, _: Key) -> float | None:
         await self._context.until_leading()
         self._soon = None
-        server = self._context.server()
-        if server is None or not self._context.has_settings_of(server):
+        if (server := self._context.current_server()) is None:
             return None
         if server.deleting:
             return await self._leave(server)
@@ -152,8 +163,9 @@ class Provisioner:
                 declared, undone = declared | dict.fromkeys(sorted(named), QueuePolicy()), {}
             rivals = await self._declarer.declare(dict.fromkeys(undone) | subjects)
             for name, policy in (undone | declared).items():
-                if problem := await self._provision(name, policy, subjects.get(name), rivals[name]):
-                    problems.append(problem)
+                if refusal := await _refusal(self._provision(name, policy, subjects.get(name), rivals[name])):
+                    message = str(refusal)[:LONGEST_MESSAGE]
+                    problems.append(QueueProblem(name=name, reason=refusal.reason, message=message))
                 else:
                     touched[name] = policy
             if creates_queues:  # a broker keeps the notes on what has only now been created
@@ -198,11 +210,8 @@ class Provisioner:
         """Returns those that are still to be marked."""
         left, since = [], to_millis(server.metadata.creation_timestamp) or 0
         for name in names or ():
-            try:
-                await self._context.leaders_backend().queue_creator.mark_released_queue(name, since)
-            except (Unavailable, InvalidSettings):
-                raise
-            except BackendError as error:
+            creator = self._context.leaders_backend().queue_creator
+            if error := await _refusal(creator.mark_released_queue(name, since)):
                 log.warning("Cannot mark the queue %s as Oxherd's: %s", name, error)
                 left.append(name)
         return None if names is None else left
@@ -218,26 +227,12 @@ class Provisioner:
     async def _is_there(self, name: str) -> bool:
         if name in self._left_alone:
             return True
-        try:
-            await self._context.leaders_backend().observe([name])
-        except (Unavailable, InvalidSettings):
-            raise
-        except BackendError as error:  # the sidecar reports any other
-            return not isinstance(error, QueueMissing)
-        return True
+        error = await _refusal(self._context.leaders_backend().observe([name]))
+        return not isinstance(error, QueueMissing)  # the sidecar reports any other
 
-    async def _provision(
-        self, name: str, policy: QueuePolicy, settings: str | None, rivals: Rivals
-    ) -> QueueProblem | None:
-        """Returns a problem of this one queue. An error that affects the whole server is raised."""
-        try:
-            if may_apply(name, settings, rivals):
-                await self._context.leaders_backend().provision(name, policy)
-        except (Unavailable, InvalidSettings):
-            raise
-        except BackendError as error:
-            return QueueProblem(name=name, reason=error.reason, message=str(error)[:LONGEST_MESSAGE])
-        return None
+    async def _provision(self, name: str, policy: QueuePolicy, settings: str | None, rivals: Rivals) -> None:
+        if may_apply(name, settings, rivals):
+            await self._context.leaders_backend().provision(name, policy)
 
     async def _leave(self, server: QueueServer) -> float | None:
         if not (server.status.owned_queues or server.status.declared_queues):

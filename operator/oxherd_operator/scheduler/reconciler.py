@@ -36,9 +36,7 @@ _CONCURRENT_PASSES = 4
 def _schedule_keys(body: Json) -> set[Hashable]:
     """The schedule keys that a JobScheduler asks for or holds."""
     scheduler = JobScheduler.model_validate(body)
-    return {
-        schedule_key for schedule_key in (scheduler.schedule_key, scheduler.status.applied) if schedule_key
-    }
+    return set(filter(None, (scheduler.schedule_key, scheduler.status.applied)))
 
 
 def _subject(schedule_key: ScheduleKey) -> str:
@@ -62,10 +60,9 @@ class ScheduleReconciler:
         await self._queue.run(self.reconcile, _CONCURRENT_PASSES)
 
     def _scheduler_changed(self, old: Json | None, new: Json | None) -> None:
-        for schedule_key in {
-            schedule_key for body in (old, new) if body for schedule_key in _schedule_keys(body)
-        }:
-            self._queue.add(*self.schedulers.keys_by_index(schedule_key))
+        for body in filter(None, (old, new)):
+            for schedule_key in _schedule_keys(body):
+                self._queue.add(*self.schedulers.keys_by_index(schedule_key))
         if old and not (new and new["metadata"]["uid"] == old["metadata"]["uid"]):
             gone = JobScheduler.model_validate(old)
             self._states.pop(gone.metadata.uid, None)

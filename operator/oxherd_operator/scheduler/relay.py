@@ -11,7 +11,6 @@ from oxherd_api.worker import Worker, WorkerStatus, failure_queue, queue_names
 from oxherd_backends.contract.errors import BackendError, QueueConflict
 from oxherd_backends.contract.parts import FailureLog
 from oxherd_backends.helpers.clock import now_ms
-from oxherd_backends.registry import DRIVERS
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.work_queue import WorkQueue
@@ -43,7 +42,7 @@ class FailureRelay:
         self._queues, self._statuses = WorkQueue[str](), WorkQueue[Key]()
 
     async def run(self) -> None:
-        if not DRIVERS[self._context.settings.backend].capabilities.offers(FailureLog):
+        if not self._context.capabilities.offers(FailureLog):
             await asyncio.Event().wait()
         with self._workers.replayed_to(self._worker_changed):
             await until_first_ends(

@@ -17,7 +17,6 @@ from oxherd_backends.contract.parts import Trimming
 from oxherd_backends.contract.storage import Footprint
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.durations import millis
-from oxherd_backends.registry import DRIVERS
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scheduler.declarer import Declarer, names_of
@@ -54,10 +53,14 @@ def shares_to_keep(footprints: Mapping[str, Footprint], usage: Usage) -> dict[st
     return shares
 
 
-def retention_of(server: QueueServer, queue: str, own: Mapping[str, Retention | None]) -> dict[str, Kept]:
-    """By state. A queue's own rule for a state replaces the server's."""
-    layers = filter(None, (server.spec.retention, own.get(queue)))
-    return {state: kept for layer in layers for state, kept in layer if kept is not None}
+def _rules_of(server: QueueServer, queues: list[str]) -> dict[str, dict[str, Kept]]:
+    """By queue and state. A queue's own rule for a state replaces the server's."""
+    own = {queue.name: _by_state(queue.retention) for queue in server.spec.queues or ()}
+    return {queue: _by_state(server.spec.retention) | own.get(queue, {}) for queue in queues}
+
+
+def _by_state(retention: Retention | None) -> dict[str, Kept]:
+    return {state: kept for state, kept in retention or () if kept is not None}
 
 
 class RetentionKeeper:
@@ -74,14 +77,14 @@ class RetentionKeeper:
 
     async def run(self) -> None:
         queue = WorkQueue[Key]()
-        if DRIVERS[self._context.settings.backend].capabilities.offers(Trimming):
+        if self._context.capabilities.offers(Trimming):
             queue.add(self._context.key)
         await queue.run(self.reconcile, 1)
 
     async def reconcile(self, _: Key) -> float:
         await self._context.until_leading()
-        server, began = self._context.server(), time.monotonic()
-        if server is None or server.deleting or not self._context.has_settings_of(server):
+        server, began = self._context.current_server(), time.monotonic()
+        if server is None or server.deleting:
             return _PERIOD
         self._has_more = False
         try:
@@ -121,12 +124,8 @@ class RetentionKeeper:
             return False
         if usage.memory < self._survey_at_memory and time.monotonic() - self._surveyed_at < _SURVEY_LASTS:
             return True
-        own = {queue.name: queue.retention for queue in server.spec.queues or ()}
-        queues = [
-            queue
-            for queue in await self._queues(server)
-            if "completed" not in retention_of(server, queue, own)
-        ]
+        rules = _rules_of(server, await self._queues(server))
+        queues = [queue for queue, rule in rules.items() if "completed" not in rule]
         footprints = await backend.storage.footprints(queues, since)
         if not (shares := shares_to_keep(footprints, usage)):
             self._surveyed_at, self._survey_at_memory = time.monotonic(), grown
@@ -140,12 +139,9 @@ class RetentionKeeper:
 
     async def _enforce(self, server: QueueServer) -> tuple[str, str] | None:
         """Returns the reason and the message if a queue is left alone."""
-        own = {queue.name: queue.retention for queue in server.spec.queues or ()}
-        if not (server.spec.retention or any(own.values())):
+        if not (server.spec.retention or any(queue.retention for queue in server.spec.queues or ())):
             return None
-        rules = {
-            queue: rule for queue in await self._queues(server) if (rule := retention_of(server, queue, own))
-        }
+        rules = {queue: rule for queue, rule in _rules_of(server, await self._queues(server)).items() if rule}
         shared = {queue.name for queue in server.spec.queues or () if queue.shared}
         others = await self._declarer.others(rules.keys() - shared)
         for queue in sorted(rules.keys() - others.keys()):

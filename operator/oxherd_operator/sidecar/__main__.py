@@ -17,7 +17,7 @@ from oxherd_operator.sidecar.reporter import Reporter
 async def main(ready: asyncio.Event) -> None:
     async with ServerContext.of_this_pod(SIDECAR) as context:
         reporter = Reporter(context)
-        REGISTRY.register(SidecarMetrics(context.key.name, reporter, context.leads))
+        REGISTRY.register(SidecarMetrics(context, reporter))
         keys = administration.Keys(context.client, context.key, reads_are_open=SUPPORT_VARIABLE in os.environ)
         await process.until_first_ends(
             context.run(reporter.dependents, reporter.run, ready),

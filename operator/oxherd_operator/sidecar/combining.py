@@ -9,7 +9,7 @@ from operator import or_
 
 from oxherd_api.scaling import Load
 from oxherd_backends.contract.counts import QueueCounts, ScalingHints
-from oxherd_operator.sidecar.meter import RateMeter, backlog
+from oxherd_operator.sidecar.meter import RateMeter, backlog, rounded
 
 _SUMMED = ("waiting", "active", "delayed", "due", "waiting_children", "completed", "failed", "dead_lettered")
 
@@ -89,9 +89,7 @@ def combine(meters: Sequence[RateMeter]) -> CombinedQueue:
         lag_seconds=loads[0].lag_seconds,
         lead_seconds=loads[0].lead_seconds,
         completion_rate=sum(load.completion_rate for load in loads),
-        job_seconds=float(f"{sum(s * n for s, n in timed) / sum(n for _, n in timed):.2g}")
-        if timed
-        else None,
+        job_seconds=rounded(sum(s * n for s, n in timed) / sum(n for _, n in timed)) if timed else None,
         last_finished_at=max(filter(None, (load.last_finished_at for load in loads)), default=None),
     )
     waiting = [meter.moved_at for meter in meters if backlog(meter.counts) or meter.counts.active]

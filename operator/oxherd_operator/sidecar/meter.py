@@ -19,7 +19,7 @@ def backlog(counts: QueueCounts) -> int:
     return 0 if counts.paused else (counts.waiting or 0) + (counts.due or 0) - (counts.held_back or 0)
 
 
-def _rounded(number: float) -> float:
+def rounded(number: float) -> float:
     return float(f"{number:.2g}")
 
 
@@ -71,9 +71,9 @@ class RateMeter:
         known = timed and (self._busy_seconds or self._jobs_timed)
         limit = self.counts.hints.rate_limit
         return Load(
-            arrival_rate=_rounded(statistics.median(self._arrived[second] for second in seconds)),
-            completion_rate=_rounded(statistics.fmean(self._finished[second] for second in seconds)),
-            job_seconds=_rounded(self._busy_seconds / timed)
+            arrival_rate=rounded(statistics.median(self._arrived[second] for second in seconds)),
+            completion_rate=rounded(statistics.fmean(self._finished[second] for second in seconds)),
+            job_seconds=rounded(self._busy_seconds / timed)
             if known and self.counts.active is not None
             else None,
             last_finished_at=from_millis(

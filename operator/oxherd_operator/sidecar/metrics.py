@@ -1,7 +1,7 @@
 """What the sidecar has seen, as metrics. Labels are the names in manifests, and never come from jobs."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,6 +11,7 @@ from oxherd_api.conditions import CONSUMING
 from oxherd_api.job_scheduler import JobScheduler
 from oxherd_api.worker import Worker
 from oxherd_backends.contract.counts import ServerInfo
+from oxherd_operator.server_context import ServerContext
 from oxherd_operator.sidecar.capacity import used_shares
 from oxherd_operator.sidecar.reporter import Reporter
 
@@ -27,20 +28,21 @@ _STATES = (
 
 
 class SidecarMetrics(Collector):
-    def __init__(self, server: str, reporter: Reporter, leads: Callable[[], bool]) -> None:
-        self._leads = leads
-        self._server = server
-        self._reporter = reporter
+    def __init__(self, context: ServerContext, reporter: Reporter) -> None:
+        self._context, self._reporter = context, reporter
 
-    def _gauge(self, name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> GaugeMetricFamily:
+    def _gauge(self, name: str, meaning: str, labels: str, values: Mapping[Any, float | None]) -> Metric:
+        """A value that is not known is left out."""
         family = GaugeMetricFamily(f"oxherd_{name}", meaning, labels=["server", *labels.split()])
         for key, value in values.items():
-            family.add_metric([self._server, *key], value)
+            if value is not None:
+                family.add_metric([self._context.key.name, *key], value)
         return family
 
     def collect(self) -> Iterator[Metric]:
-        yield self._gauge("scheduler_leads", "1 while this pod holds the Lease.", "", {(): self._leads()})
-        if not self._leads():
+        leads = self._context.leads()
+        yield self._gauge("scheduler_leads", "1 while this pod holds the Lease.", "", {(): leads})
+        if not leads:
             return  # the leader reports these
         monitor, caches, now = self._reporter.monitor, self._reporter.dependents, time.time()
         info = monitor.server_info if isinstance(monitor.server_info, ServerInfo) else None
@@ -56,7 +58,7 @@ class SidecarMetrics(Collector):
         yield self._gauge("backend_up", "1 while the backend answers.", "", {(): bool(info)})
         hazards = {(each.reason,): 1.0 for each in info.hazards} if info else {}
         yield self._gauge("backend_hazard", "A setting that can lose jobs.", "reason", hazards)
-        server = self._reporter.server()
+        server = self._context.server()
         used = used_shares(server, info) if server and info else {}
         yield self._gauge(
             "backend_used_ratio",
@@ -64,17 +66,8 @@ class SidecarMetrics(Collector):
             "resource",
             {(resource,): share for resource, share in used.items()},
         )
-        yield self._gauge(
-            "queue_jobs",
-            "Jobs by state. What is not known is absent.",
-            "queue state",
-            {
-                (q, state): n
-                for q, counts in queues.items()
-                for state in _STATES
-                if (n := getattr(counts, state)) is not None
-            },
-        )
+        kept = {(q, state): getattr(counts, state) for q, counts in queues.items() for state in _STATES}
+        yield self._gauge("queue_jobs", "Jobs by state. What is not known is absent.", "queue state", kept)
         finished = CounterMetricFamily(
             "oxherd_queue_jobs_finished",
             "Jobs that completed or failed for good, whoever ran them.",
@@ -82,7 +75,7 @@ class SidecarMetrics(Collector):
         )
         for queue, outcomes in self._reporter.tallies.finished.items():
             for outcome, jobs in outcomes.items():
-                finished.add_metric([self._server, queue, outcome], jobs)
+                finished.add_metric([self._context.key.name, queue, outcome], jobs)
         yield finished
         yield self._gauge(
             "queue_oldest_waiting_seconds",

@@ -56,6 +56,9 @@ class QueueMonitor:
         self._wake_up = asyncio.Event()
         self._queues_changed = asyncio.Event()
 
+    def follows(self, queue: str) -> bool:
+        return queue in self._poll_at
+
     def follow(self, queues: set[str]) -> None:
         if queues == self._poll_at.keys():
             return

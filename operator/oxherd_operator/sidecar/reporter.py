@@ -17,7 +17,6 @@ from oxherd_api.worker import Worker, WorkerStatus, queue_names
 from oxherd_api.worker_pods import PodFindings, WatchedPod
 from oxherd_backends.contract.counts import ServerInfo
 from oxherd_backends.helpers.clock import now_ms
-from oxherd_backends.registry import DRIVERS
 from oxherd_operator import process
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.work_queue import WorkQueue
@@ -101,8 +100,7 @@ class Reporter:
         self._pods = PodPoller(lambda key: self._queue.add((Worker.KIND, key)))
         self._lingering = Lingering(context.backend)
         self._recounts = Recounts(self.monitor)
-        self.tallies = Tallies(context.backend)
-        self.server = context.server
+        self.tallies = Tallies(context.backend, self.monitor.follows)
         self._rotation = Rotation(context, lambda: self._polled([], True))
         self._survey = MemorySurvey(context, lambda: self.monitor.server_info, lambda: self._polled([], True))
         self._schedulers = Cache(_queue_of)
@@ -128,13 +126,12 @@ class Reporter:
             return
         if new and not old and "serverRef" in new["spec"]:
             self.monitor.add(_queue_of(new))
-            self.tallies.add(_queue_of(new))
             return
         used = {str(queue) for cache in self.dependents.values() for queue in cache.index_values()}
         declared = (self._context.servers.get(self._context.key) or {}).get("spec", {}).get("queues", ())
         queues = used | {queue["name"] for queue in declared}
         self.monitor.follow(queues)
-        self.tallies.follow(queues)
+        self.tallies.keep_only(queues)
 
     def _worker_changed(self, old: Json | None, new: Json | None) -> None:
         key = Key.of(new or old or {})
@@ -177,8 +174,8 @@ class Reporter:
         return await self._report_worker(Worker.model_validate(body), server_info)
 
     async def _report_server(self, server_info: ServerInfo | ReadFailure) -> float | None:
-        server, meters = self._context.server(), self.monitor.meters
-        if server is None or not self._context.has_settings_of(server):
+        server, meters = self._context.current_server(), self.monitor.meters
+        if server is None:
             return None
         credentials = {"credentials": self._rotation.credentials or server.status.credentials}
         overview = server_status(
@@ -211,7 +208,7 @@ class Reporter:
             status = status.model_copy(
                 update={"queue": status.queue.model_copy(update={"next_due_at": due_at})}
             )
-        capabilities = DRIVERS[self._context.settings.backend].capabilities
+        capabilities = self._context.capabilities
         if status.queue and not (capabilities.sees_other_workers_jobs or "handler" in worker.raw_spec):
             status = status.model_copy(update={"queue": status.queue.model_copy(update={"active": None})})
         hints = combined_hints([meter.counts for meter in meters if meter and status.queue])

@@ -1,7 +1,7 @@
 """Building the sidecar's fields and conditions of each status from the monitor's counts."""
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -25,7 +25,7 @@ from oxherd_api.queue_server import (
 )
 from oxherd_api.resource import AnyResource, Condition, QueueStatus
 from oxherd_api.worker import LONGEST_START, Worker, WorkerStatus
-from oxherd_backends.contract.counts import ServerInfo
+from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import PublishingBlocked, QueueMissing
 from oxherd_backends.contract.storage import Footprint
 from oxherd_operator.sidecar.capacity import capacity_hazards
@@ -70,8 +70,7 @@ def server_status(
         conditions=[
             reachable,
             condition(server, BACKEND_SAFE, not hazards, reason, message, now),
-            *_blocked(server, server_info, now),
-            *_older_clients(server, (meters[name] for name in sorted(meters)), now),
+            *_warnings(server, server_info, counts.values(), now),
         ],
     )
 
@@ -100,8 +99,7 @@ def worker_status(
         conditions=[
             reachable,
             _consuming(worker, combined, ready_since, now),
-            *_blocked(worker, server_info, now),
-            *_older_clients(worker, filter(None, meters), now),
+            *_warnings(worker, server_info, (each.counts for each in meters if each), now),
         ],
     )
 
@@ -110,10 +108,9 @@ def schedule_status(
     scheduler: JobScheduler, problem: ReadFailure | None, now: datetime
 ) -> JobSchedulerStatus:
     """The condition is present only while the queue is missing."""
-    is_missing = problem and problem.reason == QueueMissing.reason
-    return JobSchedulerStatus(
-        conditions=[_reachable(scheduler, problem, now)] if problem and is_missing else []
-    )
+    if problem and problem.reason == QueueMissing.reason:
+        return JobSchedulerStatus(conditions=[_reachable(scheduler, problem, now)])
+    return JobSchedulerStatus()
 
 
 def _consuming(worker: Worker, combined: CombinedQueue, ready_since: float, now: datetime) -> Condition:
@@ -143,19 +140,16 @@ def _consuming(worker: Worker, combined: CombinedQueue, ready_since: float, now:
     )
 
 
-def _blocked(resource: AnyResource, server_info: ServerInfo, now: datetime) -> list[Condition]:
-    """The condition is present only while false, since most servers cannot confirm that they accept jobs."""
-    if not server_info.blocked:
-        return []
-    return [condition(resource, ACCEPTING_JOBS, False, PublishingBlocked.reason, server_info.blocked, now)]
-
-
-def _older_clients(resource: AnyResource, meters: Iterable[RateMeter], now: datetime) -> list[Condition]:
-    """The condition is present only while false, since an old client may have left no trace."""
-    messages = [meter.counts.older_client.message for meter in meters if meter.counts.older_client]
-    if not messages:
-        return []
-    return [condition(resource, CLIENTS_SUPPORTED, False, "OlderClient", "; ".join(messages), now)]
+def _warnings(
+    resource: AnyResource, server_info: ServerInfo, queues: Iterable[QueueCounts], now: datetime
+) -> Iterator[Condition]:
+    """These conditions are present only while false, since most servers cannot confirm that they accept jobs,
+    and an old client may have left no trace.
+    """
+    if server_info.blocked:
+        yield condition(resource, ACCEPTING_JOBS, False, PublishingBlocked.reason, server_info.blocked, now)
+    if messages := [counts.older_client.message for counts in queues if counts.older_client]:
+        yield condition(resource, CLIENTS_SUPPORTED, False, "OlderClient", "; ".join(messages), now)
 
 
 def _reachable(resource: AnyResource, server_info: ServerInfo | ReadFailure, now: datetime) -> Condition:

@@ -17,21 +17,17 @@ _QUEUES_AT_ONCE = 2
 
 
 class Tallies:
-    def __init__(self, backend: Callable[[], Backend]) -> None:
+    def __init__(self, backend: Callable[[], Backend], is_followed: Callable[[str], bool]) -> None:
         self.finished: dict[str, Counter[str]] = {}
         """By queue and outcome, since this process first read the queue."""
         self._backend = backend
+        self._is_followed = is_followed
         self._cursors: dict[str, str] = {}
-        self._followed: set[str] = set()
         self._due = WorkQueue[str]()
 
-    def follow(self, queues: set[str]) -> None:
-        self._followed = queues
+    def keep_only(self, queues: set[str]) -> None:
         for gone in self._cursors.keys() - queues:
             del self._cursors[gone], self.finished[gone]
-
-    def add(self, queues: Iterable[str]) -> None:
-        self._followed.update(queues)
 
     def count_soon(self, queues: Iterable[str]) -> None:
         self._due.add(*queues)
@@ -46,8 +42,8 @@ class Tallies:
             tally = await backend.failure_log.tally(queue, self._cursors.get(queue))
         except BackendError as error:  # the monitor reports it
             log.debug("Cannot count the finished jobs of %s: %s", queue, error)
-            return _AFTER_A_FAILURE if queue in self._followed else None
-        if queue not in self._followed:
+            return _AFTER_A_FAILURE if self._is_followed(queue) else None
+        if not self._is_followed(queue):
             return None
         self._cursors[queue] = tally.cursor
         self.finished.setdefault(queue, Counter()).update(completed=tally.completed, failed=tally.failed)

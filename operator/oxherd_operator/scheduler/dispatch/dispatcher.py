@@ -11,7 +11,6 @@ from oxherd_api.kinds import Json, Key
 from oxherd_api.worker import Worker, WorkerStatus, queue_names
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.parts import Handover
-from oxherd_backends.registry import DRIVERS
 from oxherd_operator import process
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import ApiError
@@ -107,8 +106,8 @@ class Dispatcher:
 
     def _room(self) -> Room | None:
         """None while it may take no job at all."""
-        worker, server = self._worker, self._context.server()
-        if not (server and self._context.leads() and self._context.has_settings_of(server)):
+        worker, server = self._worker, self._context.current_server()
+        if not (server and self._context.leads()):
             return None
         try:
             spec = worker.spec
@@ -124,7 +123,7 @@ class Dispatcher:
 
 
 def takes_jobs(context: ServerContext, spec: Json) -> bool:
-    return "podPerJob" in spec and DRIVERS[context.settings.backend].capabilities.offers(Handover)
+    return "podPerJob" in spec and context.capabilities.offers(Handover)
 
 
 async def dispatch(context: ServerContext, workers: Cache) -> None:
