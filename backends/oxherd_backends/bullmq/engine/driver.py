@@ -21,42 +21,29 @@ from oxherd_backends.bullmq.engine.flows import add_flow, add_flows
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.stalls import StallNotes
 from oxherd_backends.bullmq.engine.tickets import Ticket
+from oxherd_backends.contract import parts
 from oxherd_backends.contract.consuming import Consumer, Delivery, Hold, Surroundings
 from oxherd_backends.contract.counts import QueueCounts
 from oxherd_backends.contract.failures import Tally
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, Schedule, ScheduleState
 from oxherd_backends.contract.options import JobDefaults
-from oxherd_backends.contract.parts import (
-    ConsumerFactory,
-    Declarations,
-    FailureLog,
-    FlowPublisher,
-    Handover,
-    NativeSchedules,
-    Observer,
-    Provisioner,
-    Publisher,
-    QueueControls,
-    Trimming,
-    Watcher,
-)
 from oxherd_backends.contract.policies import QueuePolicy
 
 
 class BullMqDriver(
     BullAdministration,
-    Observer,
-    Watcher,
-    Provisioner,
-    QueueControls,
-    Publisher,
-    FlowPublisher,
-    ConsumerFactory,
-    Handover,
-    NativeSchedules,
-    FailureLog,
-    Trimming,
-    Declarations,
+    parts.Observer,
+    parts.Watcher,
+    parts.Provisioner,
+    parts.QueueControls,
+    parts.Publisher,
+    parts.FlowPublisher,
+    parts.ConsumerFactory,
+    parts.Handover,
+    parts.NativeSchedules,
+    parts.FailureLog,
+    parts.Trimming,
+    parts.Declarations,
 ):
     def __init__(self, defaults: JobDefaults) -> None:
         super().__init__()

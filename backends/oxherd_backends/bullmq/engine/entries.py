@@ -5,12 +5,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from oxherd_backends.bullmq.engine.children import new_id
 from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import Flow, JobRef, NewJob, check_text
 from oxherd_backends.contract.options import JobDefaults, JobOptions, Retention
+from oxherd_backends.helpers.batches import batches_by_size
 from oxherd_backends.helpers.by_identity import cached_by_identity
 from oxherd_backends.helpers.durations import millis
 from oxherd_backends.helpers.model import Model
@@ -78,11 +80,9 @@ def job_entry(queue: str, job: NewJob, defaults: JobDefaults) -> Entry:
 
 
 def flow_entries(flow: Flow, defaults: JobDefaults, parent: JobRef | None) -> list[Entry]:
-    entries = []
-    for entry in _walk(flow, defaults, parent, depth=1):
-        entries.append(entry)
-        if len(entries) > MAX_FLOW_JOBS:
-            raise InvalidJob(f"a flow may have {MAX_FLOW_JOBS:,} jobs at most")
+    entries = list(islice(_walk(flow, defaults, parent, depth=1), MAX_FLOW_JOBS + 1))
+    if len(entries) > MAX_FLOW_JOBS:
+        raise InvalidJob(f"a flow may have {MAX_FLOW_JOBS:,} jobs at most")
     return entries
 
 
@@ -103,12 +103,7 @@ def root_ids(entries: Sequence[Entry], ids: Sequence[str]) -> list[str]:
 
 def in_steps(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
     """Split entries into batches that are small enough for a store to add quickly."""
-    start, size = 0, 0
-    for end, entry in enumerate(entries, start=1):
-        size += len(entry.data)
-        if end - start == _STEP_JOBS or size >= _STEP_BYTES or end == len(entries):
-            yield entries[start:end]
-            start, size = end, 0
+    return batches_by_size(entries, _STEP_JOBS, _STEP_BYTES, lambda entry: len(entry.data))
 
 
 def _walk(flow: Flow, defaults: JobDefaults, parent: JobRef | None, depth: int) -> Iterator[Entry]:

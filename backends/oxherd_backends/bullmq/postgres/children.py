@@ -10,8 +10,8 @@ from asyncpg import Record
 
 from oxherd_backends.bullmq.engine import children
 from oxherd_backends.bullmq.engine.entries import Entry
+from oxherd_backends.bullmq.postgres.calls import QueueCalls
 from oxherd_backends.bullmq.postgres.encoding import job_fields
-from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.contract.consuming import Children
 from oxherd_backends.contract.jobs import JobRef
 
@@ -46,22 +46,28 @@ def linked_fields(entries: Sequence[Entry], now: int) -> list[dict[str, Any]]:
     return jobs
 
 
-async def ordered(pool: SchemaPool, parent: JobRef, with_values: bool = False) -> dict[JobRef, Record]:
-    """The rows of sql/list_children.sql, in the order of adding."""
-    rows = await pool.rows("list_children", parent.queue, parent.id, with_values)
-    found = {JobRef(row[0], row[1]): row for row in rows}
-    if len(found) < 2:
-        return found
-    record = await pool.value("children_order", parent.queue, parent.id, ORDER_KEY) or ""
-    clues = {child: row[-1] for child, row in found.items() if row[-1]}
-    return {child: found[child] for child in children.in_order(found, record, clues)}
+class PostgresChildren(QueueCalls):
+    async def _ordered(self, job_id: str, with_values: bool) -> dict[JobRef, Record]:
+        """The rows of sql/list_children.sql, in the order of adding."""
+        rows = await self._rows("list_children", job_id, with_values)
+        found = {JobRef(row[0], row[1]): row for row in rows}
+        if len(found) < 2:
+            return found
+        record = await self._value("children_order", job_id, ORDER_KEY) or ""
+        clues = {child: row[-1] for child, row in found.items() if row[-1]}
+        return {child: found[child] for child in children.in_order(found, record, clues)}
 
+    async def list_children(self, job_id: str) -> list[JobRef]:
+        return list(await self._ordered(job_id, with_values=False))
 
-async def outcomes(pool: SchemaPool, parent: JobRef) -> Children:
-    rows = (await ordered(pool, parent, with_values=True)).values()
-    finished = [
-        children.FinishedChild(key, status == "ignored", "null" if text is None else text)
-        for _, _, key, status, text, _ in rows
-        if status in ("processed", "ignored")
-    ]
-    return children.as_children(finished, sum(row["status"] == "pending" for row in rows))
+    async def children(self, job_id: str) -> Children:
+        rows = (await self._ordered(job_id, with_values=True)).values()
+        finished = [
+            children.FinishedChild(key, status == "ignored", "null" if text is None else text)
+            for _, _, key, status, text, _ in rows
+            if status in ("processed", "ignored")
+        ]
+        return children.as_children(finished, sum(row["status"] == "pending" for row in rows))
+
+    async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
+        return [JobRef(*row) for row in await self._rows("awaited_in_vain", job_id)]

@@ -12,6 +12,7 @@ from oxherd_backends.bullmq.engine.entries import Entry, checked_queue_name, ent
 from oxherd_backends.bullmq.postgres import adding, feed, health, observing, schema
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, job_fields
 from oxherd_backends.bullmq.postgres.failures import Refused, SchemaMissing
+from oxherd_backends.bullmq.postgres.horizon import Horizon
 from oxherd_backends.bullmq.postgres.notes import PostgresNotes
 from oxherd_backends.bullmq.postgres.queue import PostgresQueue
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool, schema_connector
@@ -39,7 +40,7 @@ class PostgresDriver(PostgresNotes, BullMqDriver, TransactionalPublisher):
             connector, self._options.schema_name, self._options.pool_size, on_loss=self._drop_listeners
         )
         self.feed = feed.PostgresFeed(self._pool, self._event_listener)
-        self._health = health.Health(self._pool)
+        self._horizon = Horizon(self._pool)
         self._counting = observing.Counting(self._pool)
         self._without_counter: set[str] = set()
         self._turns: WeakValueDictionary[JobRef, asyncio.Lock] = WeakValueDictionary()
@@ -71,7 +72,7 @@ class PostgresDriver(PostgresNotes, BullMqDriver, TransactionalPublisher):
         await schema.tidy(self._pool)
 
     async def describe(self) -> ServerInfo:
-        return await self._health.describe()
+        return await health.describe(self._pool, self._horizon)
 
     async def count(self, queues: Sequence[str]) -> dict[str, QueueCounts]:
         return await self._counting.observe(queues)

@@ -14,18 +14,13 @@ _HAZARDS_WHEN_OFF = {
 }
 
 
-class Health:
-    def __init__(self, pool: SchemaPool) -> None:
-        self._pool = pool
-        self._horizon = Horizon(pool)
-
-    async def describe(self) -> ServerInfo:
-        rows = await self._pool.rows("describe", ["server_version", "server_version_num", *_HAZARDS_WHEN_OFF])
-        found = {row["name"]: row["setting"] for row in rows}
-        version = found["server_version"].partition(" ")[0]
-        hazards = [hazard for name, hazard in _HAZARDS_WHEN_OFF.items() if found[name] == "off"]
-        if int(found["server_version_num"]) < OLDEST_VERSION * 10_000:
-            hazards.append(Hazard("OldVersion", f"PostgreSQL {version} is older than 13: upgrade it"))
-        elif held_back := await self._horizon.hazard():
-            hazards.append(held_back)
-        return ServerInfo(version, tuple(hazards))
+async def describe(pool: SchemaPool, horizon: Horizon) -> ServerInfo:
+    rows = await pool.rows("describe", ["server_version", "server_version_num", *_HAZARDS_WHEN_OFF])
+    found = {row["name"]: row["setting"] for row in rows}
+    version = found["server_version"].partition(" ")[0]
+    hazards = [hazard for name, hazard in _HAZARDS_WHEN_OFF.items() if found[name] == "off"]
+    if int(found["server_version_num"]) < OLDEST_VERSION * 10_000:
+        hazards.append(Hazard("OldVersion", f"PostgreSQL {version} is older than 13: upgrade it"))
+    elif held_back := await horizon.hazard():
+        hazards.append(held_back)
+    return ServerInfo(version, tuple(hazards))

@@ -1,7 +1,6 @@
 """Finding out what has kept vacuum from the table of jobs for long enough to matter."""
 
 import time
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -33,9 +32,8 @@ class _Holder(NamedTuple):
 class Horizon:
     """Only some holders tell since when. So it keeps its own readings, as far back as the horizon."""
 
-    def __init__(self, pool: SchemaPool, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, pool: SchemaPool) -> None:
         self._pool = pool
-        self._clock = clock
         self._readings: list[_Reading] = []
         self._blamed: _Holder | None = None
 
@@ -47,7 +45,7 @@ class Horizon:
         if not rows:
             return None
         next_xid, horizon, rows_replaced, rows_left_by_vacuum, seconds, *fields = rows[0]
-        now, holder = _Reading(next_xid, rows_replaced, self._clock()), _Holder(*fields)
+        now, holder = _Reading(next_xid, rows_replaced, time.monotonic()), _Holder(*fields)
         first = self._first_since(horizon, now)
         is_long = (now.at - first.at if seconds is None else seconds) >= LONG_SECONDS
         dead_rows = max(rows_left_by_vacuum, now.rows_replaced - first.rows_replaced)

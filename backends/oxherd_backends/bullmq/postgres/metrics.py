@@ -9,6 +9,7 @@ import contextlib
 from collections import Counter
 
 from oxherd_backends.bullmq.engine.store import METRICS_MINUTES
+from oxherd_backends.bullmq.postgres.calls import QueueCalls
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
 from oxherd_backends.bullmq.postgres.trimming import BackgroundTrimmer
 from oxherd_backends.contract.errors import BackendError
@@ -17,10 +18,9 @@ from oxherd_backends.helpers.tasks import wait_at_most
 FLUSH_SECONDS = 1
 
 
-class Metrics:
+class Metrics(QueueCalls):
     def __init__(self, pool: SchemaPool, queue: str, trimming: BackgroundTrimmer) -> None:
-        self._pool = pool
-        self._queue = queue
+        super().__init__(pool, queue)
         self._trimming = trimming
         self._counts: Counter[tuple[int, str]] = Counter()
         self._closing = asyncio.Event()
@@ -28,7 +28,7 @@ class Metrics:
 
     def count(self, state: str, now: int) -> None:
         self._counts[now // 60_000, state] += 1
-        self._trimming.note_events()
+        self._trimming.is_owed = True
         if self._writing is None:
             self._writing = asyncio.create_task(self._write())
 
@@ -39,11 +39,9 @@ class Metrics:
             with contextlib.suppress(BackendError):
                 for (minute, state), jobs in counts.items():
                     # BullMQ's function counts one job, and closes the minutes before it.
-                    await self._pool.rows(
-                        "collect_metrics", self._queue, state, METRICS_MINUTES, minute * 60_000
-                    )
+                    await self._rows("collect_metrics", state, METRICS_MINUTES, minute * 60_000)
                     if jobs > 1:
-                        await self._pool.rows("add_to_metrics", self._queue, state, jobs - 1)
+                        await self._rows("add_to_metrics", state, jobs - 1)
                 await self._trimming.trim_if_due()
                 if not self._closing.is_set():
                     await self._trimming.tidy_if_due()

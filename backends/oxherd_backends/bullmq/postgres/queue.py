@@ -8,8 +8,8 @@ from oxherd_backends.bullmq.engine import store
 from oxherd_backends.bullmq.engine.groups import GroupLoad
 from oxherd_backends.bullmq.engine.jobs import BullJob
 from oxherd_backends.bullmq.engine.store import StoredSchedule, Template, WorkerStore
-from oxherd_backends.bullmq.postgres import children
 from oxherd_backends.bullmq.postgres.active_jobs import ActiveJobs
+from oxherd_backends.bullmq.postgres.children import without_order
 from oxherd_backends.bullmq.postgres.encoding import as_jsonb, jsonb
 from oxherd_backends.bullmq.postgres.records import PostgresRecords
 from oxherd_backends.bullmq.postgres.relay import PostgresFailures
@@ -18,9 +18,8 @@ from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.bullmq.postgres.worker_store import PostgresWorkerStore
 from oxherd_backends.connections.postgres.listener import Listener
 from oxherd_backends.connections.postgres.patches import Connection
-from oxherd_backends.contract.consuming import CANCELLED, Children, Hold
+from oxherd_backends.contract.consuming import CANCELLED, Hold
 from oxherd_backends.contract.errors import JobLost
-from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.helpers.clock import now_ms
 
 
@@ -64,9 +63,6 @@ class PostgresQueue(ActiveJobs, PostgresRecords, PostgresFailures):
     async def replace_data(self, job: BullJob, data: bytes) -> None:
         if not await self._change_job("replace_data", job.id, jsonb(data, "data"), job.token, job.starts):
             raise JobLost("the job was removed, or has been started again")
-
-    async def children(self, job_id: str) -> Children:
-        return await children.outcomes(self._pool, JobRef(self._queue, job_id))
 
     async def group_loads(self) -> list[GroupLoad]:
         return [GroupLoad(*row) for row in await self._rows("group_loads", now_ms())]
@@ -131,11 +127,7 @@ class PostgresQueue(ActiveJobs, PostgresRecords, PostgresFailures):
 
     async def advance_schedule(self, job: BullJob, schedule_id: str, job_options: dict[str, Any]) -> None:
         options = {name: value for name, value in job_options.items() if name != store.STALL_NOTE}
-        following = (
-            job_options["prevMillis"],
-            job.body,
-            as_jsonb(children.without_order(options), "options"),
-        )
+        following = (job_options["prevMillis"], job.body, as_jsonb(without_order(options), "options"))
         await self._rows("advance_schedule", schedule_id, *following, job_options["timestamp"], job.id)
 
     async def remove_schedule(self, schedule_id: str) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from oxherd_backends.bullmq.engine.entries import Entry
 from oxherd_backends.bullmq.engine.records import EVENT_PAGE_BYTES, Step
 from oxherd_backends.bullmq.engine.store import BULK_STEP
-from oxherd_backends.bullmq.postgres import children, flows
-from oxherd_backends.bullmq.postgres.calls import QueueCalls
+from oxherd_backends.bullmq.postgres import flows
+from oxherd_backends.bullmq.postgres.children import PostgresChildren, without_order
 from oxherd_backends.bullmq.postgres.event_log import outlast_event_writers
 from oxherd_backends.contract.jobs import JobRef
 from oxherd_backends.contract.payloads import for_people
@@ -18,7 +18,7 @@ from oxherd_backends.helpers.clock import now_ms
 _JOBS_AT_ONCE = 200  # in one statement, which holds their rows and their parents' until it ends
 
 
-class PostgresRecords(QueueCalls):
+class PostgresRecords(PostgresChildren):
     async def job_ids(self, state: str, offset: int, limit: int) -> list[str]:
         return await self._column("list_jobs", state, offset, limit)
 
@@ -55,7 +55,7 @@ class PostgresRecords(QueueCalls):
             started_at=row["processed_at_ms"],
             finished_at=row["finished_at_ms"],
             worker=row["processed_by"],
-            options=children.without_order(for_people(row["opts"])),
+            options=without_order(for_people(row["opts"])),
             progress=for_people(row["progress"]),
             result=for_people(row["return_value"]),
             failed_reason=row["failed_reason"],
@@ -65,12 +65,6 @@ class PostgresRecords(QueueCalls):
 
     async def logs(self, job_id: str) -> list[str]:
         return await self._column("get_job_logs_asc", job_id, 0, None)
-
-    async def list_children(self, job_id: str) -> list[JobRef]:
-        return list(await children.ordered(self._pool, JobRef(self._queue, job_id)))
-
-    async def awaited_in_vain(self, job_id: str) -> list[JobRef]:
-        return [JobRef(*row) for row in await self._rows("awaited_in_vain", job_id)]
 
     async def prepare_for_flow(self, entries: Sequence[Entry]) -> None:
         """Nothing to do: one table has all the queues, and a flow is added in one transaction."""

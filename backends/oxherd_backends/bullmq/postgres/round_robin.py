@@ -5,8 +5,8 @@ import time
 from asyncpg import Record
 
 from oxherd_backends.bullmq.engine.store import LOCK_MS, NoJob
+from oxherd_backends.bullmq.postgres.failures import as_a_lost_reply
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
-from oxherd_backends.contract.errors import BackendError, Unreachable
 from oxherd_backends.helpers.clock import now_ms
 
 # Jobs without a group have no index, so after a search that finds none, wait this many times its duration.
@@ -36,9 +36,7 @@ class GroupRoundRobin:
         jobs: dict[int, Record] = {}
         if taken:
             self._last_group = taken[-1]["taken_group"]
-            try:
+            with as_a_lost_reply():
                 rows = await self._pool.rows("read_taken", self._queue, [row["taken_id"] for row in taken])
-            except BackendError as error:
-                raise Unreachable(str(error)) from None  # as if the reply were lost: they have been taken
             jobs = {row["n"]: row for row in rows}
         return [jobs.get(n, idle) for n in range(1, len(tokens) + 1)]

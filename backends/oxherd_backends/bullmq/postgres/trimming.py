@@ -27,16 +27,10 @@ class BackgroundTrimmer:
         self._queue = queue
         self._set_path = set_path
         self._retentions: dict[Retention, int] = {}  # when each was last asked for
-        self._has_events = False
+        self.is_owed = False
+        """Whether jobs have finished, and so written events, since the last trim."""
         self._trimmed_at = 0.0
         self._tidy_at = time.monotonic() + TIDY_SECONDS
-
-    @property
-    def is_owed(self) -> bool:
-        return self._has_events
-
-    def note_events(self) -> None:
-        self._has_events = True
 
     def take_over(self, state: str, record: dict[str, Any], now: int) -> None:
         """Take the retention out of a record of sql/exchange.sql, to apply it later."""
@@ -49,7 +43,7 @@ class BackgroundTrimmer:
         await self._listener.share_lock(f"bullmq:evtrim:{self._queue}", bool(bookmarks))
         if bookmarks and time.monotonic() < self._trimmed_at + EVENTS_PER_JOB * bookmarks.rest_seconds:
             return
-        retentions, self._retentions, self._has_events = self._retentions, {}, False
+        retentions, self._retentions, self.is_owed = self._retentions, {}, False
         self._trimmed_at = time.monotonic()
         for (state, age, count), now in retentions.items():
             await self._pool.rows("trim_finished", self._queue, state, now, age, count)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
@@ -17,6 +16,7 @@ from oxherd_backends.bullmq.engine.store import CANCEL_PREFIX, LOCK_MS, STALL_NO
 from oxherd_backends.bullmq.engine.tickets import Ticket
 from oxherd_backends.bullmq.postgres.batching import Batcher
 from oxherd_backends.bullmq.postgres.encoding import jsonb, read_rules
+from oxherd_backends.bullmq.postgres.failures import as_a_lost_reply
 from oxherd_backends.bullmq.postgres.metrics import Metrics
 from oxherd_backends.bullmq.postgres.round_robin import GroupRoundRobin
 from oxherd_backends.bullmq.postgres.sessions import SchemaPool
@@ -24,7 +24,7 @@ from oxherd_backends.bullmq.postgres.set_path import SetPath
 from oxherd_backends.bullmq.postgres.statements import impatient, sql
 from oxherd_backends.bullmq.postgres.trimming import BackgroundTrimmer
 from oxherd_backends.connections.postgres.listener import Listener
-from oxherd_backends.contract.errors import BackendError, JobLost, Unreachable
+from oxherd_backends.contract.errors import BackendError, JobLost
 from oxherd_backends.helpers.backoff import ExponentialBackoff
 from oxherd_backends.helpers.clock import now_ms
 from oxherd_backends.helpers.tasks import wait_at_most
@@ -130,7 +130,7 @@ class PostgresWorkerStore:
             reply = await (self._plain_batcher if is_plain else self._batcher).call(call, shared_locks)
         if not in_turn:
             return reply
-        with _as_a_lost_reply():
+        with as_a_lost_reply():
             return await self._fetch_in_turn(job.token)
 
     async def complete(self, job: BullJob, result: bytes, fetch: bool) -> BullJob | NoJob:
@@ -192,13 +192,13 @@ class PostgresWorkerStore:
         finished = await self._one_by_one([each | {"next": False} for each in records], now)
         if not (takers := [{"n": n, "token": records[n]["token"], "next": True} for n, *_ in finished]):
             return []
-        with _as_a_lost_reply():
+        with as_a_lost_reply():
             return await self._as_set(takers, now) or await self._one_by_one(takers, now)
 
     async def _announce_drained(self) -> None:
         if self._owes_drained:
             self._owes_drained = False
-            with _as_a_lost_reply():
+            with as_a_lost_reply():
                 await self._pool.rows("announce_drained", self._queue)
 
     async def _replies(
@@ -221,7 +221,7 @@ class PostgresWorkerStore:
     async def _read_large(self, ids: list[str]) -> dict[str, Record]:
         if not ids:
             return {}
-        with _as_a_lost_reply():
+        with as_a_lost_reply():
             return {row["id"]: row for row in await self._pool.rows("read_large", self._queue, ids)}
 
     def _fetched(self, row: Record, large: dict[str, Record], token: str, now: int) -> BullJob | NoJob:
@@ -292,15 +292,6 @@ class PostgresWorkerStore:
 def _exchange_behind_decoy() -> str:
     after_decoy = sql("exchange").replace("recordset($2)", "recordset((SELECT $2::jsonb FROM decoy))")
     return impatient("behind_decoy").format(exchange=after_decoy)
-
-
-@contextlib.contextmanager
-def _as_a_lost_reply() -> Iterator[None]:
-    """For what follows a statement that has committed. Its jobs have finished, or have been taken."""
-    try:
-        yield
-    except BackendError as error:
-        raise Unreachable(str(error)) from None
 
 
 def _records(calls: list[_Call]) -> list[_Record]:
