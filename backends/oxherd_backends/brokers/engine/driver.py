@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import uvloop
 
-from oxherd_backends.brokers.engine.broker import Broker, Queue
+from oxherd_backends.brokers.engine.broker import Broker, Message, Queue
 from oxherd_backends.brokers.engine.consumer import BrokerConsumer
 from oxherd_backends.brokers.engine.dead_letters import BrokerDeadLetters
 from oxherd_backends.brokers.engine.intake import Intake
@@ -120,7 +120,7 @@ class BrokerDriver(
             raise QueueKept(f"queue {queue} is kept, since Oxherd did not create it")
         yield 0
 
-    async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
+    def _checked_messages(self, jobs: Sequence[NewJob]) -> list[Message]:
         for job in jobs:
             self._capabilities.check_options(self._name, job.options)
             if job.headers:
@@ -130,6 +130,13 @@ class BrokerDriver(
             raise InvalidJob(
                 f"data takes {largest:,} bytes, and {self._name} cannot take more than {limit:,}"
             )
+        return messages
+
+    def check_job(self, queue: str, job: NewJob) -> None:
+        self._checked_messages([job])
+
+    async def publish(self, queue: str, jobs: Sequence[NewJob]) -> list[str]:
+        messages = self._checked_messages(jobs)
         ids = await self._broker.send(self._resolve(queue), messages) if messages else []
         return [job.options.job_id or given for job, given in zip(jobs, ids, strict=True)]
 
