@@ -1,23 +1,20 @@
 """oxherd add and add-flow"""
 
-from collections.abc import AsyncIterator
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oxherd_cli.common import Queue, duration, fail, printable
-from oxherd_cli.output import Format, plural, print_data, with_progress
+from oxherd_backends.contract.errors import InvalidJob, JobNotFound, Unreachable
+from oxherd_cli.common import Queue, duration_option, fail, printable
+from oxherd_cli.output import Format, print_data
 from oxherd_cli.server import Server
 
 if TYPE_CHECKING:
     from oxherd_admin.service import Admin
     from oxherd_backends.contract.jobs import NewJob
     from oxherd_backends.contract.records import Ending
-    from oxherd_cli.added_count import CountingPublisher
-    from oxherd_cli.job_file import JobFile
 
-BATCH_JOBS, BATCH_CHARACTERS = 500, 2**20
 _MAY_BE_ADDED = (
     "the job may have been added, and adding it again may run it twice. `oxherd counts {queue}` shows the "
     "queue. A job with options.jobId in --file is safe to add again wherever ids deduplicate"
@@ -38,25 +35,20 @@ def add(
             help='A job a line, or an array: {"name": …, "data": …, "options": …}. "-" is standard input.',
         ),
     ] = None,
-    delay: Annotated[
-        timedelta | None, typer.Option(parser=duration, metavar="DURATION", help="Wait first, such as 5s.")
-    ] = None,
+    delay: Annotated[timedelta | None, duration_option("Wait first, such as 5s.")] = None,
     priority: Annotated[int | None, typer.Option(help="Lower runs first, after jobs that have none.")] = None,
     attempts: Annotated[int | None, typer.Option(help="How often it is tried.")] = None,
     group: Annotated[str | None, typer.Option(help="Its group, such as a tenant.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the job, and print its result.")] = False,
-    timeout: Annotated[
-        timedelta | None,
-        typer.Option(parser=duration, metavar="DURATION", help="Give up waiting after this."),
-    ] = None,
+    timeout: Annotated[timedelta | None, duration_option("Give up waiting after this.")] = None,
 ) -> None:
     """Add a job and print its id, or add the jobs of a file. A line's own name and options win."""
     from pydantic import ValidationError
 
-    from oxherd_backends.contract.errors import InvalidJob
     from oxherd_backends.contract.jobs import NewJob
     from oxherd_backends.contract.options import JobOptions
     from oxherd_backends.helpers.model import explain
+    from oxherd_cli.file_publisher import FilePublisher
     from oxherd_cli.job_file import JobFile, parse_json
 
     if file and (data is not None or wait):
@@ -78,18 +70,8 @@ def add(
         fail(str(error))
     advice = _MAY_BE_ADDED.format(queue=queue)
     if file:
-
-        async def add_file(admin: "Admin") -> str:
-            from oxherd_cli.added_count import CountingPublisher
-
-            # Connect first, so that an unreachable server is not reported as an unknown outcome.
-            await admin.ping()
-            jobs, publisher = JobFile(file, job), CountingPublisher(admin, queue)
-            steps = _add_in_steps(publisher, jobs, admin.traits.adds_batches_atomically)
-            await with_progress(steps, None, "Adding")
-            return publisher.summary(jobs.unit)
-
-        typer.echo(server.change(queue, add_file, advice))
+        jobs = JobFile(file, job)
+        typer.echo(server.change(queue, lambda admin: FilePublisher(admin, queue, jobs).run(), advice))
     elif wait:
         server.change(queue, lambda admin: _add_and_wait(admin, queue, job, timeout), advice)
     else:
@@ -97,7 +79,6 @@ def add(
 
 
 async def _add_and_wait(admin: "Admin", queue: str, job: "NewJob", timeout: timedelta | None) -> None:
-    from oxherd_backends.contract.errors import JobNotFound, Unreachable
     from oxherd_backends.contract.payloads import for_people
 
     await admin.last_event(queue)  # a backend that cannot report a result refuses before the job is added
@@ -128,52 +109,6 @@ async def _ending(admin: "Admin", queue: str, job_id: str, timeout: timedelta | 
         return await admin.ending(queue, job_id)
 
 
-async def _add_in_steps(
-    publisher: "CountingPublisher", jobs: "JobFile", is_atomic: bool
-) -> AsyncIterator[int]:
-    """Add every job before the first bad line, so that an error can say exactly where to go on."""
-    from oxherd_backends.contract.errors import BackendError, InvalidJob, Unreachable
-
-    size = 0
-    batch: dict[int, NewJob] = {}
-
-    def stop_at(bad_line: str) -> NoReturn:
-        fail(f"{bad_line}. Added the {plural(publisher.added)} before it, and none after")
-
-    async def publish(lines: list[int]) -> None:
-        try:
-            await publisher.publish({number: batch[number] for number in lines})
-        except BackendError as error:
-            if isinstance(error, InvalidJob) and len(lines) == 1:
-                stop_at(f"{jobs.unit} {lines[0]}: {error}")
-            if not (isinstance(error, InvalidJob) and is_atomic):
-                in_doubt = isinstance(error, Unreachable | InvalidJob)
-                doubt = f"; {jobs.unit}s {lines[0]} to {lines[-1]} may have been" if in_doubt else ""
-                if isinstance(error, Unreachable):
-                    doubt += ". Their outcome is unknown: adding them again may run them twice"
-                fail(f"{error}. Added {plural(publisher.added)} before {jobs.unit} {lines[0]}{doubt}")
-            for number in lines:  # none was added, and the store does not say which it refused
-                await publish([number])
-
-    async def flush() -> int:
-        nonlocal size
-        if batch:
-            await publish(list(batch))
-        count, size = len(batch), 0
-        batch.clear()
-        return count
-
-    try:
-        for number, job, length in jobs:
-            batch[number], size = job, size + length
-            if len(batch) == BATCH_JOBS or size >= BATCH_CHARACTERS:
-                yield await flush()
-    except InvalidJob as error:
-        await flush()
-        stop_at(str(error))
-    yield await flush()
-
-
 def add_flow(
     server: Server,
     file: Annotated[
@@ -189,7 +124,6 @@ def add_flow(
     ],
 ) -> None:
     """Add a tree of jobs, or a list of trees, whole or not at all. Print the id of each root."""
-    from oxherd_backends.contract.errors import InvalidJob
     from oxherd_cli.flow_file import read_flows
 
     try:

@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from oxherd_cli.common import Yes, duration, errors_as_one_line, fail, printable
+from oxherd_cli.common import Yes, duration_option, errors_as_one_line, fail, printable
 from oxherd_cli.output import confirm, plural, timestamp
 from oxherd_cli.queues import counts_of_all
 from oxherd_cli.server import reading
@@ -56,10 +56,7 @@ def backup(
     server: "ServerSettings",
     file: Annotated[str, typer.Option(metavar="PATH", help='The file to create. "-" is standard output.')],
     max_pause: Annotated[
-        timedelta,
-        typer.Option(
-            parser=duration, metavar="DURATION", help="How long writes to a busy server may be held back."
-        ),
+        timedelta, duration_option("How long writes to a busy server may be held back.")
     ] = "2s",  # type: ignore[assignment]
 ) -> None:
     """Save all queues of a Redis as they are at one moment. Producers and workers can keep running."""

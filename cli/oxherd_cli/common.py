@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -32,13 +32,17 @@ def fail(message: str) -> NoReturn:
     raise Refusal(message)
 
 
-def duration(text: str) -> timedelta:
+def _duration(text: str) -> timedelta:
     from oxherd_backends.helpers.durations import parse_duration
 
     try:
         return parse_duration(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def duration_option(help_text: str) -> Any:
+    return typer.Option(parser=_duration, metavar="DURATION", help=help_text)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oxherd_cli.common import REPEATABLE, JobId, Queue, Yes, duration, fail, printable
+from oxherd_cli.common import REPEATABLE, JobId, Queue, Yes, duration_option, fail, printable
 from oxherd_cli.output import (
     Format,
     Output,
@@ -155,10 +155,7 @@ def change(
     priority: Annotated[
         int | None, typer.Option(min=0, max=2**21 - 1, help="0 is none, and runs first.")
     ] = None,
-    delay: Annotated[
-        timedelta | None,
-        typer.Option(parser=duration, metavar="DURATION", help="From now, for a delayed job."),
-    ] = None,
+    delay: Annotated[timedelta | None, duration_option("From now, for a delayed job.")] = None,
 ) -> None:
     """Change a job's priority or delay."""
     from oxherd_backends.helpers.durations import millis

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from oxherd_backends.contract.errors import BackendError, Unreachable
 from oxherd_cli.common import fail, printable
 
 _WIDTH = 60  # of a cell in a list
@@ -145,8 +146,6 @@ async def with_progress(steps: AsyncIterator[int], total: int | None, verb: str)
     """
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
-
-    from oxherd_backends.contract.errors import BackendError, Unreachable
 
     done, columns = 0, (*Progress.get_default_columns(), MofNCompleteColumn())
     try:

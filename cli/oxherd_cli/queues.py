@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oxherd_cli.common import REPEATABLE, Queue, Yes, duration, printable
+from oxherd_cli.common import REPEATABLE, Queue, Yes, duration_option, printable
 from oxherd_cli.output import (
     Format,
     Output,
@@ -83,9 +83,7 @@ def clean(
     server: Server,
     queue: Queue,
     state: Annotated[Finished, typer.Option(case_sensitive=False)] = Finished.COMPLETED,
-    older_than: Annotated[
-        timedelta, typer.Option(parser=duration, metavar="DURATION", help="Keep those that finished since.")
-    ] = "0s",  # type: ignore[assignment]
+    older_than: Annotated[timedelta, duration_option("Keep those that finished since.")] = "0s",  # type: ignore[assignment]
     yes: Yes = False,
 ) -> None:
     """Remove finished jobs."""

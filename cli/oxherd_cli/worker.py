@@ -14,7 +14,7 @@ import typer
 
 from oxherd_api.limits import BATCH_WAIT, DRAIN_TIMEOUT, HIGHEST_WEIGHT, MOST_CONCURRENCY, MOST_STALLS
 from oxherd_cli import one_job
-from oxherd_cli.common import duration, fail
+from oxherd_cli.common import duration_option, fail
 
 if TYPE_CHECKING:
     from oxherd_backends.contract.settings import ServerSettings
@@ -65,17 +65,10 @@ def worker(
     batch_size: Annotated[
         int | None, typer.Option(min=1, max=MOST_CONCURRENCY, help="Give a call up to so many jobs.")
     ] = None,
-    batch_wait: Annotated[
-        timedelta,
-        typer.Option(parser=duration, metavar="DURATION", help="How long a batch may take to fill."),
-    ] = BATCH_WAIT,  # type: ignore[assignment]
-    timeout: Annotated[
-        timedelta | None,
-        typer.Option(parser=duration, metavar="DURATION", help="Fail a job that runs longer."),
-    ] = None,
+    batch_wait: Annotated[timedelta, duration_option("How long a batch may take to fill.")] = BATCH_WAIT,  # type: ignore[assignment]
+    timeout: Annotated[timedelta | None, duration_option("Fail a job that runs longer.")] = None,
     drain_timeout: Annotated[
-        timedelta,
-        typer.Option(parser=duration, metavar="DURATION", help="How long jobs may go on after SIGTERM."),
+        timedelta, duration_option("How long jobs may go on after SIGTERM.")
     ] = DRAIN_TIMEOUT,  # type: ignore[assignment]
     max_stalls: Annotated[
         int | None,
