@@ -115,6 +115,9 @@ class AdminProxy(Admin):
             raise Denied(f"QueueServer {self._server}: you do not have {rights_for(self._server, needed)}")
         return connection
 
+    async def reach(self) -> None:
+        await self.open(Level.READ)
+
     async def aclose(self) -> None:
         tasks, self._connections = [each.task for each in self._connections], []
         for task in tasks:

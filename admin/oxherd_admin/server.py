@@ -26,7 +26,7 @@ MOST_SESSIONS = 32
 MOST_CALLS = 256
 """How many calls of one session may be under way."""
 ITEMS_AHEAD = 32
-"""How many items of a stream are sent before the caller has taken them."""
+"""How many items of a read are sent before the caller has taken them."""
 _LARGEST_WITHOUT_JOBS = 2**20
 _LARGEST_GREETING = 1024
 _GREETING_SECONDS = 10
@@ -79,7 +79,7 @@ class _Session:
             self._channel.post(number, Verb.ERROR, describe_error(refusal))
             return
         task = asyncio.create_task(self._answer(number, request))
-        self._running[number] = _Running(task, asyncio.Semaphore(ITEMS_AHEAD))
+        self._running[number] = _Running(task, asyncio.Semaphore(0))
         task.add_done_callback(lambda _: self._running.pop(number))
 
     async def _answer(self, number: int, request: Any) -> None:
@@ -98,7 +98,7 @@ class _Session:
             if level > self._level:
                 raise Denied(f"{name} needs the level {level.name.lower()}")
             made = getattr(self._admin, name)(**arguments)
-            result = await (self._stream(number, made) if shape_of(name).is_stream else made)
+            result = await (self._stream(number, level, made) if shape_of(name).is_stream else made)
             outcome = "done"
             return result
         except Exception as error:
@@ -108,12 +108,17 @@ class _Session:
             if level > Level.READ:
                 self._log_change(name, arguments, outcome)
 
-    async def _stream(self, number: int, items: Any) -> None:
+    async def _stream(self, number: int, level: Level, items: Any) -> None:
+        # A change waits after each step, so a caller who is cut off is in doubt about one step at most.
+        ahead = ITEMS_AHEAD if level is Level.READ else 0
         async with contextlib.aclosing(items):
             async for item in items:
                 self._channel.post(number, Verb.ITEM, item)
                 await self._channel.drain()
-                await self._running[number].window.acquire()
+                if ahead:
+                    ahead -= 1
+                else:
+                    await self._running[number].window.acquire()
 
     def _log_change(self, name: str, arguments: dict[str, Any], outcome: str) -> None:
         """Jobs come in lists, so the plain arguments hold none of their data."""

@@ -65,6 +65,9 @@ class Admin:
         can = backend.capabilities
         self.traits = Traits(backend.name, can.adds_batches_atomically, can.deduplication)
 
+    async def reach(self) -> None:
+        """A proxy connects to its pod here, which can take longer than a call may."""
+
     async def aclose(self) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._backend.close(), _CLOSE_SECONDS)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -156,4 +156,12 @@ def _proxied(stack: ExitStack, name: str, route: "Route", level: Level) -> Serve
         opening.callback(lambda: runner.run(proxy.aclose()))
         runner.run(proxy.open(level))
         stack.push(opening.pop_all())
-    return Server(runner, lambda: contextlib.nullcontext(proxy))
+
+    @contextlib.asynccontextmanager
+    async def opened() -> AsyncIterator[AdminProxy]:
+        # A read finds out whether the pod went away during a question. The change then connects anew.
+        with contextlib.suppress(Unreachable):
+            await proxy.now()
+        yield proxy
+
+    return Server(runner, opened)

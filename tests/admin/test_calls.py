@@ -8,12 +8,16 @@ import pytest
 
 import oxherd
 from oxherd import Flow, JobOptions, NewJob
+from oxherd.client.asynchronous import Client
+from oxherd.client.remote import DEFAULT_TIMEOUT, RemoteServers
 from oxherd_admin.calls import CALLS
+from oxherd_admin.proxy import AdminProxy
 from oxherd_admin.service import Admin
 from oxherd_admin.wire import describe_error, rebuild_error, shape_of
 from oxherd_backends.contract import errors
 from oxherd_backends.contract.consuming import Failed
 from oxherd_backends.contract.jobs import FlowInDoubt, JobRef, Schedule, ScheduleState
+from tests.support.simulation.virtual_time import on_virtual_time
 
 FAR_AHEAD = 2**45
 
@@ -129,6 +133,19 @@ async def test_a_client_works_through_the_pod_and_again_after_the_pod_has_restar
             await client.add(queue, 1)
         pod.start()
         assert (await client.counts(queue)).completed == 50
+
+
+@on_virtual_time
+async def test_a_slow_kubectl_neither_uses_up_a_clients_timeout_nor_puts_an_add_in_doubt():
+    @contextlib.asynccontextmanager
+    async def route():
+        await asyncio.sleep(2 * DEFAULT_TIMEOUT)
+        raise errors.NotConnected("no pod")
+        yield
+
+    async with Client(RemoteServers(lambda: AdminProxy("jobs", route), None, DEFAULT_TIMEOUT)) as client:
+        with pytest.raises(oxherd.Unavailable, match=r"^no pod\. The job was not added"):
+            await client.add("emails", {})
 
 
 @pytest.mark.on("redis")

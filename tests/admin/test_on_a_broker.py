@@ -4,7 +4,7 @@ import pkgutil
 import pytest
 
 from hack.waiting import eventually
-from oxherd import NewJob, Unrecoverable, Unsupported
+from oxherd import NewJob, Unavailable, Unrecoverable, Unsupported, connect
 from oxherd_admin.service import Admin
 from tests.support.queues import counts_are
 from tests.support.servers.catalog import BROKERS
@@ -36,3 +36,10 @@ async def test_a_binary_job_is_added_listed_as_a_dead_letter_and_replayed(server
     assert sum([count async for count in proxy.replay(queue)]) == 1
     with pytest.raises(Unsupported, match="nats cannot list jobs by state"):
         await proxy.job(queue, "1")
+
+
+async def test_a_batch_that_the_user_may_not_add_is_not_in_doubt(pod, queue):
+    pod.grant("forward", "jobs-mend-keys")
+    async with connect(server="jobs") as client:
+        with pytest.raises(Unavailable, match="No job was added"):
+            await client.add_bulk(queue, [NewJob(), NewJob()])

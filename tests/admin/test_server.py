@@ -124,6 +124,19 @@ async def test_a_listing_waits_for_a_slow_caller_and_ends_with_it(backend, proxy
     await listing.aclose()
 
 
+async def test_a_long_change_takes_no_step_until_its_caller_has_counted_the_last(pod, queue, monkeypatch):
+    async def steps(*_, **__):
+        for count in (7, 8, 9):
+            yield count
+
+    monkeypatch.setattr(Admin, "replay", steps)
+    async with session(Level.MEND) as channel:
+        assert await answer(channel, ["replay", {"queue": queue}]) == 7
+        assert await answer(channel, ["ping", {}], 2) is None
+        channel.post(1, Verb.MORE)
+        assert await channel.receive() == (1, Verb.ITEM, 8)
+
+
 async def test_calls_and_sessions_beyond_the_limits_are_refused(pod, proxy, queue, monkeypatch):
     monkeypatch.setattr(serving, "MOST_CALLS", 1)
     async with contextlib.aclosing(proxy.events(queue)) as pages:

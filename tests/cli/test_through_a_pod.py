@@ -52,6 +52,18 @@ def test_a_file_of_jobs_and_a_question_stay_on_this_side(node, run, queue):
     assert run("drain", queue, stdin="y\n").stdout == "removed 2 jobs\n"
 
 
+def test_a_change_goes_ahead_if_the_pod_restarts_during_the_question(node, pod, queue):
+    node.add(queue)
+    command, pipe = [OXHERD, "drain", queue, "--server=jobs"], subprocess.PIPE
+    with subprocess.Popen(
+        command, env=os.environ | pod.environment, stdin=pipe, stdout=pipe, stderr=pipe, text=True
+    ) as draining:
+        assert draining.stderr.readline().startswith("This will remove")
+        pod.stop()
+        pod.start()
+        assert draining.communicate("y\n")[0] == "removed 1 job\n"
+
+
 def test_a_user_with_too_few_rights_gets_one_line_that_names_them(node, pod, run, queue):
     node.add(queue)
     for rights, words, needed in (

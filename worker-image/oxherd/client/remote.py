@@ -3,12 +3,13 @@
 import asyncio
 import os
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from typing import TypeVar
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from typing import Any, TypeVar
 
 from oxherd.client import transactions
 from oxherd.client.deadlines import Deadlines
 from oxherd.client.errors import AddInDoubt
+from oxherd_admin.calls import Denied
 from oxherd_admin.service import Admin
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.counts import QueueCounts
@@ -52,7 +53,12 @@ class RemoteServer:
         self.begin_closing()
         await asyncio.wait([self._keeper])
 
-    async def _in_time(self, call: Awaitable[T], jobs: int = 1) -> T:
+    async def _in_time(self, call: Coroutine[Any, Any, T], jobs: int = 1) -> T:
+        try:
+            await self._admin.reach()
+        except BaseException:
+            call.close()  # it has not started, and so nothing was sent
+            raise
         seconds = self._timeout * (1 + jobs // (_JOBS_IN_A_TIMEOUT + 1))
         try:
             async with asyncio.timeout(None) as limit:
@@ -64,7 +70,7 @@ class RemoteServer:
         except TimeoutError:
             raise Unreachable(f"{self._admin.traits.name} did not answer within {seconds:g} s") from None
 
-    async def _adding(self, call: Awaitable[list[str]], jobs: int) -> list[str]:
+    async def _adding(self, call: Coroutine[Any, Any, list[str]], jobs: int) -> list[str]:
         try:
             return await self._in_time(call, jobs)
         except Unavailable as error:
@@ -72,7 +78,7 @@ class RemoteServer:
             # A cloud's timeout or internal error is a plain `Unavailable`, and may follow a stored message.
             is_vague = type(error) is Unavailable and not self._admin.traits.adds_batches_atomically
             is_lost = isinstance(error, Unreachable) and not isinstance(error, NotConnected)
-            if is_whole and not (is_vague or is_lost):
+            if isinstance(error, Denied) or (is_whole and not (is_vague or is_lost)):
                 raise Unavailable(
                     f"{error}. {'The job was not' if jobs == 1 else 'No job was'} added"
                 ) from None
