@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator
 from subprocess import Popen
 from typing import Any, NamedTuple
 
-from oxherd_admin.kubectl import last_line, started
+from oxherd_admin.kubectl import last_line, started, timeout_flags
 
 _Ends = tuple[socket.socket, asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -48,5 +48,5 @@ async def running(command: list[str], **options: Any) -> AsyncIterator[Running]:
 
 
 async def outcome_of(kubectl: list[str], *arguments: str) -> tuple[str, str | None]:
-    async with running([*kubectl, "--request-timeout=5s", *arguments]) as command:
+    async with running([*kubectl, *timeout_flags(), *arguments]) as command:
         return await command.outcome()

@@ -21,6 +21,11 @@ def kubectl_for(namespace: str | None, context: str | None, kubeconfig: str | No
     return ["kubectl", *(f"--{name}={value}" for name, value in flags.items() if value)]
 
 
+def timeout_flags(seconds: int = 5) -> list[str]:
+    """Given this flag, kubectl in a pod ignores the pod's service account, and dials localhost."""
+    return [] if "KUBERNETES_SERVICE_HOST" in os.environ else [f"--request-timeout={seconds}s"]
+
+
 @contextlib.contextmanager
 def started(command: list[str], **options: Any) -> Iterator[Popen[Any]]:
     """As `Popen`, but the command ends with the block, or with this process."""

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from oxherd_admin.kubectl import last_line, started
+from oxherd_admin.kubectl import last_line, started, timeout_flags
 from oxherd_api.kinds import Json, Kind
 from oxherd_cli.common import fail
 
@@ -20,12 +20,12 @@ _LONGEST_LINE = 2**20
 
 
 class Cluster:
-    def __init__(self, base: list[str], request_timeout: str = "5s") -> None:
+    def __init__(self, base: list[str], timeout_seconds: int = 5) -> None:
         self.base = base
-        self._request_timeout = request_timeout
+        self._timeout_flags = timeout_flags(timeout_seconds)
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        command = [*self.base, f"--request-timeout={self._request_timeout}", *arguments]
+        command = [*self.base, *self._timeout_flags, *arguments]
         with started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **_AS_TEXT) as process:
             output, errors = process.communicate()
         return subprocess.CompletedProcess(command, process.returncode, output, errors)

@@ -58,7 +58,7 @@ class NotFound(str):
 
 class InCluster:
     def __init__(self, kubectl: list[str]) -> None:
-        self._cluster = Cluster(kubectl, request_timeout="30s")
+        self._cluster = Cluster(kubectl, timeout_seconds=30)
         self._answers: dict[tuple[str, ...], list[Found] | str] = {}
 
     def scaled(self, all_namespaces: bool) -> list[Found]:
