@@ -1,4 +1,4 @@
-"""The life of each of the three processes: probes and metrics, signals, and tasks that fail together."""
+"""The life of each of the three processes: probes and metrics, signals, and leading."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import uvloop
@@ -14,28 +14,13 @@ from aiohttp import web
 from prometheus_client import generate_latest
 
 from oxherd_backends.helpers.logs import configure_logging
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.kube.lease import Lease, LeaseLost
 
 log = logging.getLogger(__name__)
 Task = Coroutine[Any, Any, object]
 T = TypeVar("T")
 SECONDS_TO_FINISH = 3  # within the time for which the Lease outlasts its last renewal
-
-
-async def until_first_ends(*work: Awaitable[object], patience: float | None = None) -> None:
-    """A process with one of its tasks gone would go silent, so it ends, and Kubernetes restarts it.
-
-    The other tasks are cancelled, and get `patience` seconds to end.
-    """
-    tasks = [asyncio.ensure_future(each) for each in work]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in done:
-            task.result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks, timeout=patience)
 
 
 async def uninterrupted(step: Coroutine[Any, Any, T]) -> T:

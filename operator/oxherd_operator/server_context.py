@@ -14,6 +14,7 @@ from oxherd_api.queue_server import QueueServer
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.capabilities import Capabilities
 from oxherd_backends.contract.settings import SETTINGS_VARIABLE, ServerSettings
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_backends.registry import DRIVERS, open_backend
 from oxherd_operator import process
 from oxherd_operator.kube.cache import Cache
@@ -109,4 +110,4 @@ class ServerContext:
             # On a starved node, an exit at each late renewal would cost the CPU that the next one needs.
             await process.lead(self.lease, work, may_lapse=True)
 
-        await process.until_first_ends(start(), *map(watch, caches))
+        await until_first_ends(start(), *map(watch, caches))

@@ -14,7 +14,7 @@ from hack.ports import free_port
 from hack.waiting import wait_until
 from oxherd_api.kinds import Key
 from oxherd_backends.helpers.loop_thread import LoopThread
-from oxherd_operator.process import until_first_ends
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.sidecar import administration
 from tests.support.workers import OXHERD
 

@@ -22,6 +22,22 @@ async def cancel_and_wait(*tasks: asyncio.Future[Any] | None) -> None:
     await asyncio.gather(*started, return_exceptions=True)
 
 
+async def until_first_ends(*work: Awaitable[object], patience: float | None = None) -> None:
+    """For tasks that fail together: work that went on with one of them gone would go silent.
+
+    The other tasks are cancelled, and get `patience` seconds to end.
+    """
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=patience)
+
+
 async def gather_to_the_end(calls: Iterable[Awaitable[T]]) -> list[T]:
     """As `asyncio.gather`, but the first failure is raised only once none of the calls is running."""
     results = []

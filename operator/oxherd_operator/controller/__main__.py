@@ -10,6 +10,7 @@ from prometheus_client import Gauge
 
 from oxherd_api.conditions import OPERATOR
 from oxherd_api.kinds import Key
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator import process
 from oxherd_operator.controller.controller import Controller
 from oxherd_operator.controller.reconciler import Context
@@ -53,7 +54,7 @@ async def main(ready: asyncio.Event) -> None:
             await process.lead(lease, controller.run)
 
         await watches.sweep()  # kopf looks for the CRDs once, and is silent without them
-        await process.until_first_ends(
+        await until_first_ends(
             reconcile(),
             context.silence.run(),
             controller.workers.follow_surroundings(watches.scopes),

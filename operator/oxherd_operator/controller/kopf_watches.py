@@ -9,6 +9,7 @@ from typing import Any
 import kopf
 
 from oxherd_api.kinds import Json, Kind
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator import process
 from oxherd_operator.kube import client as api
 from oxherd_operator.kube.cache import Cache
@@ -54,7 +55,7 @@ async def run_kopf(
         clusterwide=not namespaces,
         namespaces=namespaces,
     )
-    await process.until_first_ends(*tasks, patience=process.SECONDS_TO_FINISH)
+    await until_first_ends(*tasks, patience=process.SECONDS_TO_FINISH)
 
 
 def _recorder(cache: Cache) -> Any:

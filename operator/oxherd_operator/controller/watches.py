@@ -10,7 +10,7 @@ import logging
 from oxherd_api.kinds import DEPLOYMENT, VOLUME_CLAIM, Key, Kind
 from oxherd_api.names import MANAGED_BY, OWNER_LABELS, selector_text
 from oxherd_api.queue_server import QueueServer
-from oxherd_operator import process
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.controller.caches import CHILD_KINDS, Caches
 from oxherd_operator.controller.kopf_watches import run_kopf
 from oxherd_operator.kube.cache import Cache, version_of
@@ -36,7 +36,7 @@ class Watches:
         # Deployments have most of a fleet's events, and kopf starts a task for each object that has one.
         by_kopf = {kind: cache for kind, cache in self._caches.by_kind.items() if kind != DEPLOYMENT}
         deployments, query = self._caches.by_kind[DEPLOYMENT], {"labelSelector": _SELECTORS[DEPLOYMENT]}
-        await process.until_first_ends(
+        await until_first_ends(
             run_kopf(self._client, by_kopf, _SELECTORS, self._namespaces),
             *(mirror(self._client, DEPLOYMENT, namespace, query, deployments) for namespace in self.scopes),
             self._sweep_regularly(),

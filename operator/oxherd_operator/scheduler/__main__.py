@@ -4,6 +4,7 @@ import asyncio
 
 from oxherd_api.conditions import RELAY, RETENTION, SCHEDULER
 from oxherd_api.worker import Worker
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator import process
 from oxherd_operator.manifests.scheduler_pod import SCHEDULER_PROBE_PORT
 from oxherd_operator.scheduler.dispatch.dispatcher import dispatch
@@ -23,7 +24,7 @@ async def main(ready: asyncio.Event) -> None:
             workers = provisioner.dependents[Worker.KIND]
             relay = FailureRelay(context, workers, context.client.managed_by(RELAY.manager))
             keeper = RetentionKeeper(context, provisioner.named, context.client.managed_by(RETENTION.manager))
-            await process.until_first_ends(
+            await until_first_ends(
                 provisioner.run(), reconciler.run(), dispatch(context, workers), relay.run(), keeper.run()
             )
 

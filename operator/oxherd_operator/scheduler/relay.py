@@ -11,10 +11,10 @@ from oxherd_api.worker import Worker, WorkerStatus, failure_queue, queue_names
 from oxherd_backends.contract.errors import BackendError, QueueConflict
 from oxherd_backends.contract.parts import FailureLog
 from oxherd_backends.helpers.clock import now_ms
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import Client
 from oxherd_operator.kube.work_queue import WorkQueue
-from oxherd_operator.process import until_first_ends
 from oxherd_operator.server_context import ServerContext
 from oxherd_operator.status import StatusWriter
 

@@ -6,6 +6,7 @@ import os
 from prometheus_client import REGISTRY
 
 from oxherd_api.conditions import SIDECAR
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator import process
 from oxherd_operator.manifests.scheduler_pod import SIDECAR_PROBE_PORT, SUPPORT_VARIABLE
 from oxherd_operator.server_context import ServerContext
@@ -19,7 +20,7 @@ async def main(ready: asyncio.Event) -> None:
         reporter = Reporter(context)
         REGISTRY.register(SidecarMetrics(context, reporter))
         keys = administration.Keys(context.client, context.key, reads_are_open=SUPPORT_VARIABLE in os.environ)
-        await process.until_first_ends(
+        await until_first_ends(
             context.run(reporter.dependents, reporter.run, ready),
             administration.serve(context.settings, keys),
         )

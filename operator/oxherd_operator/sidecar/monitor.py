@@ -14,8 +14,7 @@ from dataclasses import dataclass
 from oxherd_backends.backend import Backend
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
 from oxherd_backends.contract.errors import BackendError, InvalidSettings, Unavailable
-from oxherd_backends.helpers.tasks import wait_at_most
-from oxherd_operator import process
+from oxherd_backends.helpers.tasks import until_first_ends, wait_at_most
 from oxherd_operator.sidecar.meter import RateMeter
 
 log = logging.getLogger(__name__)
@@ -95,7 +94,7 @@ class QueueMonitor:
         self.poll_soon(queue for queue in queues if self.read_at.get(queue, 0) < time.monotonic() - seconds)
 
     async def run(self) -> None:
-        await process.until_first_ends(self._keep_polling(), self._keep_listening())
+        await until_first_ends(self._keep_polling(), self._keep_listening())
 
     async def _keep_listening(self) -> None:
         while True:
@@ -104,7 +103,7 @@ class QueueMonitor:
             queues = sorted(self._poll_at)
             try:
                 listening = self._backend().watch(queues, self.poll_soon)
-                await process.until_first_ends(listening, self._until_worth_a_new_watch(len(queues)))
+                await until_first_ends(listening, self._until_worth_a_new_watch(len(queues)))
             except BackendError as error:
                 log.debug("Polling, since the backend cannot be watched: %s", error)
                 self._describe_at = 0

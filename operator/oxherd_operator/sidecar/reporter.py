@@ -17,7 +17,7 @@ from oxherd_api.worker import Worker, WorkerStatus, queue_names
 from oxherd_api.worker_pods import PodFindings, WatchedPod
 from oxherd_backends.contract.counts import ServerInfo
 from oxherd_backends.helpers.clock import now_ms
-from oxherd_operator import process
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.work_queue import WorkQueue
 from oxherd_operator.scaling.decision import decide_replicas
@@ -112,7 +112,7 @@ class Reporter:
         context.servers.listeners.append(lambda *_: self._queue.add((QueueServer.KIND, context.key)))
 
     async def run(self) -> None:
-        await process.until_first_ends(
+        await until_first_ends(
             self.monitor.run(),
             self._pods.run(),
             self.tallies.run(),

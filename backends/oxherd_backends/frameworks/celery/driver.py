@@ -1,6 +1,5 @@
 """Counting and publishing Celery's tasks, on the broker that the URL names at this moment."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Sequence
 
 from oxherd_backends.contract.counts import QueueCounts, ServerInfo
@@ -14,7 +13,7 @@ from oxherd_backends.frameworks.celery.settings import CAPABILITIES, CelerySetti
 from oxherd_backends.frameworks.celery.tasks import task_message
 from oxherd_backends.frameworks.celery.transport import Transport
 from oxherd_backends.frameworks.engine.polling import watch_fingerprints
-from oxherd_backends.helpers.tasks import cancel_and_wait
+from oxherd_backends.helpers.tasks import until_first_ends
 
 
 def _open_transport(broker: RedisBroker | RabbitMqBroker, options: CelerySettings) -> Transport:
@@ -61,14 +60,10 @@ class CeleryDriver(Observer, Watcher, Publisher, WorkerControl):
                 raise Unavailable("the connection's url has changed")
             return await transport.fingerprints(watched)
 
-        loops = [asyncio.create_task(watch_fingerprints(queues, fingerprints, on_change))]
+        loops = [watch_fingerprints(queues, fingerprints, on_change)]
         if queues and self._options.remote_control:
-            loops.append(asyncio.create_task(transport.roll_call.keep_current()))
-        try:
-            ended, _ = await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED)
-            ended.pop().result()
-        finally:
-            await cancel_and_wait(*loops)
+            loops.append(transport.roll_call.keep_current())
+        await until_first_ends(*loops)
 
     def check_job(self, queue: str, job: NewJob) -> None:
         transport = self._opened or _open_transport(find_broker(self._settings, self._options), self._options)

@@ -7,7 +7,7 @@ import asyncio
 
 from oxherd_api.kinds import NODE, Json
 from oxherd_api.worker import Worker
-from oxherd_operator import process
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import Client
@@ -36,7 +36,7 @@ class Cordons:
         while True:
             await self._until_needed(True)
             following = follow(self._client, NODE, None, {}, start=self._list, on_event=self._node_changed)
-            await process.until_first_ends(following, self._until_needed(False))
+            await until_first_ends(following, self._until_needed(False))
             self.nodes = None
 
     async def _until_needed(self, is_needed: bool) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from oxherd_api.kinds import DEPLOYMENT, Json, Key
 from oxherd_api.resource import TARGET_FINALIZER, QueueStatus
 from oxherd_api.worker import Worker, scale_target
-from oxherd_operator import process
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.controller.caches import Item
 from oxherd_operator.controller.plan import FINALIZER_TIMEOUT, Changes, Plan, plan_deletion
 from oxherd_operator.controller.reconciler import Context, Reconciler
@@ -43,9 +43,7 @@ class WorkerReconciler(Reconciler[Worker]):
     async def follow_surroundings(self, namespaces: list[str | None]) -> None:
         """Watch what is not Oxherd's. None stands for the whole cluster, and only then may it see nodes."""
         nodes = [self._cordons.watch()] if None in namespaces else []
-        await process.until_first_ends(
-            self._targets.survey_regularly(), *map(self._code.watch, namespaces), *nodes
-        )
+        await until_first_ends(self._targets.survey_regularly(), *map(self._code.watch, namespaces), *nodes)
 
     async def reconcile(self, key: Key) -> NextPass:
         async with self._budgets.turn_of(self._cache.get(key)):

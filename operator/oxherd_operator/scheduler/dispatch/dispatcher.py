@@ -11,7 +11,7 @@ from oxherd_api.kinds import Json, Key
 from oxherd_api.worker import Worker, WorkerStatus, queue_names
 from oxherd_backends.contract.errors import BackendError
 from oxherd_backends.contract.parts import Handover
-from oxherd_operator import process
+from oxherd_backends.helpers.tasks import until_first_ends
 from oxherd_operator.kube.cache import Cache
 from oxherd_operator.kube.client import ApiError
 from oxherd_operator.kube.work_queue import WorkQueue
@@ -61,7 +61,7 @@ class Dispatcher:
         queues = (self._to_publish.run(self._publish, 1), self._to_review.run(self._review, 1))
         self._to_review.add(self._worker.key)
         try:
-            await process.until_first_ends(*loops, *queues, self._gone.wait())
+            await until_first_ends(*loops, *queues, self._gone.wait())
             # The pods that have started drain by themselves.
             started = {each.name for each in self._worker.status.job_pods or () if each.state != "Pending"}
             with contextlib.suppress(BackendError, TimeoutError):
@@ -91,7 +91,7 @@ class Dispatcher:
             weights = self._weights(self._worker)
             taking = [take_jobs(self._claims, weights, self._room, self._to_take)] if weights else []
             try:
-                await process.until_first_ends(*taking, self._queues_changed.wait())
+                await until_first_ends(*taking, self._queues_changed.wait())
             except BackendError as error:  # the sidecar reports it
                 log.debug("Cannot take jobs for Worker %s: %s", self._worker.name, error)
                 await asyncio.sleep(_RETRY_SECONDS)

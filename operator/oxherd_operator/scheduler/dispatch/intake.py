@@ -4,8 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from oxherd_backends.helpers.tasks import wait_at_most
-from oxherd_operator import process
+from oxherd_backends.helpers.tasks import until_first_ends, wait_at_most
 from oxherd_operator.scheduler.dispatch.claims import ClaimedJobs
 from oxherd_operator.scheduler.dispatch.room import Room
 
@@ -48,7 +47,7 @@ async def take_jobs(
 
     waits = {queue: asyncio.create_task(consumer.wait()) for queue, consumer in consumers.items()}
     try:
-        await process.until_first_ends(take(), *(each.maintain() for each in consumers.values()))
+        await until_first_ends(take(), *(each.maintain() for each in consumers.values()))
     finally:
         for wait in waits.values():
             wait.cancel()
