@@ -78,7 +78,3 @@ def _parsed(model: type[ResourceT], body: Json) -> ResourceT:
     except ValidationError as error:
         title = f"{model.KIND.name} {body['metadata']['name']}"
         fail(f"cannot read {title} ({explain(error)}): use the command of the operator's release")
-
-
-def status_of(pod: Json) -> Json:
-    return pod.get("status") or {}

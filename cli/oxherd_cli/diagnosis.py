@@ -10,14 +10,13 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from oxherd_admin.survey import SeenQueue, Survey
-from oxherd_api import conditions
+from oxherd_api import conditions, pod_status
 from oxherd_api.job_pod_states import Reason
 from oxherd_api.kinds import Json
 from oxherd_api.pod_per_job import JobPod, PodPerJob
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.resource import AnyResource, QueueStatus, Reported, ServerRef
 from oxherd_api.worker import Worker, queue_names
-from oxherd_cli.cluster import status_of
 from oxherd_cli.output import age, plural
 
 _TRUE_WHEN_WRONG = (conditions.RECONCILING, conditions.STALLED)  # and they repeat Ready
@@ -29,7 +28,6 @@ _ABOUT_ANY_QUEUE = (
     conditions.RETENTION_APPLIED,
 )
 _SECONDS_TO_START = 120
-_STARTING = ("ContainerCreating", "PodInitializing")
 _NEAR = 0.8
 _MOST_LISTED = 10
 
@@ -138,33 +136,17 @@ def _total(evidence: Evidence, survey: Survey) -> SeenQueue:
     return SeenQueue(waiting, active, delayed, startable)
 
 
-def _unended_pods(evidence: Evidence) -> list[Json]:
-    return [pod for pod in evidence.pods if status_of(pod).get("phase") not in ("Failed", "Succeeded")]
-
-
 def _live_pods(evidence: Evidence) -> list[Json]:
-    return [pod for pod in _unended_pods(evidence) if "deletionTimestamp" not in pod["metadata"]]
+    return list(filter(pod_status.is_alive, evidence.pods))
 
 
 def _terminating_pods(evidence: Evidence) -> list[Json]:
-    return [pod for pod in _unended_pods(evidence) if "deletionTimestamp" in pod["metadata"]]
-
-
-def _condition(pod: Json, type_: str) -> Json:
-    return next((each for each in status_of(pod).get("conditions", []) if each["type"] == type_), {})
-
-
-def is_ready(pod: Json) -> bool:
-    return _condition(pod, "Ready").get("status") == "True"
+    return [pod for pod in evidence.pods if pod_status.is_deleted(pod) and not pod_status.has_ended(pod)]
 
 
 def _why_unscheduled(pod: Json) -> str | None:
-    scheduled = _condition(pod, "PodScheduled")
+    scheduled = pod_status.pod_condition(pod, "PodScheduled")
     return scheduled.get("message") or scheduled.get("reason") if scheduled.get("status") == "False" else None
-
-
-def _containers(pod: Json) -> list[Json]:
-    return [*status_of(pod).get("initContainerStatuses", []), *status_of(pod).get("containerStatuses", [])]
 
 
 def _conditions(evidence: Evidence) -> Iterator[Finding]:
@@ -215,12 +197,13 @@ def _pod(pod: Json, now: datetime) -> Iterator[Finding]:
     name = pod["metadata"]["name"]
     if cause := _why_unscheduled(pod):
         yield _problem(f"Pod {name} has no node: {cause}")
-    for container in _containers(pod):
+    for container in pod_status.containers_of(pod):
         title, state = f"Container {container['name']} of pod {name}", container["state"]
         if state.get("waiting"):
             yield _waiting_container(name, container)
         elif "running" in state and not container["ready"]:
-            since = _condition(pod, "Ready").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
+            unready_at = pod_status.pod_condition(pod, "Ready").get("lastTransitionTime")
+            since = unready_at or pod["metadata"]["creationTimestamp"]
             seconds = (now - datetime.fromisoformat(since)).total_seconds()
             yield Finding(
                 Level.PROBLEM if seconds > _SECONDS_TO_START else Level.WARNING,
@@ -246,15 +229,16 @@ def _job_pods(evidence: Evidence) -> Iterator[Finding]:
         name = pod["metadata"]["name"]
         if cause := _why_unscheduled(pod):
             yield _note(f"Pod {name} waits for a node: {cause}")
-        for container in _containers(pod):
-            if (waiting := container["state"].get("waiting")) and waiting.get("reason") not in _STARTING:
+        for container in pod_status.containers_of(pod):
+            waiting = container["state"].get("waiting")
+            if waiting and waiting.get("reason") not in pod_status.STARTING_REASONS:
                 yield _waiting_container(name, container)
     if lingering := [each.pod or each.name for each in status.job_pods or () if each.lingers]:
         yield _warning(
             f"The work of pod {_listed(lingering)} has ended, and a sidecar has not stopped. The pod counts "
             "towards maxPods until then: make the sidecar exit on SIGTERM"
         )
-    running = sum(status_of(pod).get("phase") == "Running" for pod in pods)
+    running = sum(pod_status.status_of(pod).get("phase") == "Running" for pod in pods)
     figures = f"{running} running, {len(pods) - running} pending{_and_terminating(evidence)}"
     yield _note(f"Of at most {plural(_max_pods(evidence), 'pod')}: {figures}")
 
@@ -317,7 +301,7 @@ def _stale_counts(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
 
 def _jobs_without_pods(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
     jobs = _total(evidence, survey).startable
-    if jobs > 0 and not any(map(is_ready, _live_pods(evidence))):
+    if jobs > 0 and not any(map(pod_status.is_ready, _live_pods(evidence))):
         yield _problem(f"{plural(jobs)} could start now, and no pod is ready")
 
 
@@ -366,7 +350,7 @@ def _listed(names: Sequence[str]) -> str:
 
 def _unnamed_workers(evidence: Evidence, survey: Survey) -> Iterator[Finding]:
     lists = [survey.queues[name].workers for name in evidence.queues]
-    pods = [pod["metadata"]["name"] for pod in _live_pods(evidence) if is_ready(pod)]
+    pods = [pod["metadata"]["name"] for pod in _live_pods(evidence) if pod_status.is_ready(pod)]
     if evidence.spec.handler or not pods or None in lists:
         return
     names = {name for each in lists for name in each or ()}

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oxherd_api.names import WORKER_CONTAINER
+from oxherd_api.pod_status import is_ready, status_of
 from oxherd_backends.contract.errors import BackendError
-from oxherd_cli.cluster import Cluster, status_of
+from oxherd_cli.cluster import Cluster
 from oxherd_cli.common import printable
 from oxherd_cli.server import reader_in_pod
 from oxherd_cli.target import Context, Kubeconfig, Namespace, kubectl
@@ -73,7 +74,7 @@ def doctor(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Explain why a Worker is not consuming. The exit code is 1 if something is wrong."""
-    from oxherd_cli.diagnosis import diagnose, is_ready, verdict
+    from oxherd_cli.diagnosis import diagnose, verdict
 
     cluster = Cluster(kubectl(namespace, context, kubeconfig))
     evidence = _gather(cluster, worker.rpartition("/")[2])

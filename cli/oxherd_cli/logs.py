@@ -10,7 +10,8 @@ import typer
 
 from oxherd_api import names
 from oxherd_api.kinds import Json
-from oxherd_cli.cluster import Cluster, status_of
+from oxherd_api.pod_status import status_of
+from oxherd_cli.cluster import Cluster
 from oxherd_cli.common import JobId, Queue, fail, printable
 from oxherd_cli.jobs import job_fields
 from oxherd_cli.server import reading

@@ -7,11 +7,11 @@ from http import HTTPStatus
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.kinds import Json, Key, Kind
 from oxherd_api.names import digest
+from oxherd_api.pod_status import is_deleted
 from oxherd_api.resource import AnyResource
 from oxherd_operator.controller.caches import CHILD_KINDS, Caches, owns
 from oxherd_operator.controller.drift import satisfies
 from oxherd_operator.controller.plan import Deletion, Plan
-from oxherd_operator.controller.rollout import is_deleted
 from oxherd_operator.kube.client import ApiError, Client, ignoring
 from oxherd_operator.kube.events import Event
 from oxherd_operator.manifests.metadata import revision

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.kinds import POD, Json, Key
 from oxherd_api.names import WORKER_CONTAINER
+from oxherd_api.pod_status import containers_of, is_alive, is_deleted, pod_condition
 from oxherd_operator.controller.last_words import last_words
 from oxherd_operator.controller.plan import Patch, progressing
 from oxherd_operator.manifests.metadata import revision
@@ -52,15 +53,6 @@ def trim_pod(pod: Json) -> Json:
     return {"metadata": pod["metadata"], "spec": spec, "status": pod.get("status", {})}
 
 
-def pod_condition(pod: Json, type_: str) -> Json:
-    return next((each for each in pod["status"].get("conditions", []) if each["type"] == type_), {})
-
-
-def containers_of(pod: Json) -> list[Json]:
-    """The statuses of all its containers."""
-    return [*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())]
-
-
 def states_of(pod: Json, container: str) -> list[Json]:
     """A container's present state, and the one before its last restart."""
     named = (each for each in containers_of(pod) if each["name"] == container)
@@ -72,23 +64,6 @@ def annotate(pod: Json, name: str, value: str | None) -> list[Patch]:
     if pod["metadata"].get("annotations", {}).get(name) == value:
         return []
     return [Patch(POD, Key.of(pod), {"metadata": {"annotations": {name: value}}})]
-
-
-def is_deleted(body: Json) -> bool:
-    return "deletionTimestamp" in body["metadata"]
-
-
-def is_ready(pod: Json) -> bool:
-    return pod_condition(pod, "Ready").get("status") == "True"
-
-
-def has_ended(pod: Json) -> bool:
-    return pod["status"].get("phase") in ("Succeeded", "Failed")
-
-
-def is_alive(pod: Json) -> bool:
-    # A pod that was evicted, or whose node shut down, has been replaced, yet stays listed.
-    return not (is_deleted(pod) or has_ended(pod))
 
 
 def disruption_of(pod: Json) -> str | None:

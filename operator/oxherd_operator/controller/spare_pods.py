@@ -11,15 +11,9 @@ from operator import add
 
 from oxherd_api.kinds import Json
 from oxherd_api.names import GROUP
+from oxherd_api.pod_status import is_alive, is_ready, pod_condition
 from oxherd_operator.controller.plan import Changes
-from oxherd_operator.controller.rollout import (
-    DELETION_COST,
-    Rollout,
-    annotate,
-    is_alive,
-    is_ready,
-    pod_condition,
-)
+from oxherd_operator.controller.rollout import DELETION_COST, Rollout, annotate
 from oxherd_operator.kube.events import Event
 from oxherd_operator.manifests.pods import merge
 

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from oxherd_api.kinds import EVENT, Json
+from oxherd_api.kinds import EVENT, Json, Key
 from oxherd_api.resource import AnyResource
 from oxherd_operator.kube.cache import version_of
 from oxherd_operator.kube.client import ApiError, Client
@@ -29,10 +29,7 @@ async def post(client: Client, resource: AnyResource, event: Event) -> None:
     level = logging.WARNING if event.warning else logging.INFO
     log.log(level, "%s", event.message, extra={**about, "reason": event.reason})
     time, microseconds = now.isoformat(timespec="seconds"), round(now.timestamp() * 1e6)
-    body = {
-        "apiVersion": EVENT.api_version,
-        "kind": EVENT.name,
-        "metadata": {"namespace": namespace, "name": f"{resource.metadata.uid}.{microseconds:x}"},
+    body = EVENT.body(Key(namespace, f"{resource.metadata.uid}.{microseconds:x}")) | {
         "involvedObject": resource.reference | {"namespace": namespace},
         "type": "Warning" if event.warning else "Normal",
         "reason": event.reason,

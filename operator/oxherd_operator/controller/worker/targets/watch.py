@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 from oxherd_api.kinds import POD, STATEFUL_SET, Json, Key, Kind
 from oxherd_api.names import digest
 from oxherd_operator.controller.rollout import trim_pod
 from oxherd_operator.controller.worker.targets.ownership import disown_replicas, managers_of
-from oxherd_operator.controller.worker.workloads.scale_target import SCALE, TargetState, selector_of
+from oxherd_operator.controller.worker.workloads.scale_target import SCALE, TargetState
 from oxherd_operator.kube.cache import Cache, version_of
 from oxherd_operator.kube.client import CONNECT_TIMEOUT, ApiError, Client
 from oxherd_operator.kube.watching import mirror
@@ -65,9 +66,10 @@ class TargetWatch:
         # A scale has the version of its object.
         if self._scale is None or version_of(self._scale) < version_of(found[0]):
             self._scale = await self._client.get(self._kind, self._key, SCALE)
-        if (scale := self._scale) is None:
+        if self._scale is None:
             return None
-        return TargetState(self._kind, found[0], scale, await self._pods_of(selector_of(scale)))
+        state = TargetState(self._kind, found[0], self._scale)
+        return replace(state, pods=await self._pods_of(state.selector))
 
     async def _pods_of(self, selector: str) -> list[Json]:
         if selector not in self._pods:

@@ -1,9 +1,9 @@
 """`protectBusyPods`: marking the pods that run a job, and pausing those on cordoned nodes."""
 
 from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.pod_status import is_alive
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import is_alive
 from oxherd_operator.manifests.protection import BUSY, CORDONED, marks
 from oxherd_operator.scaling.pods import busy_since
 

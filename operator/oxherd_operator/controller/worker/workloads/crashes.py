@@ -4,10 +4,11 @@ from datetime import datetime, timedelta
 
 from oxherd_api.kinds import Json
 from oxherd_api.names import WORKER_CONTAINER
+from oxherd_api.pod_status import is_alive
 from oxherd_api.worker import Crash
 from oxherd_backends.contract.crashes import MOST_CRASHES, CrashLog, lone_job_in
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, annotate, disruption_of, is_alive, states_of
+from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, annotate, disruption_of, states_of
 from oxherd_operator.manifests.worker_pods import CRASHES
 
 _REMEMBERED = timedelta(days=1)

@@ -5,12 +5,13 @@ from datetime import datetime
 
 from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, Key
 from oxherd_api.names import selector_text
+from oxherd_api.pod_status import is_alive, is_ready
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker import Worker
 from oxherd_api.worker_pods import WatchedPod
 from oxherd_backends.registry import DRIVERS
 from oxherd_operator.controller.plan import Changes, Patch, earliest
-from oxherd_operator.controller.rollout import Rollout, is_alive, is_asleep, is_ready, rollout_problem
+from oxherd_operator.controller.rollout import Rollout, is_asleep, rollout_problem
 from oxherd_operator.controller.spare_pods import SPARE_PODS, with_spares
 from oxherd_operator.controller.worker.readiness import require_code
 from oxherd_operator.controller.worker.workloads.base import (

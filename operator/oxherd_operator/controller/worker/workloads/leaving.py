@@ -3,9 +3,10 @@
 from datetime import datetime
 
 from oxherd_api.kinds import Json
+from oxherd_api.pod_status import is_alive
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import DELETION_COST, annotate, is_alive
+from oxherd_operator.controller.rollout import DELETION_COST, annotate
 from oxherd_operator.controller.worker.workloads.occupancy import retiring_since
 from oxherd_operator.manifests.worker_pods import RETIRING
 from oxherd_operator.scaling.guard import Decision

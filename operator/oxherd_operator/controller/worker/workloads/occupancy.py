@@ -4,10 +4,11 @@ import contextlib
 from datetime import datetime, timedelta
 
 from oxherd_api.kinds import Json
+from oxherd_api.pod_status import is_alive, is_ready, pod_condition
 from oxherd_api.queue_server import QueueServer
 from oxherd_api.worker_pods import WatchedPod
 from oxherd_backends.registry import DRIVERS
-from oxherd_operator.controller.rollout import is_alive, is_ready, pod_condition, problem_of
+from oxherd_operator.controller.rollout import problem_of
 from oxherd_operator.manifests.worker_pods import RETIRING
 from oxherd_operator.scaling.pods import Pod, Pods
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from oxherd_api.errors import NotReady
 from oxherd_api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, STATEFUL_SET, Json, Key, Kind
+from oxherd_api.pod_status import is_alive, is_ready
 from oxherd_api.worker import ScaleTargetRef, Worker
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import is_alive, is_ready, why_pods_lack
+from oxherd_operator.controller.rollout import why_pods_lack
 from oxherd_operator.controller.worker.workloads.base import (
     Circumstances,
     ScaleStatus,
@@ -35,7 +36,7 @@ class TargetState:
 
     @property
     def selector(self) -> str:
-        return selector_of(self.scale)
+        return str(self.scale.get("status", {}).get("selector", ""))
 
     def count(self, name: str, default: int) -> int:
         """A custom kind need not have the counts that a Deployment has."""
@@ -45,10 +46,6 @@ class TargetState:
     def resize(self, replicas: int) -> list[Patch]:
         patch = Patch(self.kind, Key.of(self.live), {"spec": {"replicas": replicas}}, (SCALE,))
         return [] if replicas == self.replicas else [patch]
-
-
-def selector_of(scale: Json) -> str:
-    return str(scale.get("status", {}).get("selector", ""))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from oxherd_api.errors import TransientError
 from oxherd_api.job_pod_states import Fate, Reason
 from oxherd_api.kinds import JOB, POD
 from oxherd_api.names import GROUP
+from oxherd_api.pod_status import is_deleted
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import (
     DELETING,
@@ -21,7 +22,6 @@ from oxherd_operator.controller.plan import (
     plan_no_change,
     some,
 )
-from oxherd_operator.controller.rollout import is_deleted
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.following import follow, within_the_status
 from oxherd_operator.controller.worker.workloads.job_pods.run import Run

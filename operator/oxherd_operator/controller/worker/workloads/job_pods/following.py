@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from oxherd_api.job_pod_states import Phase
 from oxherd_api.kinds import JOB, POD, Key
 from oxherd_api.pod_per_job import JobPod
+from oxherd_api.pod_status import has_ended, is_deleted
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Changes, Deletion, Patch, earliest
-from oxherd_operator.controller.rollout import has_ended, is_deleted
 from oxherd_operator.controller.worker.workloads.job_pods import messages, pods
 from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.kube.events import Event

@@ -4,15 +4,10 @@ from datetime import datetime, timedelta
 
 from oxherd_api.kinds import Json
 from oxherd_api.names import WORKER_CONTAINER
+from oxherd_api.pod_status import STARTING_REASONS, containers_of, has_ended, is_deleted, pod_condition
 from oxherd_backends.contract.job_pods import NO_JOB_YET
 from oxherd_operator.controller.last_words import printable
-from oxherd_operator.controller.rollout import (
-    containers_of,
-    disruption_of,
-    has_ended,
-    is_deleted,
-    pod_condition,
-)
+from oxherd_operator.controller.rollout import disruption_of
 from oxherd_operator.controller.spare_pods import cut_off_since
 
 _FOR_A_KUBELET_TO_REPORT = timedelta(seconds=45)
@@ -24,17 +19,17 @@ def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
 
 
-def status_of(pod: Json, name: str = WORKER_CONTAINER) -> Json:
+def container_status(pod: Json, name: str = WORKER_CONTAINER) -> Json:
     return next((each for each in containers_of(pod) if each["name"] == name), {"state": {}})
 
 
 def ending(pod: Json) -> Json:
-    ended: Json = status_of(pod)["state"].get("terminated", {})
+    ended: Json = container_status(pod)["state"].get("terminated", {})
     return ended
 
 
 def started_at(pod: Json, name: str = WORKER_CONTAINER) -> datetime | None:
-    state = status_of(pod, name)["state"]
+    state = container_status(pod, name)["state"]
     return _time((state.get("running") or state.get("terminated") or {}).get("startedAt"))
 
 
@@ -48,14 +43,14 @@ def work_has_ended(pod: Json) -> bool:
 
 def is_working(pod: Json, has_handler: bool) -> bool:
     """A handler is ready once it has loaded and has taken its job."""
-    status = status_of(pod)
+    status = container_status(pod)
     return "running" in status["state"] and (status.get("ready", False) or not has_handler)
 
 
 def is_being_set_up(pod: Json) -> bool:
     """Whether its node has yet to start any container. Only Events tell why, such as a missing volume."""
     reasons = {each["state"].get("waiting", {}).get("reason") for each in containers_of(pod)}
-    return bool(reasons) and reasons <= {"ContainerCreating", "PodInitializing"}
+    return bool(reasons) and reasons <= STARTING_REASONS
 
 
 def companions(pod: Json) -> set[str]:

@@ -2,9 +2,9 @@
 
 from oxherd_api.job_pod_states import Phase
 from oxherd_api.kinds import POD, Json, Key
+from oxherd_api.pod_status import is_alive
 from oxherd_api.worker import Worker
 from oxherd_operator.controller.plan import Patch
-from oxherd_operator.controller.rollout import is_alive
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.verdicts import Verdict
 from oxherd_operator.manifests import job_pods, protection

@@ -6,16 +6,10 @@ from datetime import datetime, timedelta
 from oxherd_api.errors import TerminalError
 from oxherd_api.job_pod_states import TABLE, Problem, Reason
 from oxherd_api.kinds import Json
+from oxherd_api.pod_status import has_ended, is_deleted, pod_condition
 from oxherd_backends.contract.job_pods import NO_JOB_YET, ExitCode
 from oxherd_backends.helpers.durations import format_duration
-from oxherd_operator.controller.rollout import (
-    UNKNOWN_ENDINGS,
-    disruption_of,
-    has_ended,
-    is_deleted,
-    pod_condition,
-    problem_of,
-)
+from oxherd_operator.controller.rollout import UNKNOWN_ENDINGS, disruption_of, problem_of
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.manifests.job_pods import HOLDER, HOLDERS_LEEWAY, Terms
@@ -170,7 +164,7 @@ def _lost_its_claim(pod: Json, terms: Terms) -> bool:
     ended = pods.ending(pod)
     if terms.has_handler:
         return bool(ended["exitCode"] == ExitCode.CLAIM_LOST)
-    holder = pods.status_of(pod, HOLDER)
+    holder = pods.container_status(pod, HOLDER)
     if holder["state"].get("terminated", {}).get("exitCode") == ExitCode.CLAIM_LOST:
         return True
     if not holder.get("restartCount") or ended.get("reason") == "OOMKilled":

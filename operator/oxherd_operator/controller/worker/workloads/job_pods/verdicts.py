@@ -7,9 +7,9 @@ from typing import NamedTuple
 from oxherd_api.job_pod_states import TABLE, USUAL_REASON, Phase, Reason, advance, state_of
 from oxherd_api.kinds import Json
 from oxherd_api.pod_per_job import JobPod
+from oxherd_api.pod_status import has_ended
 from oxherd_backends.helpers.durations import format_duration
 from oxherd_operator.controller.plan import earliest
-from oxherd_operator.controller.rollout import has_ended
 from oxherd_operator.controller.worker.workloads.job_pods import pods
 from oxherd_operator.controller.worker.workloads.job_pods.run import Run
 from oxherd_operator.controller.worker.workloads.job_pods.sightings import Sighting, sight, timed_out
