@@ -1,5 +1,6 @@
 """`--server` against a real backend and the real service. Only kubectl is made up."""
 
+import contextlib
 import json
 import os
 import signal
@@ -24,6 +25,28 @@ def pod(server, tmp_path):
 @pytest.fixture
 def run(pod):
     return lambda *words, stdin="": oxherd(*words, "--server=jobs", stdin=stdin, **pod.environment)
+
+
+@pytest.fixture
+def start(pod):
+    """Starts the command, which does not outlive the test."""
+
+    def take_interrupts():  # the background jobs of a script ignore them, and so would their children
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    def start_command(*words):
+        process = subprocess.Popen(
+            [OXHERD, *words, "--server=jobs"],
+            env=os.environ | pod.environment,
+            preexec_fn=take_interrupts,
+            text=True,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
+        )
+        stack.callback(stack.enter_context(process).kill)
+        return process
+
+    with contextlib.ExitStack() as stack:
+        yield start_command
 
 
 def has_ended(pid):
@@ -52,16 +75,13 @@ def test_a_file_of_jobs_and_a_question_stay_on_this_side(node, run, queue):
     assert run("drain", queue, stdin="y\n").stdout == "removed 2 jobs\n"
 
 
-def test_a_change_goes_ahead_if_the_pod_restarts_during_the_question(node, pod, queue):
+def test_a_change_goes_ahead_if_the_pod_restarts_during_the_question(node, pod, start, queue):
     node.add(queue)
-    command, pipe = [OXHERD, "drain", queue, "--server=jobs"], subprocess.PIPE
-    with subprocess.Popen(
-        command, env=os.environ | pod.environment, stdin=pipe, stdout=pipe, stderr=pipe, text=True
-    ) as draining:
-        assert draining.stderr.readline().startswith("This will remove")
-        pod.stop()
-        pod.start()
-        assert draining.communicate("y\n")[0] == "removed 1 job\n"
+    draining = start("drain", queue)
+    assert draining.stderr.readline().startswith("This will remove")
+    pod.stop()
+    pod.start()
+    assert draining.communicate("y\n")[0] == "removed 1 job\n"
 
 
 def test_a_user_with_too_few_rights_gets_one_line_that_names_them(node, pod, run, queue):
@@ -86,15 +106,12 @@ def test_exec_is_the_route_without_the_rights_for_the_service_and_for_other_sett
     assert len(pod.runs("exec")) == 2
 
 
-def test_a_change_whose_answer_is_lost_is_not_made_again_by_exec(node, pod, queue):
+def test_a_change_whose_answer_is_lost_is_not_made_again_by_exec(node, pod, start, queue):
     pod.grant("forward", "jobs-admin-keys", "exec")
-    command = [OXHERD, "add", queue, "--wait", "--server=jobs"]
-    with subprocess.Popen(
-        command, env=os.environ | pod.environment, stderr=subprocess.PIPE, text=True
-    ) as adding:
-        wait_until(lambda: node.counts(queue)["waiting"])
-        pod.stop()
-        assert "outcome is unknown" in adding.communicate()[1]
+    adding = start("add", queue, "--wait")
+    wait_until(lambda: node.counts(queue)["waiting"])
+    pod.stop()
+    assert "outcome is unknown" in adding.communicate()[1]
     assert (node.counts(queue)["waiting"], pod.runs("exec")) == (1, [])
 
 
@@ -107,16 +124,15 @@ def test_a_change_whose_answer_is_lost_is_not_made_again_by_exec(node, pod, queu
         ("exec", signal.SIGTERM),
     ],
 )
-def test_no_kubectl_outlives_the_command(node, pod, queue, verb, ending):
+def test_no_kubectl_outlives_the_command(node, pod, start, queue, verb, ending):
     pod.grant("exec" if verb == "exec" else "forward")
-    command, pipe = [OXHERD, "events", queue, "--server=jobs"], subprocess.PIPE
-    with subprocess.Popen(command, env=os.environ | pod.environment, stdout=pipe, stderr=pipe) as following:
-        assert following.stderr.readline() == b"Waiting for events\n"
-        if ending == "closed pipe":
-            following.stdout.close()
-            node.add(queue)
-        else:
-            following.send_signal(ending)
-        assert b"Traceback" not in following.stderr.read()
+    following = start("events", queue)
+    assert following.stderr.readline() == "Waiting for events\n"
+    if ending == "closed pipe":
+        following.stdout.close()
+        node.add(queue)
+    else:
+        following.send_signal(ending)
+    assert "Traceback" not in following.stderr.read()
     [kubectl] = pod.runs(verb)
     wait_until(lambda: has_ended(kubectl))
