@@ -109,6 +109,10 @@ async def test_time_spent_parked_is_not_taken_from_the_next_run(server, set_up, 
         "PUT", f"policies/%2F/{queue}", {"pattern": f"^{queue}$", "definition": {"consumer-timeout": 8000}}
     )
     await declare_theirs(channel, queue, dead_letters=True)
+    # The API shows a new queue's policy only with its first statistics.
+    await eventually(
+        lambda: server.api("GET", f"queues/%2F/{queue}").get("effective_policy_definition"), interval=0.1
+    )
     line, steps = await set_up(provision=False, visibilityTimeout="2s"), []
 
     async def handle(job):

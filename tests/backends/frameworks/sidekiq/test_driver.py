@@ -137,6 +137,7 @@ async def test_running_jobs_count_and_name_their_pod_until_it_is_dead(redis, bac
             await eventually(has_noticed)
             found = await reaches(backend, waiting=0, active=1)
             assert found.hints.added == 1  # no list ever showed the job
+            await eventually(lambda: "reports" in reported)
             assert reported == {"mail", "reports"}
         assert found.hints.busy.keys() == {"pod-7"}
         assert began <= found.hints.busy["pod-7"] / 1000 <= time.time()
