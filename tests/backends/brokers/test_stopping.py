@@ -59,3 +59,24 @@ async def test_a_job_that_is_handed_back_in_the_drain_runs_again_with_no_attempt
     [job] = await eventually(lambda: seen)
     assert (job.data, job.attempt) == ("original", 1)
     assert refusals[0].endswith("cannot change a job's data")
+
+
+@pytest.mark.on("rabbitmq", "nats")
+async def test_messages_on_their_way_to_a_stopping_worker_spend_no_attempt(set_up):
+    line, done = await set_up(retryLimit=0, visibilityTimeout="2s"), set()
+
+    async def handle(job):
+        done.add(job.data)
+        if job.data == 50:
+            asyncio.get_running_loop().call_soon(first.stop)
+
+    await line.add(*range(200))
+    first = await line.work(handle, concurrency=20)
+    await first.finished
+    await line.work(handle, concurrency=20)
+
+    async def are_all_settled():
+        return len(done) + (await line.counts()).dead_lettered >= 200
+
+    await eventually(are_all_settled, interval=0.1)
+    assert len(done) == 200

@@ -1,6 +1,5 @@
 """The bull backend beside Node's Bull."""
 
-import contextlib
 import json
 import random
 import time
@@ -13,7 +12,6 @@ from oxherd_backends.contract.errors import InvalidJob
 from oxherd_backends.contract.jobs import NewJob, Schedule, ScheduleState
 from oxherd_backends.contract.options import JobOptions
 from oxherd_backends.contract.settings import ServerSettings
-from oxherd_backends.registry import open_backend
 from tests.support.peer import Peer
 from tests.support.servers.redis_users import LimitedRedis
 from tests.support.watching import signals
@@ -37,15 +35,11 @@ def node(shared, redis):
 
 
 @pytest.fixture
-async def connect(redis):
-    async with contextlib.AsyncExitStack() as stack:
+def connect(redis, open_for_test):
+    def opened(url=redis.url, **options):
+        return open_for_test(ServerSettings(backend="bull", url=url, options=options))
 
-        def opened(url=redis.url, **options):
-            backend = open_backend(ServerSettings(backend="bull", url=url, options=options))
-            stack.push_async_callback(backend.close)
-            return backend
-
-        yield opened
+    return opened
 
 
 @pytest.fixture

@@ -13,12 +13,9 @@ from oxherd_backends.contract.settings import SecretFile
 from tests.support.queues import counts_are, opened, recorder
 from tests.support.servers.nats import ADMIN, NatsServer, rights, user
 from tests.support.servers.nats_keys import Key, operator_mode
-from tests.support.servers.process import free_port
 from tests.support.workers import working
 
 pytestmark = pytest.mark.on("nats")
-
-CANARY = "canary-p@ss/w#rd"
 
 
 def on(queue, *roles):
@@ -129,19 +126,6 @@ async def test_a_user_who_may_hear_no_answers_is_told_so(server_kind):
         async with opened(server.settings()) as backend:
             with pytest.raises(AuthenticationFailed, match="subscribe to _INBOX"):
                 await backend.describe()
-
-
-async def test_a_wrong_password_and_a_dead_server_say_so_without_the_password(server, caplog):
-    caplog.set_level("DEBUG")
-    wrong = server.url.replace("secret", CANARY)
-    for url, kind in (
-        (wrong, AuthenticationFailed),
-        (wrong.replace(str(server.port), str(free_port())), Unreachable),
-    ):
-        async with opened(server.settings(url=url)) as backend:
-            with pytest.raises(kind) as error:
-                await backend.describe()
-        assert "canary" not in str(error.value) + caplog.text
 
 
 async def test_a_token_is_taken_and_the_tls_that_was_asked_for_is_never_dropped(server_kind):

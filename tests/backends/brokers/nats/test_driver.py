@@ -66,26 +66,6 @@ async def test_a_dead_workers_message_counts_as_work_and_spends_no_attempt(serve
     assert (await eventually(lambda: seen))[0].attempt == 1
 
 
-async def test_messages_on_their_way_to_a_stopping_worker_spend_no_attempt(set_up):
-    line, done = await set_up(retryLimit=0, visibilityTimeout="2s"), set()
-
-    async def handle(job):
-        done.add(job.data)
-        if job.data == 50:
-            asyncio.get_running_loop().call_soon(first.stop)
-
-    await line.add(*range(200))
-    first = await line.work(handle, concurrency=20)
-    await first.finished
-    await line.work(handle, concurrency=20)
-
-    async def are_all_settled():
-        return len(done) + (await line.counts()).dead_lettered >= 200
-
-    await eventually(are_all_settled, interval=0.1)
-    assert len(done) == 200
-
-
 async def test_a_message_with_no_room_for_headers_is_retried_dead_lettered_and_replayed(server, set_up):
     line, attempts, body = await set_up(retryLimit=1), [], b"x" * (2**20 - 20)
 

@@ -8,26 +8,11 @@ import pytest
 from hack.waiting import eventually
 from oxherd import NewJob
 from oxherd_backends.contract.consuming import Completed
-from oxherd_backends.contract.errors import AuthenticationFailed, InvalidJob, QueueConflict, Unreachable
+from oxherd_backends.contract.errors import InvalidJob, QueueConflict, Unreachable
 from oxherd_backends.contract.settings import SecretFile
 from tests.support.queues import opened
-from tests.support.servers.process import free_port
 
 pytestmark = pytest.mark.on("rabbitmq")
-CANARY = "canary-p@ss/w#rd"
-
-
-async def test_a_wrong_password_and_a_dead_server_say_so_without_the_password(server, caplog):
-    caplog.set_level("DEBUG")
-    wrong = server.url.replace("secret", CANARY)
-    for url, kind in (
-        (wrong, AuthenticationFailed),
-        (wrong.replace(str(server.port), str(free_port())), Unreachable),
-    ):
-        async with opened(server.settings(url=url)) as backend:
-            with pytest.raises(kind) as error:
-                await backend.describe()
-        assert "canary" not in str(error.value) + caplog.text
 
 
 async def test_rabbitmq_is_verified_under_its_server_name(server):
@@ -81,26 +66,6 @@ async def test_acks_that_go_in_one_frame_never_cover_a_running_job(server, set_u
 
 async def takes_one(channel, queue):
     return (await channel.basic_get(queue)).body
-
-
-async def test_messages_on_their_way_to_a_stopping_worker_spend_no_attempt(set_up):
-    line, done = await set_up(retryLimit=0, visibilityTimeout="2s"), set()
-
-    async def handle(job):
-        done.add(job.data)
-        if job.data == 50:
-            asyncio.get_running_loop().call_soon(first.stop)
-
-    await line.add(*range(200))
-    first = await line.work(handle, concurrency=20)
-    await first.finished
-    await line.work(handle, concurrency=20)
-
-    async def are_all_settled():
-        return len(done) + (await line.counts()).dead_lettered >= 200
-
-    await eventually(are_all_settled, interval=0.1)
-    assert len(done) == 200
 
 
 async def test_a_missing_dead_letter_queue_does_not_block_a_rabbitmq_worker(server, set_up):

@@ -1,6 +1,5 @@
 """The sidekiq backend beside real Sidekiq processes and producers."""
 
-import contextlib
 import json
 import time
 from datetime import timedelta
@@ -14,7 +13,6 @@ from oxherd_backends.contract.jobs import NewJob, Schedule, ScheduleState
 from oxherd_backends.contract.options import JobOptions
 from oxherd_backends.contract.settings import ServerSettings
 from oxherd_backends.frameworks.sidekiq import processes
-from oxherd_backends.registry import open_backend
 from tests.support.ruby.sidekiq import Sidekiq, ruby
 from tests.support.servers.redis import RedisServer
 from tests.support.servers.redis_users import LimitedRedis
@@ -40,16 +38,12 @@ def redis(shared):
 
 
 @pytest.fixture
-async def connect(redis):
-    async with contextlib.AsyncExitStack() as stack:
+def connect(redis, open_for_test):
+    def opened(url=None, **options):
+        url = url or redis._url_of("oxherd")
+        return open_for_test(ServerSettings(backend="sidekiq", url=url, options=options))
 
-        def opened(url=None, **options):
-            url = url or redis._url_of("oxherd")
-            backend = open_backend(ServerSettings(backend="sidekiq", url=url, options=options))
-            stack.push_async_callback(backend.close)
-            return backend
-
-        yield opened
+    return opened
 
 
 @pytest.fixture
