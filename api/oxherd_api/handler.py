@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import Field
 
 from oxherd_api import limits
-from oxherd_api.resource import ObjectName, with_rules
+from oxherd_api.resource import ObjectName
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model, rules
+from oxherd_backends.helpers.model import Model, rules, with_rules
 
 _FUNCTION_RULES = rules(
     (

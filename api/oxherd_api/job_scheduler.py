@@ -15,11 +15,10 @@ from oxherd_api.resource import (
     Resource,
     ServerRef,
     Status,
-    with_rules,
 )
 from oxherd_backends.contract.options import PositiveCount, ScheduledJobOptions
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model
+from oxherd_backends.helpers.model import Model, with_rules
 
 
 class JobTemplate(Model):

@@ -22,7 +22,6 @@ from oxherd_api.resource import (
     Resource,
     Status,
     embedded,
-    with_rules,
 )
 from oxherd_backends.brokers.imqueue.settings import ImqueueSettings
 from oxherd_backends.brokers.kafka.settings import KafkaSettings
@@ -43,7 +42,7 @@ from oxherd_backends.frameworks.rediskeys.settings import RedisKeysSettings
 from oxherd_backends.frameworks.sidekiq.settings import SidekiqSettings
 from oxherd_backends.frameworks.sql.settings import SqlSettings
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model, rules
+from oxherd_backends.helpers.model import Model, rules, with_rules
 from oxherd_backends.registry import DRIVERS
 
 BackendName = Annotated[str, GetPydanticSchema(lambda *_: literal_schema(list(DRIVERS)))]

@@ -19,11 +19,6 @@ FINALIZER = f"{GROUP}/schedules"
 TARGET_FINALIZER = f"{GROUP}/scale-target"
 
 
-def with_rules(*pairs: tuple[str, str]) -> ConfigDict:
-    """The `model_config` of a model that the API server checks by these CEL rules, each with its message."""
-    return ConfigDict(json_schema_extra=rules(*pairs))
-
-
 def _keyed_by(key: str) -> Any:
     """Make a list a map, so that several field managers can each own some of its items."""
     return Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]})

@@ -6,11 +6,11 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from oxherd_api import limits
-from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, Reported, with_rules
+from oxherd_api.resource import LONGER_THAN_ZERO, OneLine, Reported
 from oxherd_backends.contract.options import Count, PositiveCount
 from oxherd_backends.cron import Cron, InvalidSchedule
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model
+from oxherd_backends.helpers.model import Model, with_rules
 
 _COOLDOWN, _WAKE_AHEAD = timedelta(minutes=1), timedelta(seconds=10)
 

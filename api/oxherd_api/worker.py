@@ -22,12 +22,11 @@ from oxherd_api.resource import (
     Resource,
     ServerRef,
     Status,
-    with_rules,
 )
 from oxherd_api.scaling import Autoscaling, Load, Scaling
 from oxherd_api.worker_pods import BusyPod, PodFindings, WatchedPod
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import Model, rules
+from oxherd_backends.helpers.model import Model, rules, with_rules
 
 LONGEST_START = timedelta(seconds=110)
 """How long a Worker may want pods and have no ready one before its conditions say so."""

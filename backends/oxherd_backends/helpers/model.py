@@ -26,6 +26,11 @@ def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
+def with_rules(*pairs: tuple[str, str]) -> ConfigDict:
+    """The `model_config` of a model that the API server checks by these CEL rules, each with its message."""
+    return ConfigDict(json_schema_extra=rules(*pairs))
+
+
 def explain(error: ValidationError, root: str = "") -> str:
     """One line that names each bad field and its cause."""
     problems = []

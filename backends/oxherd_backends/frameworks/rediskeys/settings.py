@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from oxherd_backends.connections.redis.topology import TopologySettings
 from oxherd_backends.frameworks.engine.settings import counted_only
-from oxherd_backends.helpers.model import Model, rules
+from oxherd_backends.helpers.model import Model, with_rules
 
 CAPABILITIES = counted_only(
     counts=("waiting", "active", "delayed", "due", "failed", "next_due_at"),
@@ -19,16 +19,15 @@ _NEEDS_NAME = "key must contain {queue}, which stands for the queue's name"
 _DELAYED = "count: delayed needs type: sortedSet"
 _SCORES = "set scores (seconds or milliseconds) with count: delayed, and only there"
 _GROUP = "group needs type: stream and no count: its lag is waiting, and its pending entries are active"
-_RULES = rules(
-    ("self.key.contains('{queue}')", _NEEDS_NAME),
-    ("self.count != 'delayed' || self.type == 'sortedSet'", _DELAYED),
-    ("has(self.scores) == (self.count == 'delayed')", _SCORES),
-    ("!has(self.group) || (self.type == 'stream' && self.count == 'waiting')", _GROUP),
-)
 
 
 class CountedKey(Model):
-    model_config = ConfigDict(json_schema_extra=_RULES)
+    model_config = with_rules(
+        ("self.key.contains('{queue}')", _NEEDS_NAME),
+        ("self.count != 'delayed' || self.type == 'sortedSet'", _DELAYED),
+        ("has(self.scores) == (self.count == 'delayed')", _SCORES),
+        ("!has(self.group) || (self.type == 'stream' && self.count == 'waiting')", _GROUP),
+    )
 
     key: Annotated[str, Field(min_length=1, max_length=500)]
     """The key's name, with any prefix that the application adds. `{queue}` stands for the queue's name."""

@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from oxherd_backends.connections.postgres.tls_demands import asks_for_tls
 from oxherd_backends.contract.settings import BackendSettings
 from oxherd_backends.frameworks.engine.settings import counted_only
 from oxherd_backends.helpers.durations import Duration
-from oxherd_backends.helpers.model import rules
+from oxherd_backends.helpers.model import with_rules
 
 CAPABILITIES = counted_only(
     counts=("waiting", "active", "delayed", "due", "failed", "paused", "oldest_waiting_since", "next_due_at"),
@@ -19,14 +19,6 @@ CAPABILITIES = counted_only(
 DEFAULT_TIMEOUT, DEFAULT_POLL_INTERVAL = timedelta(seconds=5), timedelta(seconds=1)
 _TIMEOUTS = "timeout must be between 100ms and 30s"
 _INTERVALS = "pollInterval must be at least 100ms"
-_RULES = rules(
-    (
-        "!has(self.timeout) || "
-        "(duration(self.timeout) >= duration('100ms') && duration(self.timeout) <= duration('30s'))",
-        _TIMEOUTS,
-    ),
-    ("!has(self.pollInterval) || duration(self.pollInterval) >= duration('100ms')", _INTERVALS),
-)
 
 
 class SqlSettings(BackendSettings):
@@ -34,7 +26,14 @@ class SqlSettings(BackendSettings):
 
     standard_port = 5432
 
-    model_config = ConfigDict(json_schema_extra=_RULES)
+    model_config = with_rules(
+        (
+            "!has(self.timeout) || "
+            "(duration(self.timeout) >= duration('100ms') && duration(self.timeout) <= duration('30s'))",
+            _TIMEOUTS,
+        ),
+        ("!has(self.pollInterval) || duration(self.pollInterval) >= duration('100ms')", _INTERVALS),
+    )
 
     query: Annotated[str, Field(min_length=1, max_length=20_000)]
     """One read-only statement that returns one row. `$1`, if it is used, is the queue's name. The columns

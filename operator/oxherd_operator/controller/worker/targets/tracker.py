@@ -8,6 +8,7 @@ from http import HTTPStatus
 from oxherd_api.errors import NotReady, TerminalError, TransientError
 from oxherd_api.kinds import HORIZONTAL_POD_AUTOSCALER, Json, Key, Kind
 from oxherd_api.names import GROUP
+from oxherd_api.pod_status import is_deleted
 from oxherd_api.worker import ScaleTargetRef, Worker, scale_target
 from oxherd_operator.controller.caches import Caches
 from oxherd_operator.controller.plan import Plan
@@ -119,7 +120,7 @@ class Targets:
 
     def _claimants(self, target: TargetId) -> list[Json]:
         workers = self._workers.by_index(target)
-        return [each for each in workers if "deletionTimestamp" not in each["metadata"]]
+        return [each for each in workers if not is_deleted(each)]
 
     def _other_worker(self, worker: Worker, target: TargetId) -> str | None:
         """The Worker that has the target keeps it. If none has, the oldest gets it."""
