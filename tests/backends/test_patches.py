@@ -33,11 +33,12 @@ LIBRARIES = {
     "aiokafka": (
         "brokers/kafka",
         [
-            *("aiokafka/client.py", "aiokafka/cluster.py", "aiokafka/protocol/group.py"),
+            *("aiokafka/client.py", "aiokafka/cluster.py"),
+            *("aiokafka/protocol/commit.py", "aiokafka/protocol/group.py"),
             *(f"aiokafka/consumer/{name}.py" for name in ("consumer", "fetcher", "group_coordinator")),
         ],
         {"fetch_committed_offsets", "request_rejoin"},
-        "ebee69ae0afa",
+        "406ecc94307d",
     ),
     "azure-servicebus": (
         "brokers/servicebus",

@@ -14,7 +14,7 @@ ROLES = {
         (right, "topic", end) for right in ("Create", "Describe", "DescribeConfigs") for end in ("", ".dlq")
     ],
     "declaring": [("Read", "topic", ""), ("Read", "group", ".oxherd")],
-    "upgrading": [("AlterConfigs", "topic", end) for end in ("", ".dlq")],
+    "keeping": [("AlterConfigs", "topic", end) for end in ("", ".dlq")] + [("Delete", "topic", "")],
     "deleting": [(right, "topic", end) for right in ("Delete", "DescribeConfigs") for end in ("", ".dlq")],
     "replaying": [
         ("Read", "topic", ".dlq"),

@@ -82,6 +82,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_max_wait_ms=200,  # a resumed partition waits for the fetch that is under way
         )
         patches.offer_assignors(self._consumer, self._assignor)
+        patches.make_commits_last(self._consumer)
         self._consumer.subscribe([self._queue.name], listener=self)
         self._tasks = [asyncio.create_task(work) for work in (self._fetch(), self._keep_committing())]
 

@@ -1,4 +1,4 @@
-"""All use of aiokafka's private parts: starting and ending its clients, metadata, and joining a group."""
+"""All use of aiokafka's private parts: starting and ending its clients, metadata, joining and committing."""
 
 import asyncio
 import contextlib
@@ -12,11 +12,14 @@ from aiokafka.coordinator.assignors.range import RangePartitionAssignor  # type:
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor  # type: ignore[import-untyped]
 from aiokafka.errors import KafkaConnectionError, KafkaError  # type: ignore[import-untyped]
 from aiokafka.protocol.admin import DescribeGroupsRequest  # type: ignore[import-untyped]
+from aiokafka.protocol.commit import OffsetCommitRequest  # type: ignore[import-untyped]
 from aiokafka.protocol.group import JoinGroupRequest  # type: ignore[import-untyped]
 from aiokafka.protocol.metadata import MetadataRequest  # type: ignore[import-untyped]
 from aiokafka.structs import BrokerMetadata  # type: ignore[import-untyped]
 
 STOP_SECONDS = 0.8
+OFFSETS_KEPT_MS = 100 * 365 * 86_400_000
+"""Unless a commit says otherwise, Kafka forgets it once the group has been empty for 7 days."""
 MEMBER_CLIENT_ID = "oxherd-worker"
 # For a group with other members. By default Java's consumer offers range, and aiokafka's round robin.
 _ASSIGNORS = {each.name: each for each in (RoundRobinPartitionAssignor, RangePartitionAssignor)}
@@ -107,6 +110,19 @@ def offer_assignors(consumer: Any, preferred: Any) -> None:
         return await send(request)
 
     coordinator._send_req, coordinator._lookup_assignor = send_with_all, assignors.get
+
+
+def make_commits_last(consumer: Any) -> None:
+    """aiokafka has no option for a commit's retention time."""
+    coordinator = consumer._coordinator
+    send = coordinator._send_req
+
+    async def send_lasting(request: Any) -> Any:
+        if isinstance(request, OffsetCommitRequest):
+            request._retention_time = OFFSETS_KEPT_MS
+        return await send(request)
+
+    coordinator._send_req = send_lasting
 
 
 async def has_only_our_members(consumer: Any) -> bool:

@@ -8,28 +8,27 @@ from aiokafka import errors  # type: ignore[import-untyped]
 
 from oxherd_backends.brokers.engine import notes, ownership
 from oxherd_backends.brokers.engine.broker import Broker, Queue
-from oxherd_backends.brokers.kafka import topics
+from oxherd_backends.brokers.kafka import retention, topics
 from oxherd_backends.brokers.kafka.connection import Link
 from oxherd_backends.brokers.kafka.refusals import Refused
 from oxherd_backends.brokers.kafka.settings import KafkaSettings
-from oxherd_backends.contract.errors import QueueConflict, QueueDenied, QueueMissing
+from oxherd_backends.contract.errors import BackendError, QueueConflict, QueueMissing, Unavailable
 
 log = logging.getLogger(__name__)
 
 # Topics have no labels. This setting has no effect without compaction, so an odd value of it marks ours.
 MARK, QUEUE_MARK, DEAD_LETTER_MARK = "delete.retention.ms", "86400071", "86400072"
 _PLAIN = {"cleanup.policy": "delete"}
-_FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
 # A dead letter is larger than its message was, much so if that was compressed. Confluent Cloud allows 8 MiB.
 _LARGE, _MEDIUM = ({"max.message.bytes": str(size)} for size in (2**25, 2**23))
 _QUEUE_CONFIGS = (_PLAIN | {MARK: QUEUE_MARK}, _PLAIN)
 _DEAD_LETTER_CONFIGS = tuple(
-    _PLAIN | retention | mark | size
-    for retention in (_FOR_EVER, {})
+    _PLAIN | kept | mark | size
+    for kept in (retention.FOR_EVER, {})
     for mark in ({MARK: DEAD_LETTER_MARK}, {})
     for size in (_LARGE, _MEDIUM, {})
 )
-UPKEEP_SECONDS = 3600
+LIFT_RETRY_SECONDS = 300
 # It leaves the group of the notes without a lag, which a monitor would report.
 _NO_OFFSET = -1
 _CONFIG_REFUSALS = (
@@ -49,7 +48,7 @@ def _group_of_notes(queue: Queue) -> str:
     return f"{queue.name}.oxherd"
 
 
-def _has_mark(config: topics.Config | None, mark: str) -> bool:
+def has_mark(config: topics.Config | None, mark: str) -> bool:
     return config is not None and config.own.get(MARK) == mark
 
 
@@ -57,39 +56,44 @@ def _is_as_released(found: topics.Config, own: Mapping[str, str], partitions: in
     return ownership.was_made_by_release(found._asdict(), {"own": own, "partitions": partitions})
 
 
-def _has_default_limit(found: topics.Config) -> bool:
-    """Whether the topic drops records by a setting that it only inherits from the broker."""
-    return any(name not in found.own and found.values.get(name, "-1") != "-1" for name in _FOR_EVER)
+def _is_ours_and_expires(jobs: topics.Config) -> bool:
+    return has_mark(jobs, QUEUE_MARK) and retention.do_jobs_expire(jobs)
 
 
 class KafkaProvisioning(Broker):
     def __init__(self, link: Link, options: KafkaSettings) -> None:
         self._link = link
         self._options = options
-        self._next_upkeep_at: dict[str, float] = {}
+        self._next_lift_at: dict[str, float] = {}
 
     async def provision(self, queue: Queue) -> None:
-        await self._provision(dead(queue.name), 1, _DEAD_LETTER_CONFIGS)
-        await self._provision(queue.name, self._options.partitions, _QUEUE_CONFIGS)
-        if time.monotonic() >= self._next_upkeep_at.get(queue.name, 0):
-            await self._keep_dead_letters(dead(queue.name))
-            self._next_upkeep_at[queue.name] = time.monotonic() + UPKEEP_SECONDS
+        letters = await self._provision(dead(queue.name), 1, _DEAD_LETTER_CONFIGS)
+        jobs = await self._provision(queue.name, self._options.partitions, _QUEUE_CONFIGS)
+        if letters and has_mark(letters, DEAD_LETTER_MARK) and retention.do_letters_expire(letters):
+            await self._lift_retention(dead(queue.name), retention.FOR_EVER | letters.own)
+        if jobs and _is_ours_and_expires(jobs):
+            await self._lift_retention(queue.name, retention.lifted(jobs) | jobs.own, needs_trimming=True)
 
-    async def _keep_dead_letters(self, topic: str) -> None:
-        """Lift the broker's default retention from a topic that a release created. One set by hand stays."""
-        letters = await self._config(topic)
-        if letters and _has_mark(letters, DEAD_LETTER_MARK) and _has_default_limit(letters):
-            try:
-                await self._link.about(topics.configure, topic, _FOR_EVER | letters.own)
-            except (QueueDenied, Refused) as error:
-                log.warning("the dead letters in topic %s expire: %s", topic, error)
+    async def _lift_retention(self, topic: str, own: dict[str, str], *, needs_trimming: bool = False) -> None:
+        if time.monotonic() < self._next_lift_at.get(topic, 0):
+            return
+        try:
+            if needs_trimming:  # or the topic would fill the disk. This deletes nothing.
+                await self._link.about(topics.delete_records, topic, {0: 0}, 0, self._link.limits.answer_ms)
+            await self._link.about(topics.configure, topic, own)
+        except Unavailable:
+            raise
+        except BackendError as error:
+            log.warning("the records in topic %s expire: %s", topic, error)
+            self._next_lift_at[topic] = time.monotonic() + LIFT_RETRY_SECONDS
+
+    async def _do_jobs_expire(self, queue: Queue) -> bool:
+        jobs = await self._config(queue.name)
+        return jobs is not None and _is_ours_and_expires(jobs)
 
     async def _do_dead_letters_expire(self, queue: Queue) -> bool:
         letters = await self._config(dead(queue.name))
-        return letters is not None and _has_default_limit(letters)
-
-    async def _are_dead_letters_marked(self, queue: Queue) -> bool:
-        return _has_mark(await self._config(dead(queue.name)), DEAD_LETTER_MARK)
+        return letters is not None and retention.do_letters_expire(letters)
 
     async def mark_released(self, queue: Queue, since: int) -> None:
         """Only the first release set no marks. Kafka tells no time of creation."""
@@ -101,7 +105,7 @@ class KafkaProvisioning(Broker):
         # This comes last, so that after an interruption it still shows who made the pair.
         marked = letters.own | {MARK: DEAD_LETTER_MARK}
         try:
-            await self._link.about(topics.configure, dead(queue.name), marked | _FOR_EVER)
+            await self._link.about(topics.configure, dead(queue.name), marked | retention.FOR_EVER)
         except Refused:  # the service limits retention
             await self._link.about(topics.configure, dead(queue.name), marked)
 
@@ -114,7 +118,7 @@ class KafkaProvisioning(Broker):
     async def write_notes(self, queue: Queue, changes: Mapping[str, str | None]) -> None:
         if not (jobs := await self._config(queue.name)):
             return
-        if _has_mark(jobs, QUEUE_MARK) or await self._are_dead_letters_marked(queue):
+        if has_mark(jobs, QUEUE_MARK) or has_mark(await self._config(dead(queue.name)), DEAD_LETTER_MARK):
             packed, group = notes.repack(await self._packed_notes(queue), changes), _group_of_notes(queue)
             await self._link.about(topics.commit, queue.name, group, {0: _NO_OFFSET}, packed)
 
@@ -124,18 +128,23 @@ class KafkaProvisioning(Broker):
         except QueueMissing:
             return None
 
-    async def _provision(self, topic: str, partitions: int, configs: Sequence[dict[str, str]]) -> None:
+    async def _provision(
+        self, topic: str, partitions: int, configs: Sequence[dict[str, str]]
+    ) -> topics.Config | None:
+        """Return the topic's settings, or None if it is so new that a broker does not know it."""
         if not (found := await self._config(topic)):
             await self._create(topic, partitions, configs)
-        elif "compact" in (policy := found.values.get("cleanup.policy") or ""):
+            return await self._config(topic)
+        if "compact" in (policy := found.values.get("cleanup.policy") or ""):
             raise QueueConflict(
                 f"topic {topic} has cleanup.policy {policy}, which drops jobs that share a key: "
                 "set provision: false to use it as it is"
             )
-        elif configs is _DEAD_LETTER_CONFIGS and _has_mark(found, QUEUE_MARK):
+        if configs is _DEAD_LETTER_CONFIGS and has_mark(found, QUEUE_MARK):
             raise QueueConflict(
                 f"topic {topic} is the queue of that name, so it cannot hold dead letters: rename one queue"
             )
+        return found
 
     async def _create(self, topic: str, partitions: int, configs: Sequence[dict[str, str]]) -> None:
         """Create the topic with the first of the configs that the service accepts."""
@@ -170,7 +179,7 @@ class KafkaProvisioning(Broker):
 
     async def _delete(self, topic: str, mark: str) -> bool:
         if found := await self._config(topic):
-            if not ownership.may_delete(f"topic {topic}", is_marked=_has_mark(found, mark)):
+            if not ownership.may_delete(f"topic {topic}", is_marked=has_mark(found, mark)):
                 return False
             await self._link.about(topics.delete, topic, self._link.limits.answer_ms)
         return True

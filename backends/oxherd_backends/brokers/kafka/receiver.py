@@ -43,9 +43,9 @@ class KafkaReceiver(Receiver):
         width: int,
         start_from: str,
         send_dead_letter: Callable[[Message], Awaitable[object]],
-        tend_replayed: Callable[[], None],
+        trim_if_due: Callable[[], None],
     ) -> None:
-        self._tend_replayed = tend_replayed
+        self._trim_if_due = trim_if_due
         self._link = link
         self._queue = queue
         self._group = group
@@ -65,7 +65,7 @@ class KafkaReceiver(Receiver):
 
     async def receive(self, limit: int) -> Sequence[Received]:
         member = self._member or await self._join()
-        self._tend_replayed()
+        self._trim_if_due()
         if member.failure:
             await self._check(member)
         taken = await self._wait_and_take(member, limit)

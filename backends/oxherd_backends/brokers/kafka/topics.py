@@ -155,7 +155,8 @@ async def commit(client: Any, topic: str, group: str, offsets: Mapping[int, int]
     """Commit offsets for a group that has no members."""
     coordinator = await _coordinator(client, topic, group, "Read")
     places = [(partition, offset, metadata) for partition, offset in offsets.items()]
-    answer = await client.send(coordinator, OffsetCommitRequest(group, -1, "", -1, [(topic, places)]))
+    request = OffsetCommitRequest(group, -1, "", patches.OFFSETS_KEPT_MS, [(topic, places)])
+    answer = await client.send(coordinator, request)
     for _, error_code in answer.topics[0][1]:
         check(error_code, "Read", topic, group)
 
@@ -198,9 +199,10 @@ async def configure(client: Any, topic: str, own: Mapping[str, str]) -> None:
 async def passed(client: Any, topic: str, group: str) -> dict[int, int]:
     """The group's offsets in the partitions that still hold records before them."""
     brokers = await leaders(client, topic)
-    starts = await _offsets(client, topic, brokers, _EARLIEST)
+    starts, ends = [await _offsets(client, topic, brokers, edge) for edge in (_EARLIEST, _LATEST)]
     committed = await _committed(client, topic, group, list(brokers))
-    return {partition: offset for partition, offset in committed.items() if offset > starts[partition]}
+    # An offset beyond the end may be of an earlier topic of this name.
+    return {each: offset for each, offset in committed.items() if starts[each] < offset <= ends[each]}
 
 
 async def delete_records(
