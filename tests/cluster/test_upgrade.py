@@ -33,11 +33,13 @@ from tests.support.cluster.resources import (
 from tests.support.manifests import code, job_scheduler, queue_server, worker, worker_container
 
 HANDLER = """
-import os, time
+import os, socket, time
 def handle(job):
     job.log("ran")
     while job.name == "held" and not os.path.exists("/tmp/go"):
         time.sleep(0.1)
+    if job.queue == "ticks":
+        return socket.gethostname()
     return job.children().result().values if job.name == "merge" else job.data
 """
 FLOW = {"queue": "exports", "name": "merge", "children": [{"data": 1}, {"data": 2}]}
@@ -139,9 +141,12 @@ class Application:
         assert set(runs.values()) == {1}
         # Not `attemptsStarted`: a pod that is told to stop may hand back a job that it has just fetched.
         logged = "return Promise.all(ids.map(async (id) => (await queue('ticks').getJobLogs(id)).logs))"
-        assert {tuple(logs) for logs in self.node.run(logged, ids=[job["id"] for job in self.ticks()])} == {
-            ("ran",)
-        }
+        ticks = self.ticks()
+        logs = self.node.run(logged, ids=[job["id"] for job in ticks])
+        seen = {(job["returnvalue"], tuple(lines)) for job, lines in zip(ticks, logs, strict=True)}
+        (new_pod,) = pod_names(self.namespace, f"oxherd.dev/worker={self.server}-ticks")
+        # The releases' workers drop a line while Redis restarts.
+        assert seen - {(self.holding_pod, ())} == {(self.holding_pod, ("ran",)), (new_pod, ("ran",))}
 
     def check_the_image_built_on_the_release(self):
         assert "north" in self.oxherd("add", "orders", "--wait")
